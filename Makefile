@@ -31,7 +31,7 @@ LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash 
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
 	    -D__TARGET_ARCH_x86 -I. -Isdk/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES     := $(sort $(shell find user exporters -name '*.c'))
+SOURCES     := $(sort $(shell find user gpu exporters -name '*.c'))
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/skeletons/%.skel.h)

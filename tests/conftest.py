@@ -1,8 +1,10 @@
-"""Rules for every Python test."""
+"""Rules for every Python test, and fixtures that end whatever a test started."""
 
 import os
 
 import pytest
+from harness import Recording, Target
+from network import two_hosts
 
 
 def fail_if_skipped(report):
@@ -22,3 +24,38 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return fail_if_skipped((yield))
+
+
+@pytest.fixture
+def start():
+    """start(program, *arguments) gives a running Target."""
+    targets = []
+
+    def start_target(*command, **options):
+        targets.append(Target(*command, **options))
+        return targets[-1]
+
+    yield start_target
+    for target in targets:
+        target.kill()
+
+
+@pytest.fixture
+def record(tmp_path):
+    """record(*arguments) gives a Recording that is armed, into a folder of its own."""
+    recordings = []
+
+    def start_recording(*arguments, **options):
+        recordings.append(Recording(tmp_path / f"out{len(recordings)}", *arguments, **options))
+        return recordings[-1]
+
+    yield start_recording
+    for recording in recordings:
+        recording.kill()
+
+
+@pytest.fixture
+def hosts():
+    """Two Hosts that can reach each other, and nothing else."""
+    with two_hosts() as pair:
+        yield pair

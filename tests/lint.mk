@@ -1,11 +1,11 @@
 # Formatters and linters. Included by the top-level Makefile.
 
 # `make lint FILES='a.c b.py'` and `make format FILES=...` take only those.
-FOLDERS := $(wildcard .ci bpf examples exporters scripts sdk tests user vmlinux)
+FOLDERS := $(wildcard .ci agent bpf examples exporters gpu scripts sdk tests user vmlinux)
 FILES   ?= $(sort $(shell find $(FOLDERS) -type f))
 
-C_FILES      = $(filter %.c %.cc %.cpp %.h %.hpp,$(FILES))
-C_UNITS      = $(filter-out %.h %.hpp,$(C_FILES))
+C_FILES      = $(filter %.c %.cc %.cpp %.cu %.h %.hpp,$(FILES))
+C_UNITS      = $(filter-out %.cu %.h %.hpp,$(C_FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 SHELL_FILES  = $(shell grep -slIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh$$' /dev/null $(FILES))
 
@@ -17,6 +17,8 @@ lint/%:                    LINT_FLAGS = $(C_FLAGS)
 lint/bpf/%:                LINT_FLAGS = $(BPF_FLAGS)
 lint/tests/e2e/programs/%: LINT_FLAGS = $(PROGRAM_FLAGS) $(if $(filter %.cpp,$<),-std=c++17)
 lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
+lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \
+					-isystem $(EBPROF_CUDA)/13.0/include
 lint/%:                    LINT_CC = $(CC)
 lint/bpf/%:                LINT_CC = $(CLANG)
 

@@ -3,6 +3,8 @@
 # Python would leave root's files in the checkout.
 export PYTHONDONTWRITEBYTECODE := 1
 
+export EBPROF_CUDA ?= /var/cache/ebprof/cuda
+
 # ebprof acts for whoever called sudo; the tests decide for themselves when that is so.
 TEST_ENV := env -u SUDO_UID -u SUDO_GID -u SUDO_USER EBPROF_BUILD=$(abspath $(BUILD))
 PYTEST   := $(TEST_ENV) $(VENV)/bin/pytest
@@ -13,7 +15,7 @@ SANITIZED_OBJECTS := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(filter-out user/cli
 
 KERNELS ?= 6.1 6.12
 # Only these files are named, because importing the others is slow in a guest.
-GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/vm/test_*.py)
+GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*.py tests/vm/test_*.py)
 
 INSTALLS := install-test install-lint install-vm
 
@@ -32,6 +34,7 @@ install-vm: install-test
 $(INSTALLS): install-%:
 	@$(PACKAGES) install build $*
 	@scripts/venv $(VENV)
+	@$(VENV)/bin/python tests/gpu/toolkits.py
 
 $(BUILD)/sanitized/%.o: %.c | check-packages $(SKELETONS)
 	@mkdir -p $(@D)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+extern const struct section gpu_work_section;
+extern const struct section gpus_section;
 extern const struct section waits_section;
 extern const struct section flows_section;
 extern const struct section host_net_section;
@@ -11,8 +13,8 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&waits_section,  &flows_section, &host_net_section, &pcie_section,
-	&uncore_section, &io_section,    &counters_section,
+	&gpus_section, &gpu_work_section, &waits_section, &flows_section,    &host_net_section,
+	&pcie_section, &uncore_section,   &io_section,    &counters_section,
 };
 
 void sections_print_text(const struct page *page)
@@ -81,7 +83,16 @@ void sections_print_json(struct json_printer *json, struct timeline *timeline, c
 				vec_push(&tables, at);
 				measured |= rows_of(timeline, at->name) != NULL;
 			}
-	if (measured) {
+	if (measured && tables.items[0]->is_list) {
+		json_print_open(json, name, '[');
+		vec_for_each(row, rows_of(timeline, name)) {
+			json_print_open(json, NULL, '{');
+			vec_for_each(table, &tables)
+				print_fields(json, *row, (*table)->keys);
+			json_print_close(json, '}');
+		}
+		json_print_close(json, ']');
+	} else if (measured) {
 		json_print_open(json, name, '{');
 		vec_for_each(table, &tables)
 			print_table(json, *table, rows_of(timeline, (*table)->name));

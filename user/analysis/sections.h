@@ -9,6 +9,8 @@ struct section_table {
 	/* "io.mounts" is a list in the JSON. The first row of "io" gives members of `io` itself. */
 	const char *name;
 	const char *keys; /* those that the JSON has, with spaces between; a missing one is null */
+	/* "gpus" is itself a list. Several sections may each add keys to its rows. */
+	bool is_list;
 };
 
 struct section {

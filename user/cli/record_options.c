@@ -16,6 +16,8 @@ static const struct option_spec record_specs[] = {
 	  "Record these processes, and the children they start" },
 	{ "cgroup", 0, "PATH", option_text, FIELD(options.cgroup),
 	  "Record the processes in this cgroup and below it" },
+	{ "gpu-processes", 0, NULL, option_flag, FIELD(options.gpu_processes),
+	  "Record the processes that use a GPU" },
 	{ "all", 'a', NULL, option_flag, FIELD(options.all), "Record every process" },
 	{ "duration", 'd', "TIME", option_duration, FIELD(options.duration_ns),
 	  "Such as 5s, 500ms or 1m30s (default: until Ctrl-C\nor the target ends)" },
@@ -38,12 +40,16 @@ static const struct option_spec record_specs[] = {
 	  "Count these, given as perf_event_open takes them" },
 	{ "counter-interval", 0, "TIME", option_duration, FIELD(options.counter_interval_ns),
 	  "Between counter readings (default: 10ms; least: 1ms)" },
+	{ "gpu", 0, NULL, option_flag, FIELD(options.gpu),
+	  "Record kernels and copies on the GPU. This loads an\nagent into the target" },
+	{ "gpu-counters", 0, "LIST", option_list, FIELD(options.gpu_counters),
+	  "Sample these GPU hardware counters, through the agent" },
 	{ "step", 0, "NAME", option_text, FIELD(options.step),
 	  "Treat this scope or function as the step" },
 	{ "sources", 0, "LIST", option_list, FIELD(options.sources),
-	  "Only these of scopes, funcs, sched, net, pcie, io and\ncounters; or +NAME and -NAME to "
-	  "adjust "
-	  "the default,\nwhich is all that apply" },
+	  "Only these of scopes, funcs, sched, net, pcie, io,\n"
+	  "counters, cuda, hip, nccl, nvtx, nvml and cupti; or\n"
+	  "+NAME and -NAME to adjust the default, which is all\nthat apply" },
 	{ "label", 0, "KEY=VALUE", option_list, FIELD(options.labels),
 	  "Store this in the capture; repeatable" },
 	{ "buffer-size", 0, "SIZE", option_size, FIELD(options.buffer_size),
@@ -52,8 +58,8 @@ static const struct option_spec record_specs[] = {
 	  "Of ring buffers (default: one for every 16 CPUs)" },
 	{ "max-size", 0, "SIZE", option_size, FIELD(options.max_size),
 	  "End the recording at this size (default: 4G)" },
-	{ "read-only", 0, NULL, option_flag, FIELD(read_only),
-	  "Use kernel probes only, as all of today's sources do" },
+	{ "read-only", 0, NULL, option_flag, FIELD(options.read_only),
+	  "Use kernel probes only: load nothing into the target,\nand write nothing to it" },
 	{ "dry-run", 0, NULL, option_flag, FIELD(options.dry_run),
 	  "List what would be changed in the target, and stop" },
 	{ "verbose", 'v', NULL, option_flag, FIELD(options.verbose),
@@ -86,7 +92,8 @@ static const struct command_syntax record_syntax = {
 static int check_target(const struct record_options *options, const string_list *operands,
 			struct error *error)
 {
-	int targets = !!options->pids.count + !!options->cgroup + options->all + !!options->command;
+	int targets = !!options->pids.count + !!options->cgroup + options->all +
+		      options->gpu_processes + !!options->command;
 
 	if (operands->count) {
 		const char *word = operands->items[0];
@@ -102,11 +109,12 @@ static int check_target(const struct record_options *options, const string_list 
 	if (options->command && !options->command[0])
 		return error_usage(error, "nothing follows '--'; give the command to run");
 	if (targets != 1)
-		return error_usage(
-			error,
-			"%s; give one of --pid PID, --cgroup PATH, --all or -- COMMAND, or "
-			"see 'ebprof --help'",
-			targets ? "there is more than one kind of target" : "there is no target");
+		return error_usage(error,
+				   "%s; give one of --pid PID, --cgroup PATH, --gpu-processes, "
+				   "--all or -- COMMAND, or "
+				   "see 'ebprof --help'",
+				   targets ? "there is more than one kind of target"
+					   : "there is no target");
 	return 0;
 }
 
@@ -143,6 +151,7 @@ int record_request_parse(char **argv, struct record_request *request, struct err
 	int failure = arguments_parse(&record_syntax, argv, request, &rest, error);
 
 	options->command = rest.after_dashes;
+	options->read_only |= options->all;
 	failure = failure ?: check_target(options, &rest.operands, error);
 	vec_free(&rest.operands);
 	vec_for_each(label, &options->labels)
@@ -167,4 +176,5 @@ void record_request_free(struct record_request *request)
 	vec_free(&request->options.tracepoints);
 	vec_free(&request->options.events);
 	vec_free(&request->options.raw_events);
+	vec_free(&request->options.gpu_counters);
 }

@@ -12,7 +12,6 @@ struct record_request {
 
 	const char *format_list;
 	export_formats chosen_formats;
-	bool read_only; /* every source is, so far */
 };
 
 int record_request_parse(char **argv, struct record_request *request, struct error *error);

@@ -12,12 +12,14 @@ struct record_options {
 	pid_list pids;
 	const char *cgroup;
 	bool all;
+	bool gpu_processes;
 	char **command;
 
 	uint64_t duration_ns; /* 0: until a signal or the target's end */
 	uint64_t buffer_size; /* of all rings together; 0: the default */
 	uint64_t max_size;
 	uint32_t ring_count; /* 0: by the number of CPUs */
+	bool read_only; /* no ptrace, no agent, and nothing written to a target; --all implies it */
 	bool dry_run;
 	bool quiet; /* a dry run that lists nothing */
 	bool verbose;
@@ -32,4 +34,7 @@ struct record_options {
 
 	string_list events, raw_events;
 	uint64_t counter_interval_ns; /* 0: the default */
+
+	bool gpu;
+	string_list gpu_counters;
 };

@@ -13,11 +13,22 @@ extern const struct source uncore_source;
 extern const struct source io_source;
 extern const struct source counters_source;
 extern const struct source tracepoints_source;
+extern const struct source cuda_source;
+extern const struct source hip_source;
+extern const struct source nccl_source;
+extern const struct source nvtx_source;
+extern const struct source nvml_source;
+extern const struct source cupti_source;
+extern const struct source gpu_counters_source;
 
 const struct source *const all_sources[] = {
-	&scopes_source,  &sched_source,     &funcs_source,       &usdt_source, &scope_calls_source,
-	&sockets_source, &net_waits_source, &host_net_source,    &pcie_source, &uncore_source,
-	&io_source,      &counters_source,  &tracepoints_source, NULL,
+	&scopes_source,      &sched_source,        &funcs_source,
+	&usdt_source,        &scope_calls_source,  &sockets_source,
+	&net_waits_source,   &host_net_source,     &pcie_source,
+	&uncore_source,      &io_source,           &counters_source,
+	&tracepoints_source, &cuda_source,         &hip_source,
+	&nccl_source,        &nvtx_source,         &nvml_source,
+	&cupti_source,       &gpu_counters_source, NULL,
 };
 
 const struct source *source_by_id(unsigned id)

@@ -73,3 +73,50 @@
 #define KEY_PID "pid"           /* uint */
 #define KEY_TID "tid"           /* uint */
 #define KEY_PRIORITY "priority" /* int: the kernel's, where 120 is normal */
+
+/*
+ * GPU calls, on the thread that made them. A HIP call has the runtime's category, as in PyTorch's
+ * traces. The stream that a call names is an address, and not the number of a device track.
+ */
+#define CAT_GPU_RUNTIME "cuda_runtime"
+#define CAT_GPU_DRIVER "cuda_driver"
+#define CAT_NVTX "nvtx"
+#define KEY_KERNEL "kernel"               /* text: demangled */
+#define KEY_GRID "grid"                   /* text: "8,1,1" */
+#define KEY_BLOCK "block"                 /* text */
+#define KEY_STREAM_HANDLE "stream_handle" /* text: "0x55d0c0de" */
+#define KEY_DIRECTION "direction"         /* text: HtoD, DtoH, DtoD, HtoH or PtoP */
+#define KEY_RESULT "result"               /* int: 0 for success */
+
+/*
+ * Work on a GPU. Its device track is named after the GPU's row in TABLE_GPUS, and `index` is the
+ * process's own number for that GPU. A device track with no name is from ebprof_kernel.
+ *
+ * CAT_KERNEL: the demangled name, KEY_GRID, KEY_BLOCK, and the three below.
+ * CAT_TRANSFER: named like "Memcpy HtoD (Pinned -> Device)"; KEY_BYTES, KEY_DIRECTION, the kinds.
+ * CAT_GPU_MEMSET: named like "Memset (Device)"; KEY_BYTES, KEY_TO_KIND.
+ */
+#define CAT_GPU_MEMSET "gpu_memset"
+#define KEY_REGISTERS "registers"           /* uint: for each thread */
+#define KEY_STATIC_SHARED "static_shared"   /* uint: bytes */
+#define KEY_DYNAMIC_SHARED "dynamic_shared" /* uint: bytes */
+#define KEY_FROM_KIND "from_kind" /* text: pageable, pinned, device, array, managed or unknown */
+#define KEY_TO_KIND "to_kind"     /* text */
+#define KEY_TO_DEVICE "to_device" /* uint: of a peer copy, by the process's numbers */
+#define KEY_GRAPH "graph"         /* uint: present for the nodes of a graph */
+/* uint: the same on a call and on all the work that it started; unique within a process. */
+#define KEY_CORRELATION "correlation"
+
+/*
+ * For importers only: a call as the GPU's own tracing saw it, on its thread, with KEY_CORRELATION
+ * and the call's name. The probes may have recorded that call too, so readers never get this
+ * category: they get one span, of the runtime or the driver, that has the correlation.
+ */
+#define CAT_GPU_CALL_ECHO "gpu_call_echo"
+
+/*
+ * Rows are keyed by PCI address, as "0000:3b:00.0". Whoever knows them sets address, name, uuid and
+ * memory_bytes; NVML sets index; CUPTI sets sm_count, compute_major, compute_minor, clock_khz and
+ * memory_bytes_per_s.
+ */
+#define TABLE_GPUS "gpus"

@@ -1,0 +1,22 @@
+#include "record/source.h"
+
+static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
+		   struct error *error)
+{
+	return 0;
+}
+
+static void destroy(void *self)
+{
+}
+
+static bool never(const struct record_options *options)
+{
+	return false;
+}
+
+const struct source cupti_source = { .name = "cupti",
+				     .id = SOURCE_ID_CUPTI,
+				     .requested = never,
+				     .prepare = prepare,
+				     .destroy = destroy };

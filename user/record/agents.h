@@ -1,0 +1,16 @@
+/*
+ * How a source runs its part of the agent, an agent/feature.h, inside a target. What that sends
+ * goes into the capture as the source's records. All calls are for the main thread.
+ */
+#pragma once
+
+#include "record/source.h"
+
+/*
+ * Returns at once, and does nothing if it was asked already for this source and program. Before the
+ * window opens, the recorder waits until the feature has started. A target that cannot be entered
+ * safely is left alone, and the source's status says why; so it does under --read-only. With
+ * --dry-run it only describes the change. The feature is flushed before the source's `finish`.
+ */
+void recorder_use_agent(struct recorder *recorder, enum source_id source, pid_t pid,
+			const void *settings, size_t size);
