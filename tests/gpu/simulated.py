@@ -1,0 +1,38 @@
+"""Starts programs/gpu_job.c on the stand-in driver."""
+
+import os
+
+import builds
+import toolkits
+from harness import Target
+
+
+def driver(version=toolkits.MAIN):
+    """Its calls to itself do not go through the symbols that are probed, as in the real one."""
+    return builds.stand_in("cuda", "libcuda.so.1", "-Wl,-Bsymbolic", version=version)
+
+
+def job_program(version=toolkits.MAIN):
+    """It has no search path: the toolkit's folder would bring the real CUPTI with it."""
+    source = builds.PROGRAMS / "gpu_job.c"
+    command = ["gcc", "-O2", "-g", "-pthread", f"-I{builds.INCLUDE}", source, driver(version)]
+    command += ["-isystem", toolkits.include(version)]
+    return builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "gpu_job")
+
+
+def environment(*libraries, version=toolkits.MAIN, **variables):
+    """In which the loader finds the stand-in driver and these libraries, and no real toolkit."""
+    folders = [str(library.parent) for library in (driver(version), *libraries)]
+    inherited = {name: value for name, value in os.environ.items() if "CUDA" not in name}
+    settings = {name: str(value) for name, value in variables.items()}
+    return {**inherited, "LD_LIBRARY_PATH": ":".join(folders), **settings}
+
+
+class Job(Target):
+    def __init__(self, *libraries, version=toolkits.MAIN, wrapper=(), **variables):
+        env = environment(*libraries, version=version, **variables)
+        super().__init__(*wrapper, job_program(version), env=env)
+
+    def do(self, *commands):
+        for command in commands:
+            assert self.ask(command) == "0", command

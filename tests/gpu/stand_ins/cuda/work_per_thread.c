@@ -1,0 +1,3 @@
+/* The _ptsz and _ptds twins. */
+#define CUDA_API_PER_THREAD_DEFAULT_STREAM
+#include "work.c"
