@@ -25,7 +25,8 @@ else
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	    -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 INCLUDES := -I. -Iuser -Isdk/include -isystem $(BUILD)/skeletons
-C_FLAGS  := -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(INCLUDES)
+C_FLAGS  := -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(INCLUDES) \
+	    -DEMBEDDED_FOLDER='"$(BUILD)/embedded"'
 LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash -lz -lm -pthread
 
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
@@ -33,6 +34,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror)
 
 SOURCES     := $(sort $(shell find user gpu exporters -name '*.c'))
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o)
+AGENT_SOURCES := $(sort $(shell find agent -name '*.c'))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/skeletons/%.skel.h)
 
@@ -55,6 +57,22 @@ $(BUILD)/ebprof: $(OBJECTS)
 $(BUILD)/%.o: %.c | check-packages $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+# A library for targets, which ebprof embeds with base/embed.h. It is not linked with libc, so that
+# it asks for no symbol version and loads beside an older glibc. The user's flags could undo that.
+INSIDE_FLAGS := -O2 -fPIC -fvisibility=hidden -fcf-protection -U_FORTIFY_SOURCE
+LINK_INSIDE   = $(CC) -shared -nostdlib -Wl,-z,now,-z,nodelete,-z,noexecstack,--no-as-needed \
+		-o $@ $^ -l:libdl.so.2 -l:libpthread.so.0 -lgcc
+
+$(BUILD)/inside/%.o: %.c | check-packages
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(INSIDE_FLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/embedded/agent.so: $(AGENT_SOURCES:%.c=$(BUILD)/inside/%.o)
+	@mkdir -p $(@D)
+	$(LINK_INSIDE)
+
+$(BUILD)/user/record/agent_link.o $(BUILD)/sanitized/user/record/agent_link.o: $(BUILD)/embedded/agent.so
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-packages
 	@mkdir -p $(@D)

@@ -1,14 +1,20 @@
 /*
- * The memory that the agent and ebprof share for one recording. There is no descriptor, which the
- * target could close and reuse. An agent only ever talks to the build of ebprof that embeds it.
+ * The memory that the agent and ebprof share for one recording. It is no socket, whose descriptor
+ * the target could close and reuse. An agent only ever talks to the build of ebprof that embeds it.
  */
 #pragma once
 
+#include <fcntl.h>
 #include <stdint.h>
 
 #include "bpf/record.h"
 
+/*
+ * Returns a descriptor of a new channel, which the agent closes at the first beat, or a negative
+ * errno: EBUSY while it hears another ebprof, and EAGAIN while it is ending an earlier recording.
+ */
 #define AGENT_ENTRY "ebprof_agent_open"
+#define AGENT_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 #define AGENT_TICK_NS 10000000
 /* Counted in ticks and not in time, so that freezing the whole machine does not end the lease. */
 #define AGENT_LEASE_TICKS 200
@@ -51,11 +57,24 @@ struct agent_message {
 	uint8_t is_whole; /* stored last; ebprof zeroes what it has read */
 };
 
+static inline uint64_t agent_message_bytes(uint64_t size)
+{
+	return (size + 2 * sizeof(struct agent_message) - 1) & -sizeof(struct agent_message);
+}
+
+/* How many of `size` bytes at this position come before the ring wraps. */
+static inline uint64_t agent_bytes_before_wrap(uint64_t position, uint64_t size)
+{
+	uint64_t room = AGENT_RING_BYTES - position % AGENT_RING_BYTES;
+
+	return size < room ? size : room;
+}
+
 struct agent_channel {
 	/* Written by ebprof. */
 	uint32_t beat; /* the agent stops when it no longer changes */
 	uint32_t stop;
-	int64_t clock_offset; /* from the target's CLOCK_BOOTTIME to ebprof's */
+	uint64_t clock_shift; /* what the target's time namespace adds to CLOCK_BOOTTIME */
 	uint64_t read;
 
 	/* Written by the agent. */

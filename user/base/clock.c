@@ -36,6 +36,14 @@ static void find_shifts(void)
 	monotonic_shift = parse_shift(offsets, "monotonic");
 }
 
+uint64_t clock_shift_of(pid_t pid)
+{
+	char offsets[256];
+
+	io_read_text(offsets, sizeof(offsets), "/proc/%d/timens_offsets", pid);
+	return parse_shift(offsets, "boottime");
+}
+
 static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 uint64_t clock_now(void);
+/* What a process's time namespace adds to it. */
+uint64_t clock_shift_of(pid_t pid);
 /* The CPU time that the calling thread has used. */
 uint64_t clock_thread_cpu_time(void);
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "lifecycle.skel.h"
+#include "record/agents.h"
 #include "record/kernel.h"
 #include "target/live_code.h"
 
@@ -47,6 +48,7 @@ static void forget_program(struct recorder *recorder, struct followed *followed)
 	vec_for_each(active, &recorder->sources)
 		if (active->source->forget)
 			active->source->forget(active->self, followed->process.pid);
+	agents_forget(recorder, followed->process.pid);
 	followed->process.mappings.count = 0;
 }
 

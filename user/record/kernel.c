@@ -209,14 +209,11 @@ int kernel_attach(struct recorder *recorder, const char *owner, struct error *er
 static void write_loss(struct recorder *recorder, enum source_id source, uint64_t *written,
 		       const struct loss_counts *counts, int cpus, uint64_t now)
 {
-	struct loss_record record = { { .kind = RECORD_LOSS, .time = now }, source };
+	uint64_t total = 0;
 
 	for (int cpu = 0; cpu < cpus; cpu++)
-		record.count += counts[cpu].by_source[source];
-	record.count -= *written;
-	*written += record.count;
-	if (record.count)
-		recorder_write(recorder, &record.header, sizeof(record), NULL, 0);
+		total += counts[cpu].by_source[source];
+	notice_loss(recorder, source, now, total, written);
 }
 
 void kernel_collect_losses(struct recorder *recorder, uint64_t now)

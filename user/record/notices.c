@@ -40,6 +40,18 @@ void notice_moment(struct recorder *recorder, enum recorder_record_kind kind, ui
 	recorder_write(recorder, &record, sizeof(record), NULL, 0);
 }
 
+void notice_loss(struct recorder *recorder, enum source_id source, uint64_t time, uint64_t total,
+		 uint64_t *written)
+{
+	struct loss_record record = { { .kind = RECORD_LOSS, .time = time }, source };
+
+	if (total <= *written)
+		return;
+	record.count = total - *written;
+	*written = total;
+	recorder_write(recorder, &record.header, sizeof(record), NULL, 0);
+}
+
 void notice_clocks(struct recorder *recorder)
 {
 	struct clock_snapshot now = clock_take_snapshot();

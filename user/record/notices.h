@@ -8,6 +8,9 @@
 void notice_text(struct recorder *recorder, enum recorder_record_kind kind, uint32_t subject,
 		 const char *text, const char *value);
 void notice_moment(struct recorder *recorder, enum recorder_record_kind kind, uint64_t time);
+/* Records what `total` has that `*written` lacks, and brings that up to date. */
+void notice_loss(struct recorder *recorder, enum source_id source, uint64_t time, uint64_t total,
+		 uint64_t *written);
 void notice_clocks(struct recorder *recorder);
 /* The host, the labels and the step. */
 void notice_setting(struct recorder *recorder);

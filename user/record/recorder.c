@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "record/agents.h"
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
@@ -156,6 +157,7 @@ static void tear_down(struct recorder *recorder)
 {
 	if (recorder->shared)
 		recorder->shared->armed = 0;
+	agents_free(recorder);
 	followed_detach_all(recorder);
 	link_closer_take(recorder->closer, &recorder->kernel_links, 0);
 	link_closer_free(recorder->closer);

@@ -78,6 +78,9 @@ struct recorder {
 	bool rescan_due, had_process, cgroup_gone;
 	uint64_t lost_lifecycle;
 
+	/* agents.c */
+	struct agents *agents; /* NULL until a source uses one */
+
 	/* sampling.c, readings.c */
 	VEC(struct sampler) samplers;
 	VEC(struct recorded_series *) series;

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "record/agents.h"
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
@@ -128,6 +129,7 @@ static void tend(struct recorder *recorder, int capture_fd)
 		}
 		if (now >= next_tick) {
 			kernel_collect_losses(recorder, now);
+			agents_tend(recorder);
 			notice_progress(recorder, now,
 					capture_writer_progress(recorder->writer).size);
 			if (out_of_room(recorder, capture_fd))
@@ -148,6 +150,7 @@ static void tend(struct recorder *recorder, int capture_fd)
 
 static void close_window(struct recorder *recorder, uint64_t end)
 {
+	agents_ask_to_stop(recorder);
 	sampling_read(recorder, true);
 	targets_update(recorder, false);
 	followed_scan_unsettled(recorder);
@@ -162,6 +165,7 @@ static void close_window(struct recorder *recorder, uint64_t end)
 	followed_detach_all(recorder);
 	link_closer_take(recorder->closer, &recorder->kernel_links, 0);
 	link_closer_wait(recorder->closer);
+	agents_finish(recorder);
 
 	targets_update(recorder, false);
 	vec_for_each(active, &recorder->sources)
@@ -199,6 +203,7 @@ static int close_capture(struct recorder *recorder, int capture_fd, struct error
 int window_run(struct recorder *recorder, int capture_fd, struct record_result *result,
 	       struct error *error)
 {
+	agents_wait_until_ready(recorder);
 	if (is_interrupted(recorder->signal_fd))
 		return error_set(error, EINTR, "interrupted before the recording began");
 	if (disk_is_nearly_full(capture_fd))

@@ -1,0 +1,3 @@
+#include "agent/features.h"
+
+const struct feature *const all_features[] = { NULL };
