@@ -19,7 +19,7 @@ GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*
 
 INSTALLS := install-test install-lint install-vm
 
-.PHONY: test test-all test-unit test-e2e test-slow test-vm bench $(INSTALLS)
+.PHONY: test test-all test-unit test-e2e test-slow test-vm test-gpu gpu-bundle bench $(INSTALLS)
 
 test: need-root install-test
 	@$(PARALLEL_MAKE) all $(UNIT_TESTS)
@@ -64,6 +64,18 @@ test-vm: need-root install-vm
 		tests/vm/guest.py --keep $(BUILD) --keep $(VENV) $$kernel \
 			$(PYTEST) -v -m guest $(GUEST_TESTS) $(PYTEST_FLAGS); \
 	done
+
+GPU_BUNDLE := $(BUILD)/gpu-bundle.pyz
+
+gpu-bundle: install-test
+	@$(PARALLEL_MAKE) all
+	$(TEST_ENV) PYTHONPATH=tests/e2e $(VENV)/bin/python tests/gpu/bundle.py $(GPU_BUNDLE).part
+	@mv $(GPU_BUNDLE).part $(GPU_BUNDLE)
+
+# A GPU host may have no compiler, so a bundle that is there is never rebuilt.
+test-gpu:
+	@[ -e $(GPU_BUNDLE) ] || $(MAKE) gpu-bundle
+	python3 $(GPU_BUNDLE) -o "$${OUT:-$(BUILD)/test-gpu}" $(CHECKS)
 
 # Its flags are fixed, since the figures depend on them.
 $(BUILD)/tests/bench/target: $(wildcard tests/bench/*.[ch]) $(shell find sdk -name '*.h')

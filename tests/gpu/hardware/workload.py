@@ -1,0 +1,26 @@
+"""What programs/workload.h does, for the checks that share it."""
+
+PROGRAMS = {
+    "driver": ("workload_driver.c", "-D_GNU_SOURCE", "-pthread", "-lcuda"),
+    "shared": ("workload_runtime.cu", "-cudart=shared"),
+    "static": ("workload_runtime.cu", "-cudart=static"),
+    "stripped": ("workload_runtime.cu", "-cudart=static", "-Xlinker=-s"),
+}
+SPIN, SPIN_NS = "spin(unsigned long)", 1_000_000
+SMALL, LARGE = 16 << 20, 256 << 20
+
+
+def ask(target, command, count=0):
+    answer = target.ask(f"{command} {count}")
+    assert answer, f"the target ended during '{command}'"
+    return int(answer)
+
+
+def any_program(rig):
+    """The runtime is the usual way in, but ours needs a recent driver."""
+    return "driver" if rig.machine.why_no_runtime else "shared"
+
+
+def assert_whole(recording, name):
+    source = recording.source(name)
+    assert source["status"] == "ok" and not source["lost"], source
