@@ -62,6 +62,7 @@ class Machine:
         found, answer = attempt(sys.executable, __file__, env=environment)
         driver = json.loads(answer) if found else {"version": 0, "gpus": []}
         self.cuda_version, self.gpus = driver["version"], driver["gpus"]
+        self.is_simulated = any(name.startswith("Simulated") for name in self.gpus)
         self.why_no_gpu = "the driver lists none" if found else answer
 
     @functools.cached_property

@@ -26,6 +26,10 @@ class Rig:
         """Printed whether or not the check passes."""
         self.say(f"    {text}")
 
+    def assert_timing(self, holds):
+        """For what a busy CPU can upset. It counts on hardware, and not on the stand-ins."""
+        assert holds or self.machine.is_simulated, "the times above are too far apart"
+
     def need(self, condition, why_not):
         if not condition:
             raise NotRun(why_not)

@@ -153,4 +153,6 @@ def main():
         say(machine.describe())
         results = run_all(chosen, machine, options, say)
         say(f"\nthe log and the recordings are in {options.output}")
+        if machine.is_simulated:
+            say("the GPU is a stand-in, so this says nothing about hardware")
         return conclude(results, say)

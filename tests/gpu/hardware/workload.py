@@ -1,5 +1,9 @@
 """What programs/workload.h does, for the checks that share it."""
 
+from pathlib import Path
+
+from machine import lines_of
+
 PROGRAMS = {
     "driver": ("workload_driver.c", "-D_GNU_SOURCE", "-pthread", "-lcuda"),
     "shared": ("workload_runtime.cu", "-cudart=shared"),
@@ -24,3 +28,20 @@ def any_program(rig):
 def assert_whole(recording, name):
     source = recording.source(name)
     assert source["status"] == "ok" and not source["lost"], source
+
+
+def record_activity(rig, target, *more_sources):
+    """The further sources are left out where BPF is refused."""
+    rig.need_agent()
+    sources = ["cupti", *([] if rig.machine.why_no_uprobes else more_sources)]
+    return rig.record("--pid", target.pid, "--gpu", "--sources", ",".join(sources))
+
+
+def extent_ns(spans):
+    start, end = min(s["ts"] for s in spans), max(s["ts"] + s["dur"] for s in spans)
+    return round((end - start) * 1000)
+
+
+def agent_threads(target):
+    names = Path(f"/proc/{target.pid}/task").glob("*/comm")
+    return [name for name in names if lines_of(name, "ebprof")]
