@@ -26,13 +26,13 @@
 #define SMALL (16UL << 20)
 #define LARGE (256UL << 20)
 
-#define CHECK(call)                                                           \
-	do {                                                                  \
-		int result = (call);                                          \
-		if (result) {                                                 \
+#define CHECK(call)                                                            \
+	do {                                                                   \
+		int result = (call);                                           \
+		if (result) {                                                  \
 			fprintf(stderr, "%s: CUDA error %d\n", #call, result); \
-			exit(1);                                              \
-		}                                                             \
+			exit(1);                                               \
+		}                                                              \
 	} while (0)
 
 enum work {
@@ -109,21 +109,21 @@ static long busy(long on)
 	return (long)rounds;
 }
 
-#define TIMED_WORK(X)          \
-	X(kernels, KERNEL)     \
-	X(extended, EXTENDED)  \
-	X(graph, GRAPH)        \
-	X(fill, FILL)          \
-	X(pinned, PINNED)      \
-	X(pageable, PAGEABLE)  \
-	X(back, BACK)          \
-	X(peer, PEER)          \
-	X(within, WITHIN)      \
+#define TIMED_WORK(X)         \
+	X(kernels, KERNEL)    \
+	X(extended, EXTENDED) \
+	X(graph, GRAPH)       \
+	X(fill, FILL)         \
+	X(pinned, PINNED)     \
+	X(pageable, PAGEABLE) \
+	X(back, BACK)         \
+	X(peer, PEER)         \
+	X(within, WITHIN)     \
 	X(memsets, MEMSET)
-#define DEFINE_COMMAND(name, work)          \
-	static long run_##name(long count)  \
-	{                                   \
-		return timed(work, count);  \
+#define DEFINE_COMMAND(name, work)         \
+	static long run_##name(long count) \
+	{                                  \
+		return timed(work, count); \
 	}
 #define LIST_COMMAND(name, work) { #name, run_##name },
 
@@ -132,8 +132,9 @@ TIMED_WORK(DEFINE_COMMAND)
 static int serve_workload(void)
 {
 	static const struct command commands[] = {
-		{ "launches", launches }, { "invalid", invalid }, { "allocate", allocate },
-		{ "busy", busy }, { "clock", boot_time }, TIMED_WORK(LIST_COMMAND) COMMANDS_END,
+		{ "launches", launches }, { "invalid", invalid },
+		{ "allocate", allocate }, { "busy", busy },
+		{ "clock", boot_time },   TIMED_WORK(LIST_COMMAND) COMMANDS_END,
 	};
 
 	/* The first use of each is slow. */

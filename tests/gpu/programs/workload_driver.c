@@ -36,7 +36,8 @@ static void use_device(void)
 
 static CUresult launch(uint64_t ns, unsigned grid_x, unsigned grid_y)
 {
-	return cuLaunchKernel(spin, grid_x, grid_y, 1, 64, 1, 1, 0, stream, (void *[]){ &ns }, NULL);
+	return cuLaunchKernel(spin, grid_x, grid_y, 1, 64, 1, 1, 0, stream, (void *[]){ &ns },
+			      NULL);
 }
 
 static CUresult copy_to_peer(void)
