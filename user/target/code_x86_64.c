@@ -65,20 +65,6 @@ static void read_unwind_table(struct code *code, uint64_t address)
 		sizeof(struct unwind_index);
 }
 
-static bool has_section(Elf *elf, const char *wanted)
-{
-	size_t names;
-	GElf_Shdr header;
-
-	if (elf_getshdrstrndx(elf, &names) != 0)
-		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) &&
-		    strcmp(elf_strptr(elf, names, header.sh_name) ?: "", wanted) == 0)
-			return true;
-	return false;
-}
-
 struct code *code_new(const struct elf_file *file, struct symbols *symbols)
 {
 	struct code *code = xcalloc(1, sizeof(*code));
@@ -88,7 +74,8 @@ struct code *code_new(const struct elf_file *file, struct symbols *symbols)
 	code->file = file;
 	code->symbols = symbols;
 	code->far_targets = TABLE_OF(uint64_t, bool);
-	code->go = has_section(elf, ".go.buildinfo") || has_section(elf, ".gopclntab");
+	code->go = elf_file_has_section(file, ".go.buildinfo") ||
+		   elf_file_has_section(file, ".gopclntab");
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type == PT_GNU_EH_FRAME)
 			read_unwind_table(code, segment.p_vaddr);

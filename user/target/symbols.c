@@ -147,7 +147,7 @@ static int compare_symbols(const void *left, const void *right)
 	       COMPARE(strlen(a->name), strlen(b->name)) ?: strcmp(a->name, b->name);
 }
 
-struct symbols *symbols_load(const struct elf_file *file)
+static struct symbols *load(const struct elf_file *file, bool all)
 {
 	struct symbols *symbols = xcalloc(1, sizeof(*symbols));
 	Elf *elf = elf_begin(elf_file_fd(file), ELF_C_READ, NULL);
@@ -157,9 +157,35 @@ struct symbols *symbols_load(const struct elf_file *file)
 	symbols->debug_fd = -1;
 	symbols->slots = TABLE_OF(uint64_t, const char *);
 	read_table(symbols, elf, SHT_DYNSYM);
-	symbols->complete = read_table(symbols, elf, SHT_SYMTAB) || read_debug_file(symbols, elf);
+	symbols->complete =
+		all && (read_table(symbols, elf, SHT_SYMTAB) || read_debug_file(symbols, elf));
 	vec_sort(&symbols->functions, compare_symbols);
 	return symbols;
+}
+
+struct symbols *symbols_load(const struct elf_file *file)
+{
+	return load(file, true);
+}
+
+struct symbols *symbols_load_exports(const struct elf_file *file)
+{
+	return load(file, false);
+}
+
+void symbols_visit(const struct elf_file *file, uint32_t table_type, symbol_visitor *visit,
+		   void *context)
+{
+	Elf *elf = elf_begin(elf_file_fd(file), ELF_C_READ, NULL);
+	struct symbol_table table;
+	const char *name;
+	GElf_Sym entry;
+
+	if (open_table(elf, next_section(elf, NULL, table_type), &table))
+		for (size_t i = 1; (name = table_entry(&table, i, &entry)); i++)
+			if (*name)
+				visit(context, name, &entry);
+	elf_end(elf);
 }
 
 void symbols_free(struct symbols *symbols)

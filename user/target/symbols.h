@@ -20,6 +20,8 @@ struct symbols;
 
 /* Reads .symtab, .dynsym and the host's separate debug file. `file` must outlive the result. */
 struct symbols *symbols_load(const struct elf_file *file);
+/* Reads .dynsym alone, which is much quicker in a large file. */
+struct symbols *symbols_load_exports(const struct elf_file *file);
 void symbols_free(struct symbols *symbols);
 
 /* By address. Of the names for one address, the one that people know best comes first. */
@@ -37,3 +39,8 @@ void symbols_libraries(const struct symbols *symbols, int64_t tag, string_list *
 bool symbols_imports(const struct symbols *symbols, const char *name);
 /* The name of what the loader puts in this slot of the global offset table, or NULL. */
 const char *symbols_slot_name(struct symbols *symbols, uint64_t slot);
+
+/* Shows each named entry of SHT_DYNSYM or SHT_SYMTAB, of any type, and keeps nothing. */
+typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *entry);
+void symbols_visit(const struct elf_file *file, uint32_t table_type, symbol_visitor *visit,
+		   void *context);
