@@ -33,7 +33,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror)
 	    -D__TARGET_ARCH_x86 -I. -Isdk/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES     := $(sort $(shell find user gpu exporters -name '*.c'))
-OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o)
+ASSEMBLED   := $(patsubst %.S,$(BUILD)/%.o,$(wildcard user/*/*.S))
+OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(ASSEMBLED)
 AGENT_SOURCES := $(sort $(shell find agent -name '*.c'))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/skeletons/%.skel.h)
@@ -57,6 +58,10 @@ $(BUILD)/ebprof: $(OBJECTS)
 $(BUILD)/%.o: %.c | check-packages $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/%.o: %.S | check-packages
+	@mkdir -p $(@D)
+	$(CC) $(INCLUDES) -MD -MP -c -o $@ $<
 
 # A library for targets, which ebprof embeds with base/embed.h. It is not linked with libc, so that
 # it asks for no symbol version and loads beside an older glibc. The user's flags could undo that.

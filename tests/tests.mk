@@ -40,7 +40,7 @@ $(BUILD)/sanitized/%.o: %.c | check-packages $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(BUILD)/sanitized/libebprof.a: $(SANITIZED_OBJECTS)
+$(BUILD)/sanitized/libebprof.a: $(SANITIZED_OBJECTS) $(ASSEMBLED)
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libebprof.a

@@ -48,6 +48,14 @@ static void parse_status_line(const char *line, struct task_status *status)
 		status->inner_tid = (pid_t)value;
 	else if (strncmp(line, "SigCgt:", 7) == 0)
 		status->caught_signals = strtoull(line + 7, NULL, 16);
+	else if (strncmp(line, "SigBlk:", 7) == 0)
+		status->blocked_signals = strtoull(line + 7, NULL, 16);
+	else if (strncmp(line, "SigPnd:", 7) == 0 || strncmp(line, "ShdPnd:", 7) == 0)
+		status->pending_signals |= strtoull(line + 7, NULL, 16);
+	else if (strncmp(line, "TracerPid:", 10) == 0)
+		status->tracer = (pid_t)value;
+	else if (strncmp(line, "x86_Thread_features:", 20) == 0)
+		status->shadow_stack = strstr(line, "shstk");
 	else if (strncmp(line, "Seccomp:", 8) == 0)
 		status->seccomp_mode = (int)value;
 }

@@ -21,7 +21,10 @@ struct task_status {
 	unsigned priority;       /* the kernel's, where 120 is normal */
 	uint64_t cpu_time_ticks; /* of 10 ms */
 	uint64_t caught_signals; /* signal N is bit N - 1 */
+	uint64_t blocked_signals, pending_signals;
+	pid_t tracer;
 	bool kernel_thread;
+	bool shadow_stack;
 	int seccomp_mode; /* SECCOMP_MODE_DISABLED, _STRICT or _FILTER */
 };
 

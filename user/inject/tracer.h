@@ -1,0 +1,36 @@
+/*
+ * A short-lived process that makes the ptrace calls. Its end lets go of every thread, even one that
+ * never stopped, and ebprof's own waits for a command see none of its stops.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#define TRACER_NAME "ebprof-inject"
+
+/*
+ * Runs `work` in such a process, which shares this one's memory and descriptors, while the calling
+ * thread waits. Returns its result, or -ECHILD if it could not start or was killed.
+ */
+int tracer_run(int (*work)(void *context), void *context, uint64_t limit_ns);
+
+enum stop_kind {
+	STOP_INTERRUPT, /* also a new thread's first */
+	STOP_SYSCALL,
+	STOP_CLONE,
+	STOP_SIGNAL,
+};
+
+struct stop {
+	enum stop_kind kind;
+	int signal; /* to pass on when it goes on; 0 but for STOP_SIGNAL */
+};
+
+int tracer_seize(pid_t tid);
+/* For the requests that take one number. */
+int tracer_request(int request, pid_t tid, long data);
+/* -ETIMEDOUT; -ESRCH if a traced thread has ended; -EINTR if job control has stopped it. */
+int tracer_wait(pid_t tid, uint64_t deadline, struct stop *stop);
+/* Lets a stopped thread run to its next system call's entry or exit, passing signals on. */
+int tracer_step(pid_t tid, uint64_t deadline, struct stop *stop);
