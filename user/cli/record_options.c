@@ -42,6 +42,9 @@ static const struct option_spec record_specs[] = {
 	  "Between counter readings (default: 10ms; least: 1ms)" },
 	{ "gpu", 0, NULL, option_flag, FIELD(options.gpu),
 	  "Record kernels and copies on the GPU. This loads an\nagent into the target" },
+	{ "cupti", 0, "PATH", option_text, FIELD(options.cupti),
+	  "The libcupti to load, or its folder, as the target\nsees it (default: one is looked "
+	  "for)" },
 	{ "gpu-counters", 0, "LIST", option_list, FIELD(options.gpu_counters),
 	  "Sample these GPU hardware counters, through the agent" },
 	{ "step", 0, "NAME", option_text, FIELD(options.step),

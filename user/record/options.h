@@ -36,5 +36,6 @@ struct record_options {
 	uint64_t counter_interval_ns; /* 0: the default */
 
 	bool gpu;
+	const char *cupti;
 	string_list gpu_counters;
 };

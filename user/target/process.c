@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define STAT_FLAGS_FIELD 9
 #define STAT_USER_TIME_FIELD 14
@@ -77,6 +78,7 @@ int task_read_status(pid_t tid, struct task_status *status)
 	snprintf(status->name, sizeof(status->name), "%.*s", (int)(close - open - 1), open + 1);
 	status->state = *stat_field(stat, 3);
 	status->kernel_thread = stat_number(stat, STAT_FLAGS_FIELD) & PF_KTHREAD;
+	status->forked_only = stat_number(stat, STAT_FLAGS_FIELD) & PF_FORKNOEXEC;
 	status->cpu = stat_number(stat, STAT_CPU_FIELD);
 	status->priority = 100 + stat_number(stat, STAT_PRIORITY_FIELD);
 	status->cpu_time_ticks =

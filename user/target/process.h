@@ -25,6 +25,7 @@ struct task_status {
 	pid_t tracer;
 	bool kernel_thread;
 	bool shadow_stack;
+	bool forked_only; /* it has not run exec since */
 	int seccomp_mode; /* SECCOMP_MODE_DISABLED, _STRICT or _FILTER */
 };
 
