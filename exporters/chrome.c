@@ -6,12 +6,17 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "exporters/chrome_gpu.h"
 #include "exporters/chrome_metadata.h"
 #include "exporters/format.h"
 #include "exporters/json.h"
 #include "exporters/notes.h"
 #include "exporters/tracks.h"
+#include "timeline/gpu/links.h"
 #include "timeline/vocabulary.h"
+
+/* What PyTorch calls a step. HolisticTraceAnalysis knows no other. */
+#define STEP_MARKER "ProfilerStep"
 
 /* Text that is formatted once and then copied. */
 struct fragment {
@@ -24,13 +29,15 @@ struct chrome {
 	struct writer *out;
 	uint64_t base;
 	name_id key_tid, key_unfinished, key_value;
-	struct fragment *names; /* escaped, by name_id */
+	struct chrome_gpu_keys gpu_keys;
+	VEC(struct fragment) names; /* escaped, by name_id */
 	struct table used_ids;
 	uint32_t next_id, row_count;
 	bool any_event;
 
 	const struct track *track;
 	name_id value_key;
+	uint64_t marked_until;     /* by the step markers */
 	VEC(struct fragment) rows; /* of that track, by lane: the pid and the tid */
 };
 
@@ -41,7 +48,10 @@ static struct fragment fragment_of(char *text)
 
 static void put_name(struct chrome *chrome, name_id name)
 {
-	struct fragment *escaped = &chrome->names[name];
+	while (chrome->names.count <= name)
+		vec_push(&chrome->names, (struct fragment){ 0 });
+
+	struct fragment *escaped = &chrome->names.items[name];
 
 	if (!escaped->text) {
 		const char *text = timeline_text(chrome->timeline, name);
@@ -154,7 +164,7 @@ static void put_args(struct chrome *chrome, const struct event *event)
 	bool moved = track->tid && (track->kind != TRACK_THREAD || event->lane);
 	bool add_tid = moved && !event_arg(event, chrome->key_tid);
 
-	if (!event->arg_count && !event->unfinished && !add_tid)
+	if (!event->arg_count && !event->unfinished && !add_tid && !track_is_gpu(track))
 		return;
 	writer_puts(out, ",\"args\":{");
 	for (const struct arg *arg = event->args; arg != event->args + event->arg_count; arg++) {
@@ -162,9 +172,13 @@ static void put_args(struct chrome *chrome, const struct event *event)
 			continue;
 		put_name(chrome, arg->key);
 		writer_puts(out, ":");
-		put_value(out, arg);
+		if (arg->type != ARG_TEXT ||
+		    !chrome_put_dimensions(out, &chrome->gpu_keys, track, event, arg))
+			put_value(out, arg);
 		writer_puts(out, ",");
 	}
+	if (track_is_gpu(track))
+		chrome_put_work_args(out, &chrome->gpu_keys, track, event);
 	if (add_tid) {
 		writer_puts(out, "\"" KEY_TID "\":");
 		json_uint(out, track->tid);
@@ -173,6 +187,27 @@ static void put_args(struct chrome *chrome, const struct event *event)
 	if (event->unfinished)
 		writer_puts(out, "\"" KEY_UNFINISHED "\":true,");
 	out->bytes[out->used - 1] = '}'; /* over the last comma */
+}
+
+static inline void put_place(struct chrome *chrome, const struct event *event)
+{
+	writer_put(chrome->out, chrome->rows.items[event->lane].text,
+		   chrome->rows.items[event->lane].length);
+	writer_puts(chrome->out, ",\"ts\":");
+	json_microseconds(chrome->out, event->start - chrome->base);
+}
+
+/* One start serves all the work of a call. */
+static void put_arrow(struct chrome *chrome, const struct event *event)
+{
+	if (!event->link->is_call && !gpu_work_has_arrow(event))
+		return;
+	begin_event(chrome);
+	writer_puts(chrome->out, event->link->is_call ? "\"s\"" : "\"f\",\"bp\":\"e\"");
+	writer_puts(chrome->out, ",\"name\":\"ac2g\",\"cat\":\"ac2g\",\"id\":");
+	json_uint(chrome->out, event->link->launch);
+	put_place(chrome, event);
+	writer_puts(chrome->out, "}");
 }
 
 static void put_event(struct chrome *chrome, const struct event *event)
@@ -194,10 +229,7 @@ static void put_event(struct chrome *chrome, const struct event *event)
 	put_name(chrome, counter ? chrome->track->name : event->name);
 	writer_puts(out, ",\"cat\":");
 	put_name(chrome, event->category);
-	writer_put(out, chrome->rows.items[event->lane].text,
-		   chrome->rows.items[event->lane].length);
-	writer_puts(out, ",\"ts\":");
-	json_microseconds(out, event->start - chrome->base);
+	put_place(chrome, event);
 	if (event->kind == EVENT_SPAN) {
 		writer_puts(out, ",\"dur\":");
 		json_microseconds(out, event->duration);
@@ -212,6 +244,8 @@ static void put_event(struct chrome *chrome, const struct event *event)
 		put_args(chrome, event);
 	}
 	writer_puts(out, "}");
+	if (event->link)
+		put_arrow(chrome, event);
 }
 
 static void name_process(struct chrome *chrome, uint32_t pid)
@@ -220,6 +254,13 @@ static void name_process(struct chrome *chrome, uint32_t pid)
 
 	if (name)
 		put_title(chrome, "process_name", pid, pid, timeline_text(chrome->timeline, name));
+}
+
+static void forget_rows(struct chrome *chrome)
+{
+	vec_for_each(row, &chrome->rows)
+		free(row->text);
+	vec_free(&chrome->rows);
 }
 
 static int put_track(struct chrome *chrome, track_id id, struct error *error)
@@ -237,13 +278,49 @@ static int put_track(struct chrome *chrome, track_id id, struct error *error)
 	chrome->value_key = tracks_unit(chrome->timeline, id) ?: chrome->key_value;
 	while (!chrome->out->failure && (event = timeline_cursor_next(cursor)))
 		put_event(chrome, event);
-	vec_for_each(row, &chrome->rows)
-		free(row->text);
-	vec_free(&chrome->rows);
+	forget_rows(chrome);
 	return timeline_cursor_close(cursor, error);
 }
 
-int chrome_encode(struct timeline *timeline, struct writer *out, struct error *error)
+static void put_step_marker(void *context, const struct gpu_step *step)
+{
+	struct chrome *chrome = context;
+	const char *name = timeline_text(chrome->timeline, (name_id)step->name);
+
+	if (step->start < chrome->marked_until || step->number < 0 || strstr(name, STEP_MARKER))
+		return;
+	chrome->marked_until = step->end;
+	if (!chrome->rows.count)
+		add_row(chrome);
+	begin_event(chrome);
+	writer_puts(chrome->out, "\"X\",\"name\":\"" STEP_MARKER "#");
+	json_int(chrome->out, step->number);
+	writer_puts(chrome->out, "\",\"cat\":\"" CAT_EBPROF "\"");
+	put_place(chrome, &(struct event){ .start = step->start });
+	writer_puts(chrome->out, ",\"dur\":");
+	json_microseconds(chrome->out, step->end - step->start);
+	writer_puts(chrome->out, "}");
+}
+
+/* On a row of their own, so that the steps keep their names and hold only what the program did. */
+static int put_step_markers(struct chrome *chrome, uint32_t pid, struct error *error)
+{
+	struct track row = { TRACK_ASYNC, pid,
+			     .name = timeline_intern(chrome->timeline,
+						     "steps, as PyTorch names them") };
+
+	chrome->track = &row;
+
+	int failure = gpu_steps_of_process(chrome->timeline, pid, put_step_marker, chrome, error);
+
+	forget_rows(chrome);
+	chrome->track = NULL;
+	return failure;
+}
+
+/* With `alone`, other processes and the host are left out. */
+static int encode(struct timeline *timeline, const struct rank *rank, bool alone,
+		  struct writer *out, struct error *error)
 {
 	const struct timeline_info *info = timeline_info(timeline);
 	struct chrome chrome = {
@@ -253,30 +330,57 @@ int chrome_encode(struct timeline *timeline, struct writer *out, struct error *e
 		.key_tid = timeline_intern(timeline, KEY_TID),
 		.key_unfinished = timeline_intern(timeline, KEY_UNFINISHED),
 		.key_value = timeline_intern(timeline, KEY_VALUE),
+		.gpu_keys = chrome_gpu_keys_of(timeline),
 		.used_ids = TABLE_OF(uint32_t, bool),
 		.next_id = 2 * FIRST_STAND_IN_ID,
 	};
-	uint32_t name_count = timeline_name_count(timeline);
 	track_list tracks = tracks_in_row_order(timeline);
 	int failure = 0;
 
-	chrome.names = xcalloc(name_count, sizeof(*chrome.names));
 	vec_for_each(process, &info->processes)
 		table_put(&chrome.used_ids, &process->pid);
 	vec_for_each(thread, &info->threads)
 		table_put(&chrome.used_ids, &thread->tid);
 
-	writer_puts(out, "{\"traceEvents\":[");
-	for (size_t i = 0; i < tracks.count && !failure && !out->failure; i++)
-		failure = put_track(&chrome, tracks.items[i], error);
+	writer_puts(out, "{");
+	if (rank) {
+		/* HolisticTraceAnalysis looks for this as text, with the space. */
+		writer_puts(out, "\"distributedInfo\":{\"rank\": ");
+		json_uint(out, rank->number);
+		writer_puts(out, "},");
+	}
+	writer_puts(out, "\"traceEvents\":[");
+	for (size_t i = 0; i < tracks.count && !failure && !out->failure; i++) {
+		const struct track *track = timeline_track_at(timeline, tracks.items[i]);
+
+		if (!alone || track->pid == rank->pid || track->kind == TRACK_LOSSES)
+			failure = put_track(&chrome, tracks.items[i], error);
+	}
+	if (rank && !failure)
+		failure = put_step_markers(&chrome, rank->pid, error);
 	writer_puts(out, "\n],\n");
 	chrome_put_metadata(timeline, out);
 	writer_puts(out, "}\n");
 
-	for (name_id name = 0; name < name_count; name++)
-		free(chrome.names[name].text);
-	free(chrome.names);
+	vec_for_each(name, &chrome.names)
+		free(name->text);
+	vec_free(&chrome.names);
 	table_free(&chrome.used_ids);
 	vec_free(&tracks);
+	return failure;
+}
+
+int chrome_encode_rank(struct timeline *timeline, const struct rank *rank, struct writer *out,
+		       struct error *error)
+{
+	return encode(timeline, rank, true, out, error);
+}
+
+int chrome_encode(struct timeline *timeline, struct writer *out, struct error *error)
+{
+	rank_list ranks = chrome_ranks(timeline);
+	int failure = encode(timeline, ranks.count == 1 ? ranks.items : NULL, false, out, error);
+
+	vec_free(&ranks);
 	return failure;
 }

@@ -16,12 +16,13 @@
 /* A browser holds no longer string, and Perfetto needs several times a file's size in memory. */
 #define VIEWER_JSON_LIMIT (512 * MIB)
 #define SHORTEST_JSON_EVENT 64
-#define FORMAT_NAMES "chrome, xspace or perfetto"
+#define FORMAT_NAMES "hta, chrome, xspace or perfetto"
 
 enum {
 	CHROME,
 	PERFETTO,
-	XSPACE
+	XSPACE,
+	HTA
 };
 
 static const struct format {
@@ -44,6 +45,7 @@ static const struct format {
 	[XSPACE] = { .names = { "xspace", "xplane", "xprof" },
 		     .suffixes = { ".pb" },
 		     .export_files = xspace_export },
+	[HTA] = { .names = { "hta" }, .text = true, .export_files = hta_export },
 };
 
 static const struct format *format_of(export_formats set)
@@ -117,7 +119,7 @@ bool export_is_text(export_formats format)
 
 const char *export_find_conflict(const struct folder *folder, const export_formats *wanted)
 {
-	/* An XSpace never conflicts: it takes a run folder that is new. */
+	/* A tree of files never conflicts: it takes a folder that is new. */
 	for (export_formats set = wanted ? *wanted : 1U << CHROME | 1U << PERFETTO; set;
 	     set &= set - 1) {
 		const char *name = format_of(set)->file_name;

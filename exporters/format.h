@@ -13,3 +13,4 @@ typedef int format_exporter(struct timeline *timeline, const struct export_targe
 format_encoder chrome_encode;
 format_encoder perfetto_encode;
 format_exporter xspace_export;
+format_exporter hta_export;

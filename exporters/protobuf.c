@@ -4,14 +4,19 @@
 
 #define PADDED_LENGTH_BYTES 5
 
+void pb_fixed64(struct writer *out, uint32_t field, uint64_t value)
+{
+	value = htole64(value);
+	pb_varint(out, field << 3 | PB_FIXED64);
+	writer_put(out, &value, sizeof(value));
+}
+
 void pb_double(struct writer *out, uint32_t field, double value)
 {
 	uint64_t bits;
 
 	memcpy(&bits, &value, sizeof(bits));
-	bits = htole64(bits);
-	pb_varint(out, field << 3 | PB_FIXED64);
-	writer_put(out, &bits, sizeof(bits));
+	pb_fixed64(out, field, bits);
 }
 
 void pb_widen_length(struct writer *out, size_t start)

@@ -41,6 +41,7 @@ static inline void pb_text(struct writer *out, uint32_t field, const char *text)
 	pb_bytes(out, field, text, strlen(text));
 }
 
+void pb_fixed64(struct writer *out, uint32_t field, uint64_t value);
 void pb_double(struct writer *out, uint32_t field, double value);
 
 /* Starts a message that stays in the buffer: no writer_end_record until its pb_end. */

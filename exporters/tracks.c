@@ -1,5 +1,6 @@
 #include "exporters/tracks.h"
 
+#include "timeline/gpu/devices.h"
 #include "timeline/series.h"
 
 static int rank_in_process(const struct track *track)
@@ -70,6 +71,16 @@ const char *tracks_thread_name(struct timeline *timeline, uint32_t pid, uint32_t
 	return name ? timeline_text(timeline, name) : "thread";
 }
 
+static char *stream_name(struct timeline *timeline, const struct track *track)
+{
+	char *device = track_is_gpu(track) ? gpu_title(timeline, track->name)
+					   : xasprintf("device %u", track->index);
+	char *name = xasprintf("%s stream %u", device, track->stream);
+
+	free(device);
+	return name;
+}
+
 static char *track_name(struct timeline *timeline, const struct track *track)
 {
 	switch (track->kind) {
@@ -81,7 +92,7 @@ static char *track_name(struct timeline *timeline, const struct track *track)
 	case TRACK_ASYNC:
 		return xstrdup(track->name ? timeline_text(timeline, track->name) : "async spans");
 	case TRACK_DEVICE:
-		return xasprintf("device %u stream %u", track->index, track->stream);
+		return stream_name(timeline, track);
 	case TRACK_LOSSES:
 		return xstrdup("lost events");
 	default:

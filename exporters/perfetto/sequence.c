@@ -2,6 +2,7 @@
 
 #include "exporters/json.h"
 #include "exporters/tracks.h"
+#include "timeline/gpu/links.h"
 
 #define STATELESS_SEQUENCE 1
 
@@ -44,6 +45,8 @@ enum {
 	TRACK_EVENT_NAME = 10,
 	TRACK_EVENT_TRACK = 11,
 	TRACK_EVENT_VALUE = 44,
+	TRACK_EVENT_FLOWS = 47,
+	TRACK_EVENT_ENDING_FLOWS = 48,
 };
 enum {
 	TYPE_BEGIN = 1,
@@ -232,6 +235,18 @@ static void put_annotation(struct writer *out, const struct arg *arg)
 	pb_end(out, annotation);
 }
 
+/* Slices with one id would form a chain, so each piece of work has an id of its own. */
+static void put_flows(struct writer *out, const struct event *event)
+{
+	const struct gpu_link *link = event->link;
+
+	if (link->is_call)
+		for (uint64_t piece = 0; piece < link->piece; piece++)
+			pb_fixed64(out, TRACK_EVENT_FLOWS, link->launch + piece);
+	else if (gpu_work_has_arrow(event))
+		pb_fixed64(out, TRACK_EVENT_ENDING_FLOWS, link->launch + link->piece);
+}
+
 void sequence_put_event(struct sequence *sequence, uint64_t track, const struct event *event)
 {
 	struct writer *out = sequence->out;
@@ -249,6 +264,8 @@ void sequence_put_event(struct sequence *sequence, uint64_t track, const struct 
 	pb_int(out, TRACK_EVENT_NAME, interned_id(event->name));
 	if (event->category)
 		pb_int(out, TRACK_EVENT_CATEGORY, interned_id(event->category));
+	if (event->link)
+		put_flows(out, event);
 	for (uint32_t i = 0; i < event->arg_count; i++)
 		if (!event->unfinished || event->args[i].key != sequence->key_unfinished)
 			put_annotation(out, &event->args[i]);

@@ -83,7 +83,10 @@ static uint64_t begin_line(struct lines *lines, uint32_t lane)
 	char *name = line_name(lines, lane);
 	bool is_thread = lines->track.kind == TRACK_THREAD && !lane;
 
-	pb_int(out, XLINE_ID, is_thread ? lines->track.tid : FIRST_STAND_IN_ID + row);
+	pb_int(out, XLINE_ID,
+	       is_thread             ? lines->track.tid
+	       : lines->is_gpu_steps ? GPU_STEPS_LINE
+				     : FIRST_STAND_IN_ID + row);
 	pb_int(out, XLINE_DISPLAY_ID, row);
 	pb_text(out, XLINE_NAME, name);
 	pb_int(out, XLINE_DURATION,
@@ -101,6 +104,18 @@ static struct writer *lane_writer(struct lines *lines, uint32_t lane)
 	return lines->plane->out;
 }
 
+static void put_gpu_stats(struct lines *lines, struct writer *out, const struct event *event,
+			  bool is_root)
+{
+	if (is_root || lines->is_gpu_steps)
+		gpu_put_step_name(lines->gpu, out, event);
+	if (lines->is_gpu_steps)
+		xstat_put(out, XEVENT_STATS, STAT_GROUP,
+			  &(struct arg){ .type = ARG_INT, .u = event->link->step });
+	else
+		gpu_put_stats(lines->gpu, lines->plane, out, &lines->track, event);
+}
+
 static void put_event(struct lines *lines, const struct event *event, bool is_root)
 {
 	struct plane *plane = lines->plane;
@@ -108,7 +123,9 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 	size_t start = pb_begin(out, XLINE_EVENTS);
 
 	pb_int(out, XEVENT_ID,
-	       plane_event_id(plane, (struct event_type){ event->name, event->category }));
+	       plane_event_id(plane,
+			      lines->gpu ? gpu_event_type(lines->gpu, &lines->track, event)
+					 : (struct event_type){ event->name, event->category }));
 	pb_int(out, XEVENT_OFFSET, (event->start - lines->base) * PS_PER_NS);
 	if (event->kind == EVENT_SPAN)
 		pb_int(out, XEVENT_DURATION, event->duration * PS_PER_NS);
@@ -124,6 +141,8 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 	if (is_root)
 		xstat_put(out, XEVENT_STATS, STAT_IS_ROOT,
 			  &(struct arg){ .type = ARG_INT, .i = 1 });
+	if (lines->gpu)
+		put_gpu_stats(lines, out, event, is_root);
 	pb_end(out, start);
 	if (event->lane)
 		lines->held_bytes += out->used - start;

@@ -1,17 +1,19 @@
 /* Writes one track's events as XLines, one line for each lane. */
 #pragma once
 
-#include "exporters/xspace/plane.h"
+#include "exporters/xspace/gpu.h"
 
 struct line;
 
 struct lines {
 	struct timeline *timeline;
 	struct track track;
-	const char *name;    /* in place of the track's own; may be NULL */
-	name_id unit;        /* of a counter */
-	bool name_process;   /* the plane holds several */
-	uint32_t *row_count; /* rows are shown in the order that they take numbers from this */
+	const char *name;      /* in place of the track's own; may be NULL */
+	name_id unit;          /* of a counter */
+	bool name_process;     /* the plane holds several */
+	uint32_t *row_count;   /* rows are shown in the order that they take numbers from this */
+	struct gpu_stats *gpu; /* NULL unless the file has GPU planes */
+	bool is_gpu_steps;     /* all on one line; an event's link has the step's id */
 
 	/* Private. */
 	struct plane *plane;

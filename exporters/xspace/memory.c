@@ -91,9 +91,10 @@ void memory_profile_free(struct memory_profile *profile)
 
 static uint64_t number_arg(const struct event *event, name_id key)
 {
-	const struct arg *arg = event_arg(event, key);
+	uint64_t number = 0;
 
-	return arg && (arg->type == ARG_UINT || arg->type == ARG_INT) ? arg->u : 0;
+	event_number(event, key, &number);
+	return number;
 }
 
 void memory_profile_add(struct memory_profile *profile, uint32_t pid, const struct event *event)

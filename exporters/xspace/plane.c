@@ -21,6 +21,7 @@ enum {
 enum {
 	METADATA_ID = 1,
 	METADATA_NAME = 2,
+	METADATA_SHOWN = 4,
 	METADATA_STATS = 5
 };
 enum {
@@ -28,7 +29,8 @@ enum {
 	XSTAT_DOUBLE = 2,
 	XSTAT_UINT = 3,
 	XSTAT_INT = 4,
-	XSTAT_TEXT = 5
+	XSTAT_TEXT = 5,
+	XSTAT_REFERENCE = 7
 };
 
 static const char *const known_stats[KNOWN_STAT_END] = {
@@ -36,6 +38,14 @@ static const char *const known_stats[KNOWN_STAT_END] = {
 	[STAT_VALUE] = KEY_VALUE,
 	[STAT_UNFINISHED] = KEY_UNFINISHED,
 	[STAT_IS_ROOT] = "_r",
+	[STAT_GROUP] = "group_id",
+	[STAT_STEP_NAME] = "step_name",
+	[STAT_FLOW] = "flow",
+	[STAT_CORRELATION] = "correlation_id",
+	[STAT_OP] = "tf_op",
+	[STAT_KERNEL_DETAILS] = "kernel_details",
+	[STAT_COPY_DETAILS] = "memcpy_details",
+	[STAT_MEMSET_DETAILS] = "Memset_details",
 };
 
 /* XProf would hide a program's argument of such a name, or act on it: group_id stops all steps. */
@@ -45,7 +55,7 @@ static const char *const reserved_keys[] = {
 };
 
 void plane_begin(struct plane *plane, struct timeline *timeline, struct writer *out, uint64_t id,
-		 const char *name)
+		 const char *name, bool with_gpu_stats)
 {
 	*plane = (struct plane){
 		.timeline = timeline,
@@ -54,7 +64,7 @@ void plane_begin(struct plane *plane, struct timeline *timeline, struct writer *
 		.event_ids = TABLE_OF(struct event_type, uint32_t),
 		.stat_ids = TABLE_OF(name_id, uint32_t),
 	};
-	for (int stat = 1; stat < KNOWN_STAT_END; stat++)
+	for (int stat = 1; stat < (with_gpu_stats ? KNOWN_STAT_END : STAT_GROUP); stat++)
 		vec_push(&plane->stat_names, xstrdup(known_stats[stat]));
 	pb_int(out, XPLANE_ID, id);
 	pb_text(out, XPLANE_NAME, name);
@@ -121,6 +131,15 @@ void xstat_put(struct writer *out, uint32_t field, uint32_t id, const struct arg
 	pb_end(out, stat);
 }
 
+void xstat_put_name(struct plane *plane, struct writer *out, uint32_t id, name_id name)
+{
+	size_t stat = pb_begin(out, XEVENT_STATS);
+
+	pb_int(out, XSTAT_ID, id);
+	pb_int(out, XSTAT_REFERENCE, plane_stat_id(plane, name));
+	pb_end(out, stat);
+}
+
 void plane_put_stat(struct plane *plane, const char *key, struct arg value)
 {
 	uint32_t id = plane_stat_id(plane, timeline_intern(plane->timeline, key));
@@ -129,7 +148,7 @@ void plane_put_stat(struct plane *plane, const char *key, struct arg value)
 }
 
 static void put_metadata(struct writer *out, uint32_t field, uint32_t id, const char *name,
-			 const char *category)
+			 const char *shown, const char *category)
 {
 	size_t entry = pb_begin(out, field);
 
@@ -140,6 +159,8 @@ static void put_metadata(struct writer *out, uint32_t field, uint32_t id, const 
 
 	pb_int(out, METADATA_ID, id);
 	pb_text(out, METADATA_NAME, name);
+	if (*shown)
+		pb_text(out, METADATA_SHOWN, shown);
 	if (*category)
 		xstat_put(out, METADATA_STATS, STAT_CATEGORY, &value);
 	pb_end(out, metadata);
@@ -154,10 +175,11 @@ void plane_end(struct plane *plane)
 	vec_for_each(type, &plane->event_types)
 		put_metadata(plane->out, XPLANE_EVENT_METADATA, ++id,
 			     timeline_text(plane->timeline, type->name),
+			     timeline_text(plane->timeline, type->shown),
 			     timeline_text(plane->timeline, type->category));
 	id = 0;
 	vec_for_each(name, &plane->stat_names) {
-		put_metadata(plane->out, XPLANE_STAT_METADATA, ++id, *name, "");
+		put_metadata(plane->out, XPLANE_STAT_METADATA, ++id, *name, "", "");
 		free(*name);
 	}
 	pb_end_large(plane->out, plane->start);

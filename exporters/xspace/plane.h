@@ -7,6 +7,7 @@
 
 struct event_type {
 	name_id name, category;
+	name_id shown; /* in place of the name; may be 0 */
 };
 
 struct plane {
@@ -24,6 +25,15 @@ enum known_stat {
 	STAT_VALUE,
 	STAT_UNFINISHED,
 	STAT_IS_ROOT,
+	/* These are defined only in a file that has GPU planes. See gpu.h. */
+	STAT_GROUP,
+	STAT_STEP_NAME,
+	STAT_FLOW,
+	STAT_CORRELATION,
+	STAT_OP,
+	STAT_KERNEL_DETAILS,
+	STAT_COPY_DETAILS,
+	STAT_MEMSET_DETAILS,
 	KNOWN_STAT_END,
 };
 
@@ -34,7 +44,7 @@ enum {
 };
 
 void plane_begin(struct plane *plane, struct timeline *timeline, struct writer *out, uint64_t id,
-		 const char *name);
+		 const char *name, bool with_gpu_stats);
 void plane_end(struct plane *plane);
 
 uint32_t plane_event_id(struct plane *plane, struct event_type type);
@@ -44,6 +54,8 @@ uint32_t plane_stat_id(struct plane *plane, name_id key);
 void plane_put_stat(struct plane *plane, const char *key, struct arg value);
 /* `value->key` is not used. */
 void xstat_put(struct writer *out, uint32_t field, uint32_t id, const struct arg *value);
+/* A stat of an event, with a text that is stored once for the plane. */
+void xstat_put_name(struct plane *plane, struct writer *out, uint32_t id, name_id name);
 
 static inline struct arg text_value(const char *text)
 {

@@ -1,6 +1,6 @@
 /*
- * All processes share the plane /host:CPU, the only one in which XProf looks for steps. Devices get
- * custom planes, because beside a GPU plane it would take step times from kernels alone.
+ * All processes share the plane /host:CPU, the only one in which XProf looks for steps, and the
+ * plane of each GPU. Other devices get custom planes, which play no part in the step time.
  */
 #include "exporters/xspace/space.h"
 
@@ -12,11 +12,13 @@
 #include "exporters/tracks.h"
 #include "exporters/xspace/lines.h"
 #include "exporters/xspace/memory.h"
+#include "timeline/gpu/links.h"
 #include "timeline/series.h"
 #include "timeline/vocabulary.h"
 
 #define CUSTOM_PLANES 200 /* XProf's limit; further devices share the last */
 #define HOST_PLANE CUSTOM_PLANES
+#define A_GPU_PLANE (HOST_PLANE + 1)
 
 enum {
 	XSPACE_WARNINGS = 3,
@@ -31,6 +33,7 @@ struct space {
 	track_list tracks;
 	uint32_t row_count;
 	struct memory_profile *memory;
+	struct gpu_stats *gpu;
 
 	/* The track being written. */
 	struct lines lines;
@@ -38,8 +41,12 @@ struct space {
 	bool stopped;
 };
 
-static uint32_t plane_of(const struct track *track)
+static uint32_t plane_of(const struct space *space, track_id id)
 {
+	const struct track *track = timeline_track_at(space->timeline, id);
+
+	if (gpu_has_plane(space->gpu, track))
+		return A_GPU_PLANE;
 	return track->kind == TRACK_DEVICE ? MIN(track->index, CUSTOM_PLANES - 1) : HOST_PLANE;
 }
 
@@ -47,7 +54,7 @@ static void begin_planes(struct space *space, uint64_t id, const char *name)
 {
 	for (size_t i = 0; i < space->count; i++)
 		plane_begin(&space->planes[i], space->timeline, &space->parts[i].output.writer, id,
-			    name);
+			    name, space->gpu);
 }
 
 static void end_planes(struct space *space)
@@ -75,7 +82,8 @@ static void begin_lines(struct space *space, struct track track, const char *nam
 				       .track = track,
 				       .name = name,
 				       .name_process = has_several_processes(space),
-				       .row_count = &space->row_count };
+				       .row_count = &space->row_count,
+				       .gpu = space->gpu };
 }
 
 static void put_event(void *context, const struct event *event)
@@ -141,10 +149,52 @@ static int put_plane(struct space *space, uint32_t plane, struct error *error)
 	snprintf(name, sizeof(name), "/device:CUSTOM:device %u", plane);
 	begin_planes(space, plane, plane == HOST_PLANE ? "/host:CPU" : name);
 	vec_for_each(track, &space->tracks)
-		if (!failure && plane_of(timeline_track_at(space->timeline, *track)) == plane)
+		if (!failure && plane_of(space, *track) == plane)
 			failure = put_track(space, *track, error);
 	if (!failure && !space->stopped && plane == HOST_PLANE && space->memory)
 		failure = put_memory_profile(space, error);
+	end_planes(space);
+	return failure;
+}
+
+/* A step that was cut off has no step time to give. */
+static void put_gpu_step(void *context, const struct gpu_step *step)
+{
+	struct space *space = context;
+	struct arg number = { timeline_intern(space->timeline, KEY_STEP_NUM), ARG_INT,
+			      .i = step->number };
+	struct event span = { .name = (name_id)step->name,
+			      .category = timeline_intern(space->timeline, CAT_EBPROF),
+			      .start = step->gpu_start,
+			      .duration = step->gpu_end - step->gpu_start,
+			      .args = &number,
+			      .arg_count = 1,
+			      .link = &(struct gpu_link){ .step = step->id } };
+
+	if (!step->unfinished && !space->stopped)
+		put_event(space, &span);
+}
+
+static int put_gpu_plane(struct space *space, uint32_t number, name_id gpu, struct error *error)
+{
+	char name[48];
+
+	snprintf(name, sizeof(name), "/device:GPU:%u", number);
+	begin_planes(space, number, name);
+	for (size_t i = 0; i < space->count; i++)
+		gpu_put_properties(&space->planes[i], gpu);
+	begin_lines(space, (struct track){ .kind = TRACK_ASYNC }, "Steps");
+	space->lines.is_gpu_steps = true;
+
+	int failure = gpu_steps_of_gpu(space->timeline, gpu, put_gpu_step, space, error);
+
+	lines_end(&space->lines);
+	vec_for_each(id, &space->tracks) {
+		const struct track *track = timeline_track_at(space->timeline, *id);
+
+		if (!failure && track_is_gpu(track) && track->name == gpu)
+			failure = put_track(space, *id, error);
+	}
 	end_planes(space);
 	return failure;
 }
@@ -159,7 +209,7 @@ static void put_environment(struct timeline *timeline, struct writer *out)
 	const struct timeline_info *info = timeline_info(timeline);
 	struct plane plane;
 
-	plane_begin(&plane, timeline, out, HOST_PLANE + 1, "Task Environment");
+	plane_begin(&plane, timeline, out, HOST_PLANE + 1, "Task Environment", false);
 	plane_put_stat(&plane, "profile_start_time", uint_value(info->start_unix_ns));
 	plane_put_stat(&plane, "profile_stop_time",
 		       uint_value(info->start_unix_ns + (info->end - info->start)));
@@ -214,19 +264,25 @@ int space_encode(struct timeline *timeline, const char *host, struct space_part 
 			       .planes = xcalloc(count, sizeof(struct plane)),
 			       .count = count,
 			       .tracks = tracks_in_row_order(timeline) };
-	bool used[HOST_PLANE + 1] = { false };
-	int failure = put_plane(&space, HOST_PLANE, error);
+	bool used[A_GPU_PLANE + 1] = { false };
+	int failure =
+		gpu_stats_new(timeline, &space.gpu, error) ?: put_plane(&space, HOST_PLANE, error);
 
 	vec_for_each(track, &space.tracks)
-		used[plane_of(timeline_track_at(timeline, *track))] = true;
+		used[plane_of(&space, *track)] = true;
 	for (uint32_t plane = 0; plane < CUSTOM_PLANES && !failure; plane++)
 		if (used[plane])
 			failure = put_plane(&space, plane, error);
+	for (uint32_t number = 0; number < GPU_PLANES && !failure; number++)
+		if (gpu_of_plane(space.gpu, number))
+			failure = put_gpu_plane(&space, number, gpu_of_plane(space.gpu, number),
+						error);
 	for (size_t i = 0; i < count; i++) {
 		put_environment(timeline, &parts[i].output.writer);
 		put_warnings(&space, i);
 		pb_text(&parts[i].output.writer, XSPACE_HOSTNAMES, host);
 	}
+	gpu_stats_free(space.gpu);
 	memory_profile_free(space.memory);
 	vec_free(&space.tracks);
 	free(space.planes);

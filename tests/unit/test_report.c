@@ -98,7 +98,8 @@ static void recursion_counts_once_in_wall_time(void **state)
 	report();
 	assert_contains(JSON, "{'name': 'f', 'cat': 'func', 'count': 3, 'total_ns': 150, "
 			      "'wall_ns': 140, 'self_ns': 100, 'mean_ns': 50, 'min_ns': 10, "
-			      "'p50_ns': 40, 'p99_ns': 100, 'max_ns': 100, 'unfinished': 0}");
+			      "'p50_ns': 40, 'p99_ns': 100, 'max_ns': 100, 'unfinished': 0, "
+			      "'on_gpu': false, 'gpu_ns': null, 'gpu_self_ns': null}");
 	assert_contains(JSON, "'total_ns': 50, 'wall_ns': 50, 'self_ns': 40,");
 	assert_contains(JSON, "{'name': 'f', 'cat': 'scope', 'count': 1,");
 	assert_contains(JSON,
@@ -198,11 +199,12 @@ static void unfinished_spans_count_but_skew_nothing(void **state)
 	assert_contains(
 		JSON,
 		"'steps': {\n    'count': 3,\n    'mean_ns': 150,\n    'min_ns': 100,\n    "
-		"'p50_ns': 100,\n    'p99_ns': 200,\n    'max_ns': 200,\n    'unfinished': 1\n");
+		"'p50_ns': 100,\n    'p99_ns': 200,\n    'max_ns': 200,\n    'unfinished': 1,\n"
+		"    'gpu': null\n");
 	assert_contains(
 		JSON,
 		"'count': 1, 'total_ns': 4000, 'wall_ns': 4000, 'self_ns': 3999, 'mean_ns': null, "
-		"'min_ns': null, 'p50_ns': null, 'p99_ns': null, 'max_ns': null, 'unfinished': 1}");
+		"'min_ns': null, 'p50_ns': null, 'p99_ns': null, 'max_ns': null, 'unfinished': 1,");
 	assert_contains(SHORT, "train      3  150 ns  100 ns  200 ns  200 ns  1 unfinished\n");
 	assert_contains(SHORT, "-       -  1 unfinished\n");
 }

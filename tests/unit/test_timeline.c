@@ -84,17 +84,18 @@ static void names_are_dense_stable_and_valid(void **state)
 	begin(-1);
 
 	const char *first = timeline_text(timeline, id("first"));
+	name_id next = id("first") + 1;
 	char name[32];
 
 	assert_int_equal(id(""), 0);
 	for (int round = 0; round < 2; round++) {
 		for (int i = 0; i < 100000; i++) {
 			snprintf(name, sizeof(name), "%d", i);
-			assert_int_equal(id(name), i + 2);
-			assert_string_equal(timeline_text(timeline, i + 2), name);
+			assert_int_equal(id(name), next + i);
+			assert_string_equal(timeline_text(timeline, next + i), name);
 		}
 	}
-	assert_int_equal(timeline_name_count(timeline), 100002);
+	assert_int_equal(timeline_name_count(timeline), next + 100000);
 	assert_ptr_equal(timeline_text(timeline, timeline_intern_bytes(timeline, "firstly", 5)),
 			 first);
 	assert_int_equal(timeline_intern_bytes(timeline, "a\0", 2), id("a\xff"));

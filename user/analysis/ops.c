@@ -6,7 +6,7 @@
 
 void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 {
-	struct op_list empty = { .others = TABLE_OF(name_id[2], uint32_t) };
+	struct op_list empty = { .others = TABLE_OF(name_id[3], uint32_t) };
 
 	*totals = (struct op_totals){ .spans = empty,
 				      .instants = empty,
@@ -14,26 +14,36 @@ void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 				      .step_category = timeline_intern(timeline, CAT_STEP) };
 }
 
-static uint32_t find_or_add(struct op_list *list, name_id name, name_id category)
+static uint32_t find_or_add(struct op_list *list, name_id name, name_id category, bool on_gpu)
 {
 	while (name >= list->first_with_name.count)
 		vec_push(&list->first_with_name, 0);
 
 	uint32_t *place = &list->first_with_name.items[name];
 
-	if (*place && list->ops.items[*place - 1].category != category)
-		place = table_put(&list->others, (name_id[]){ name, category });
+	if (*place && (list->ops.items[*place - 1].category != category ||
+		       list->ops.items[*place - 1].on_gpu != on_gpu))
+		place = table_put(&list->others, (name_id[]){ name, category, on_gpu });
 	if (!*place) {
-		vec_push(&list->ops, (struct op){ .name = name, .category = category });
+		vec_push(&list->ops,
+			 (struct op){ .name = name, .category = category, .on_gpu = on_gpu });
 		*place = (uint32_t)list->ops.count;
 	}
 	return *place - 1;
 }
 
-void op_totals_begin_track(struct op_totals *totals, track_id track, bool nests)
+struct op *op_totals_find(struct op_totals *totals, name_id name, name_id category)
 {
-	totals->track = track;
-	totals->nests = nests;
+	uint32_t place = find_or_add(&totals->spans, name, category, false);
+
+	return &totals->spans.ops.items[place];
+}
+
+void op_totals_begin_track(struct op_totals *totals, track_id id, const struct track *track)
+{
+	totals->track = id;
+	totals->nests = track_nests(track);
+	totals->on_gpu = track_is_gpu(track);
 	totals->now = 0;
 }
 
@@ -93,11 +103,12 @@ static void add_duration(struct op_totals *totals, struct op *op, const struct e
 
 static void add_span(struct op_totals *totals, const struct event *span)
 {
-	uint32_t place = find_or_add(&totals->spans, span->name, span->category);
+	uint32_t place = find_or_add(&totals->spans, span->name, span->category, totals->on_gpu);
 	struct op *op = &totals->spans.ops.items[place];
 
 	if (!op->count)
-		op->category_place = find_or_add(&totals->categories, span->category, 0);
+		op->category_place =
+			find_or_add(&totals->categories, span->category, 0, totals->on_gpu);
 	op->is_wait = span->is_wait;
 	add_duration(totals, op, span);
 	add_wall_time(totals, op, span);
@@ -112,7 +123,8 @@ void op_totals_add(struct op_totals *totals, const struct event *event)
 	if (event->kind == EVENT_SPAN) {
 		add_span(totals, event);
 	} else if (event->kind == EVENT_INSTANT) {
-		uint32_t place = find_or_add(&totals->instants, event->name, event->category);
+		uint32_t place =
+			find_or_add(&totals->instants, event->name, event->category, false);
 
 		totals->instants.ops.items[place].count++;
 	}
@@ -157,4 +169,16 @@ void op_totals_free(struct op_totals *totals)
 	free_list(&totals->categories);
 	distribution_free(&totals->steps.finished);
 	vec_free(&totals->open);
+}
+
+char *op_category_name(const struct op_totals *totals, const struct timeline *timeline,
+		       const struct op *category)
+{
+	bool is_shared =
+		category->on_gpu &&
+		(table_get(&totals->categories.others, (name_id[]){ category->name, 0, false }) ||
+		 table_get(&totals->categories.others, (name_id[]){ category->name, 0, true }));
+
+	return xasprintf("%s%s", timeline_text(timeline, category->name),
+			 is_shared ? " (on GPU)" : "");
 }

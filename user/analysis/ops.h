@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "timeline/timeline.h"
 
-/* The events that share a name and a category. */
+/* The events that share a name and a category, and are all work on a GPU or all not. */
 struct op {
 	name_id name, category;
 	uint64_t count;
@@ -13,7 +13,9 @@ struct op {
 	uint64_t wall_ns; /* like total_ns, but a span within another of the op adds nothing */
 	uint64_t self_ns; /* while it was the last begun of its thread's open spans */
 	struct distribution finished;
-	bool is_wait;
+	bool is_wait, on_gpu;
+	uint64_t gpu_ns;      /* of the work that was launched within it */
+	uint64_t gpu_self_ns; /* of the work whose innermost scope it is */
 
 	/* wall_ns has been counted up to this time on this track. */
 	uint64_t counted_until;
@@ -42,18 +44,23 @@ struct op_totals {
 
 	/* The track that is being read. */
 	track_id track;
-	bool nests;
+	bool nests, on_gpu;
 	uint64_t now;
 	VEC(struct open_span) open;
 };
 
 void op_totals_init(struct op_totals *totals, struct timeline *timeline);
-void op_totals_begin_track(struct op_totals *totals, track_id track, bool nests);
+void op_totals_begin_track(struct op_totals *totals, track_id id, const struct track *track);
 void op_totals_add(struct op_totals *totals, const struct event *event);
 void op_totals_end_track(struct op_totals *totals);
+/* Finds or adds the op of spans that are not on a GPU. Valid until the next is added. */
+struct op *op_totals_find(struct op_totals *totals, name_id name, name_id category);
 /* Puts the most time first in each list, then the most events. Nothing can be added after it. */
 void op_totals_sort(struct op_totals *totals);
 void op_totals_free(struct op_totals *totals);
+/* To be freed. Work on a GPU is told apart if other spans have its category too. */
+char *op_category_name(const struct op_totals *totals, const struct timeline *timeline,
+		       const struct op *category);
 
 static inline uint64_t op_unfinished(const struct op *op)
 {

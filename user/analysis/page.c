@@ -98,3 +98,20 @@ void columns_add_durations(struct columns *table, struct op *op, bool all)
 	else
 		columns_add(table, recursive);
 }
+
+void page_print_steps(const struct page *page, struct op_totals *totals, const char *heading)
+{
+	struct columns table = { 0 };
+	size_t count = 0;
+
+	columns_define(&table, heading);
+	columns_define(&table, "Count|Mean|p50|p99|Max|<");
+	vec_for_each(op, &totals->spans.ops) {
+		if (op->category != totals->step_category || count++ >= page->limits->others)
+			continue;
+		page_add_name(page, &table, op->name);
+		columns_add(&table, format_count(op->count).text);
+		columns_add_durations(&table, op, true);
+	}
+	page_finish_table(page, &table, count, page->limits->others);
+}

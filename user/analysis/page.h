@@ -29,6 +29,8 @@ void page_print_rest(const struct page *page, size_t count, size_t shown);
 void page_add_name(const struct page *page, struct columns *table, name_id name);
 /* Prints the table, which has the first `limit` of `count` rows. */
 void page_finish_table(const struct page *page, struct columns *table, size_t count, size_t limit);
+/* A table with a row for each name of step. `heading` is as for columns_define. */
+void page_print_steps(const struct page *page, struct op_totals *totals, const char *heading);
 
 void columns_add_duration(struct columns *table, bool known, uint64_t ns);
 void columns_add_number(struct columns *table, bool known, double value);

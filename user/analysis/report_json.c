@@ -121,6 +121,28 @@ static void print_durations(struct json_printer *json, struct op *op)
 	json_print_uint(json, "unfinished", op_unfinished(op));
 }
 
+static void print_launched(struct json_printer *json, const struct summary *summary,
+			   const struct op *op)
+{
+	bool known = summary->gpu.any_work && !op->on_gpu;
+
+	json_print_bool(json, "on_gpu", op->on_gpu);
+	json_print_measure(json, "gpu_ns", known, op->gpu_ns);
+	json_print_measure(json, "gpu_self_ns", known, op->gpu_self_ns);
+}
+
+static void print_gpu_steps(struct json_printer *json, struct gpu_totals *gpu)
+{
+	if (!gpu->any_work) {
+		json_print_null(json, "gpu");
+		return;
+	}
+	json_print_open(json, "gpu", '{');
+	json_print_uint(json, "count", gpu->steps.steps.count);
+	print_durations(json, &gpu->steps.steps);
+	json_print_close(json, '}');
+}
+
 static void print_op_list(struct json_printer *json, const char *key, const struct summary *summary,
 			  struct op_list *list, bool timed)
 {
@@ -135,6 +157,7 @@ static void print_op_list(struct json_printer *json, const char *key, const stru
 			json_print_uint(json, "wall_ns", op->wall_ns);
 			json_print_uint(json, "self_ns", op->self_ns);
 			print_durations(json, op);
+			print_launched(json, summary, op);
 		}
 		json_print_close(json, '}');
 	}
@@ -148,13 +171,17 @@ static void print_ops(struct json_printer *json, struct summary *summary)
 	print_op_list(json, "ops", summary, &totals->spans, true);
 	print_op_list(json, "instants", summary, &totals->instants, false);
 	json_print_open(json, "categories", '{');
-	vec_for_each(category, &totals->categories.ops)
-		json_print_uint(json, timeline_text(summary->timeline, category->name),
-				category->wall_ns);
+	vec_for_each(category, &totals->categories.ops) {
+		char *name = op_category_name(totals, summary->timeline, category);
+
+		json_print_uint(json, name, category->wall_ns);
+		free(name);
+	}
 	json_print_close(json, '}');
 	json_print_open(json, "steps", '{');
 	json_print_uint(json, "count", totals->steps.count);
 	print_durations(json, &totals->steps);
+	print_gpu_steps(json, &summary->gpu);
 	json_print_close(json, '}');
 }
 

@@ -118,23 +118,6 @@ static void print_warnings(const struct page *page)
 	page_print_rest(page, info->warnings.count, shown);
 }
 
-static void print_steps(const struct page *page)
-{
-	struct op_totals *totals = &page->summary->totals;
-	struct columns table = { 0 };
-	size_t count = 0;
-
-	columns_define(&table, "<Step|Count|Mean|p50|p99|Max|<");
-	vec_for_each(op, &totals->spans.ops) {
-		if (op->category != totals->step_category || count++ >= page->limits->others)
-			continue;
-		page_add_name(page, &table, op->name);
-		columns_add(&table, format_count(op->count).text);
-		columns_add_durations(&table, op, true);
-	}
-	page_finish_table(page, &table, count, page->limits->others);
-}
-
 /* The name, category and count. */
 static void add_op(const struct page *page, struct columns *table, const struct op *op)
 {
@@ -152,7 +135,7 @@ static void print_spans(const struct page *page)
 	columns_define(&table, "<Span|<Category|Count|Total|Self");
 	columns_define(&table, page->full ? "Mean|p50|p99|Max|<" : "Mean|p99|<");
 	vec_for_each(op, &spans->ops) {
-		if (op->is_wait || count++ >= page->limits->spans)
+		if (op->is_wait || op->on_gpu || count++ >= page->limits->spans)
 			continue;
 		add_op(page, &table, op);
 		columns_add_duration(&table, true, op->wall_ns);
@@ -169,7 +152,11 @@ static void print_categories(const struct page *page)
 
 	columns_define(&table, "<Category|Total");
 	for (size_t i = 0; i < MIN(categories->ops.count, page->limits->others); i++) {
-		page_add_name(page, &table, categories->ops.items[i].name);
+		char *name = op_category_name(&page->summary->totals, page->summary->timeline,
+					      &categories->ops.items[i]);
+
+		columns_add_name(&table, *name ? name : "(no name)", page->limits->name_width);
+		free(name);
 		columns_add_duration(&table, true, categories->ops.items[i].wall_ns);
 	}
 	page_finish_table(page, &table, categories->ops.count, page->limits->others);
@@ -367,7 +354,7 @@ void report_write_text(struct summary *summary, bool full, FILE *out)
 		print_origin(&page);
 	print_losses(&page);
 	print_warnings(&page);
-	print_steps(&page);
+	page_print_steps(&page, &summary->totals, "<Step");
 	print_spans(&page);
 	if (full)
 		print_categories(&page);

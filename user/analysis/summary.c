@@ -102,12 +102,17 @@ static void read_counter(struct summary *summary, track_id id, struct timeline_c
 	vec_push(&summary->counters, counter);
 }
 
-static void read_ops(struct op_totals *totals, track_id id, const struct track *track,
+static void read_ops(struct summary *summary, track_id id, const struct track *track,
 		     struct timeline_cursor *cursor)
 {
-	op_totals_begin_track(totals, id, track_nests(track));
-	for (const struct event *event; (event = timeline_cursor_next(cursor));)
+	struct op_totals *totals = &summary->totals;
+
+	op_totals_begin_track(totals, id, track);
+	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
 		op_totals_add(totals, event);
+		if (totals->on_gpu)
+			gpu_totals_add(&summary->gpu, track, event);
+	}
 	op_totals_end_track(totals);
 }
 
@@ -130,7 +135,7 @@ static int read_track(struct pass *pass, track_id id, struct error *error)
 	else if (track->kind == TRACK_COUNTER)
 		read_counter(summary, id, cursor);
 	else
-		read_ops(&summary->totals, id, track, cursor);
+		read_ops(summary, id, track, cursor);
 	return timeline_cursor_close(cursor, error);
 }
 
@@ -175,8 +180,10 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 		summary->lost_unknown |= source->lost_unknown;
 	}
 	op_totals_init(&summary->totals, timeline);
+	gpu_totals_init(&summary->gpu, timeline);
 	for (track_id id = 0; !failure && id < timeline_track_count(timeline); id++)
 		failure = read_track(&pass, id, error);
+	failure = failure ?: gpu_totals_finish(&summary->gpu, &summary->totals, error);
 	table_free(&pass.thread_places);
 	op_totals_sort(&summary->totals);
 	vec_sort(&summary->threads, busiest_first);
@@ -187,6 +194,7 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 void summary_free(struct summary *summary)
 {
 	op_totals_free(&summary->totals);
+	gpu_totals_free(&summary->gpu);
 	vec_free(&summary->threads);
 	vec_free(&summary->counters);
 }

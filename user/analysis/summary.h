@@ -1,7 +1,7 @@
 /* Every figure that a report shows, from one pass over a sealed timeline. */
 #pragma once
 
-#include "analysis/ops.h"
+#include "analysis/gpu_totals.h"
 #include "timeline/series.h"
 
 struct thread_times {
@@ -31,6 +31,7 @@ struct summary {
 	uint64_t events, lost; /* of all sources */
 	bool lost_unknown;
 	struct op_totals totals;
+	struct gpu_totals gpu;
 	VEC(struct thread_times) threads;    /* those that wanted a CPU most come first */
 	VEC(struct counter_totals) counters; /* the most sampled come first */
 };

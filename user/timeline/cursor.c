@@ -11,8 +11,8 @@ struct timeline_cursor {
 	bool nests;
 	const struct step_rule *step_rule; /* NULL if it changes nothing on this track */
 	struct step_counter step_counter;
-	struct event event;
-	struct arg args[EVENT_MAX_ARGS];
+	const struct gpu_linking *merged_by; /* NULL unless the track's GPU calls were merged */
+	struct whole_event whole;
 };
 
 struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id id)
@@ -23,6 +23,8 @@ struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id
 	cursor->nests = track_nests(track);
 	if (timeline->step_rule.active && track_can_have_steps(track))
 		cursor->step_rule = &timeline->step_rule;
+	if (table_get(&timeline->gpu.merged_threads, &id))
+		cursor->merged_by = &timeline->gpu;
 	merge_open(&cursor->merge, &timeline->store, id);
 	lanes_init(&cursor->lanes, cursor->nests ? LANE_MAX_DEPTH : 1);
 	return cursor;
@@ -30,17 +32,20 @@ struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id
 
 const struct event *timeline_cursor_next(struct timeline_cursor *cursor)
 {
-	struct event *event = &cursor->event;
+	struct event *event = &cursor->whole.event;
 
-	if (!merge_next(&cursor->merge, event, cursor->args))
-		return NULL;
+	/* The store forgets nothing, so a merged call is still there as it was recorded too. */
+	do {
+		if (!merge_next(&cursor->merge, &cursor->whole))
+			return NULL;
+	} while (cursor->merged_by && is_recorded_call(cursor->merged_by, event));
 	if (event->kind == EVENT_COUNTER)
 		event->lane = event->depth = 0;
 	else
 		lanes_place(&cursor->lanes, event);
 	if (cursor->step_rule && event->kind == EVENT_SPAN)
 		step_rule_apply(cursor->step_rule, &cursor->step_counter, cursor->nests, event,
-				cursor->args);
+				cursor->whole.args);
 	return event;
 }
 
@@ -49,13 +54,8 @@ int timeline_cursor_close(struct timeline_cursor *cursor, struct error *error)
 	if (!cursor)
 		return 0;
 
-	int failure = cursor->merge.failure;
+	int failure = merge_report(cursor->merge.failure, error);
 
-	if (failure)
-		error_set(error, failure,
-			  "cannot read the sorted events back from a temporary file: %s; check "
-			  "the disk, then try again",
-			  strerror(-failure));
 	merge_free(&cursor->merge);
 	lanes_free(&cursor->lanes);
 	free(cursor);
@@ -68,4 +68,22 @@ const struct arg *event_arg(const struct event *event, name_id key)
 		if (event->args[i].key == key)
 			return &event->args[i];
 	return NULL;
+}
+
+bool event_number(const struct event *event, name_id key, uint64_t *number)
+{
+	const struct arg *arg = event_arg(event, key);
+
+	if (!arg || (arg->type != ARG_UINT && arg->type != ARG_INT))
+		return false;
+	*number = arg->u;
+	return true;
+}
+
+bool event_has_text(const struct event *event, name_id key, const char *text)
+{
+	const struct arg *arg = event_arg(event, key);
+
+	return arg && arg->type == ARG_TEXT && arg->text.length == strlen(text) &&
+	       memcmp(arg->text.bytes, text, arg->text.length) == 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "timeline/gpu/linking.h"
 #include "timeline/steps.h"
 #include "timeline/store.h"
 
@@ -10,6 +11,7 @@ struct timeline {
 	struct names names;
 	struct store store;
 	struct step_rule step_rule;
+	struct gpu_linking gpu;
 	VEC(struct track) tracks;
 	/* Each maps a key to one more than its place in the list, as a uint32_t. */
 	struct table track_places, process_places, thread_places, source_places, label_places,

@@ -140,20 +140,24 @@ static bool next_run_is_due(const struct merge *merge)
 		       merge->heap.items[0].key.start;
 }
 
-bool merge_next(struct merge *merge, struct event *event, struct arg args[EVENT_MAX_ARGS])
+const struct run_reader *merge_next_bytes(struct merge *merge)
 {
 	if (merge->heap.count && !merge->failure)
 		drop_first_event(merge);
 	while (next_run_is_due(merge))
 		open_next_run(merge);
-	if (!merge->heap.count || merge->failure)
+	return merge->heap.count && !merge->failure ? &merge->heap.items[0] : NULL;
+}
+
+__attribute__((flatten)) bool merge_next(struct merge *merge, struct whole_event *whole)
+{
+	const struct run_reader *first = merge_next_bytes(merge);
+
+	if (!first)
 		return false;
-
-	const struct run_reader *first = &merge->heap.items[0];
-
-	event->start = first->key.start;
-	event->duration = first->key.extent ? first->key.extent - 1 : 0;
-	if (!event_unpack(first->at, first->key.payload, event, args))
+	whole->event.start = first->key.start;
+	whole->event.duration = first->key.extent ? first->key.extent - 1 : 0;
+	if (!event_unpack(first->at, first->key.payload, whole))
 		merge->failure = -EIO;
 	return !merge->failure;
 }
@@ -164,4 +168,14 @@ void merge_free(struct merge *merge)
 		free(reader->buffer);
 	vec_free(&merge->heap);
 	vec_free(&merge->waiting);
+}
+
+int merge_report(int failure, struct error *error)
+{
+	if (failure)
+		error_set(error, failure,
+			  "cannot read the sorted events back from a temporary file: %s; check "
+			  "the disk, then try again",
+			  strerror(-failure));
+	return failure;
 }

@@ -25,5 +25,9 @@ struct merge {
 
 void merge_open(struct merge *merge, const struct store *store, track_id track);
 /* False at the end, or after a failure. Text arguments are valid until the next call. */
-bool merge_next(struct merge *merge, struct event *event, struct arg args[EVENT_MAX_ARGS]);
+bool merge_next(struct merge *merge, struct whole_event *whole);
+/* For what store_add_bytes added. NULL at the end, or after a failure. */
+const struct run_reader *merge_next_bytes(struct merge *merge);
 void merge_free(struct merge *merge);
+/* Describes a merge's failure, if there was one, and returns it. */
+int merge_report(int failure, struct error *error);

@@ -62,7 +62,7 @@ static void write_run(struct store *store, struct stored_track *track, const str
 	track->last_run.size = spill_size(&store->spill) - track->last_run.offset;
 }
 
-static void write_batch(struct store *store)
+void store_flush(struct store *store)
 {
 	split_by_track(store);
 	vec_for_each(id, &store->batched_tracks) {
@@ -77,23 +77,42 @@ static void write_batch(struct store *store)
 	store->batched_tracks.count = store->batch.count = store->packed.count = 0;
 }
 
+static inline void begin_record(struct store *store, track_id track, uint64_t start,
+				uint64_t extent)
+{
+	if (!store->tracks.items[track].batched++)
+		vec_push(&store->batched_tracks, track);
+	vec_push(&store->batch, (struct sort_key){ .start = start,
+						   .extent = extent,
+						   .arrival = (uint32_t)store->packed.count,
+						   .payload = track });
+}
+
+static inline void end_record(struct store *store)
+{
+	if (store->batch.count >= store->batch_limit ||
+	    store->packed.count >= store->batch_limit * PACKED_BYTES)
+		store_flush(store);
+}
+
 void store_add(struct store *store, track_id track, const struct event *event)
 {
 	/* Neither the end nor the extent may wrap. */
 	uint64_t start = MIN(event->start, UINT64_MAX - 1);
 	uint64_t duration = MIN(event->duration, UINT64_MAX - 1 - start);
 
-	if (!store->tracks.items[track].batched++)
-		vec_push(&store->batched_tracks, track);
-	vec_push(&store->batch,
-		 (struct sort_key){ .start = start,
-				    .extent = event->kind == EVENT_SPAN ? duration + 1 : 0,
-				    .arrival = (uint32_t)store->packed.count,
-				    .payload = track });
+	begin_record(store, track, start, event->kind == EVENT_SPAN ? duration + 1 : 0);
 	event_pack(event, &store->packed);
-	if (store->batch.count >= store->batch_limit ||
-	    store->packed.count >= store->batch_limit * PACKED_BYTES)
-		write_batch(store);
+	end_record(store);
+}
+
+void store_add_bytes(struct store *store, track_id track, uint64_t key, const byte_list *bytes)
+{
+	begin_record(store, track, key, 0);
+	vec_reserve(&store->packed, bytes->count);
+	memcpy(store->packed.items + store->packed.count, bytes->items, bytes->count);
+	store->packed.count += bytes->count;
+	end_record(store);
 }
 
 static void free_batch(struct store *store)
@@ -106,7 +125,7 @@ static void free_batch(struct store *store)
 
 int store_seal(struct store *store, struct error *error)
 {
-	write_batch(store);
+	store_flush(store);
 	free_batch(store);
 	return spill_check(&store->spill, error);
 }

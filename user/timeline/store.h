@@ -37,6 +37,10 @@ struct store {
 
 void store_init(struct store *store, int spill_folder);
 void store_add(struct store *store, track_id track, const struct event *event);
-/* Turns the last batch into runs, and frees what adding needed. */
+/* Anything else that is to be sorted. Of two with one key, the earlier comes first. */
+void store_add_bytes(struct store *store, track_id track, uint64_t key, const byte_list *bytes);
+/* Makes what has been added readable. */
+void store_flush(struct store *store);
+/* Turns the last batch into runs, and frees what adding needed. More may still be added. */
 int store_seal(struct store *store, struct error *error);
 void store_free(struct store *store);

@@ -26,6 +26,7 @@ struct timeline *timeline_new(int spill_fd)
 
 	names_init(&timeline->names);
 	store_init(&timeline->store, spill_fd);
+	gpu_linking_init(timeline);
 	timeline->track_places = TABLE_OF(struct track, uint32_t);
 	timeline->process_places = TABLE_OF(uint32_t, uint32_t);
 	timeline->thread_places = TABLE_OF(uint32_t[2], uint32_t);
@@ -57,6 +58,7 @@ void timeline_free(struct timeline *timeline)
 	table_free(&timeline->series);
 	rows_free_all(timeline);
 	step_rule_free(&timeline->step_rule);
+	gpu_linking_free(&timeline->gpu);
 	store_free(&timeline->store);
 	names_free(&timeline->names);
 	free(timeline);
@@ -106,7 +108,9 @@ void timeline_add(struct timeline *timeline, track_id track, const struct event 
 {
 	if (event->kind == EVENT_SPAN && track_can_have_steps(&timeline->tracks.items[track]))
 		step_rule_note_span(&timeline->step_rule, event->name);
-	store_add(&timeline->store, track, event);
+	if (!gpu_linking_wants(&timeline->gpu, &timeline->tracks.items[track], event) ||
+	    !gpu_linking_take(timeline, track, event))
+		store_add(&timeline->store, track, event);
 }
 
 struct timeline_process *timeline_process(struct timeline *timeline, uint32_t pid)
@@ -199,7 +203,7 @@ int timeline_seal(struct timeline *timeline, struct error *error)
 		timeline_warn(timeline,
 			      "--step '%s' matches no span; 'ebprof report' lists their names",
 			      timeline_text(timeline, rule->wanted));
-	return store_seal(&timeline->store, error);
+	return store_seal(&timeline->store, error) ?: gpu_linking_run(timeline, error);
 }
 
 uint32_t timeline_track_count(const struct timeline *timeline)

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/vec.h"
@@ -41,6 +42,12 @@ struct track {
 	name_id name;
 };
 
+/* Whether it has what a GPU was seen to run, and not what a program said with ebprof_kernel. */
+static inline bool track_is_gpu(const struct track *track)
+{
+	return track->kind == TRACK_DEVICE && track->name;
+}
+
 /* Whether a span that lies within another is its child, and not just concurrent with it. */
 static inline bool track_nests(const struct track *track)
 {
@@ -69,6 +76,11 @@ struct arg {
 	};
 };
 
+static inline struct arg arg_of_text(name_id key, const char *text)
+{
+	return (struct arg){ key, ARG_TEXT, .text = { text, strlen(text) } };
+}
+
 /* Further arguments are dropped, and longer text is cut. */
 #define EVENT_MAX_ARGS 32
 #define ARG_MAX_TEXT (1UL << 20)
@@ -81,6 +93,21 @@ enum event_kind {
 	EVENT_COUNTER,
 };
 
+/* Set by sealing, on a GPU call and on the work that it started. See timeline/gpu/links.h. */
+struct gpu_link {
+	bool is_call;
+	/* Unique in the timeline. A call with n pieces of work has the n numbers from this one on.
+	 */
+	uint64_t launch;
+	uint64_t piece; /* on a call, how many there are; on work, which it is, from 0 */
+
+	/* Only on work. */
+	uint64_t launched; /* when the call began */
+	uint64_t step;     /* the id of a struct gpu_step, or 0 */
+	track_id thread;
+	uint32_t path; /* the id of a struct gpu_path, or 0 */
+};
+
 struct event {
 	enum event_kind kind;
 	bool unfinished; /* its end was not seen, so it lasted at least `duration` */
@@ -91,6 +118,8 @@ struct event {
 	uint32_t arg_count;
 	/* A wait that ebprof saw unasked. Programs use the same categories for their own spans. */
 	bool is_wait;
+	bool is_merged;              /* private to the timeline */
+	const struct gpu_link *link; /* NULL if it has none */
 
 	/*
 	 * Set by the cursor. Within a lane, spans nest or are disjoint. A span that would half
@@ -204,3 +233,6 @@ int timeline_cursor_close(struct timeline_cursor *cursor, struct error *error);
 
 /* NULL if the event has no such argument. */
 const struct arg *event_arg(const struct event *event, name_id key);
+/* False, and `number` is left alone, unless it has the argument as an integer. */
+bool event_number(const struct event *event, name_id key, uint64_t *number);
+bool event_has_text(const struct event *event, name_id key, const char *text);

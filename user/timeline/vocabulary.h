@@ -106,6 +106,9 @@
 #define KEY_GRAPH "graph"         /* uint: present for the nodes of a graph */
 /* uint: the same on a call and on all the work that it started; unique within a process. */
 #define KEY_CORRELATION "correlation"
+/* Sealing adds these, and KEY_STEP_NUM, to work whose call it finds. */
+#define KEY_SCOPE "scope"                       /* text: the innermost one around the call */
+#define KEY_BEFORE_LAUNCH_NS "before_launch_ns" /* uint: present if the clocks say so */
 
 /*
  * For importers only: a call as the GPU's own tracing saw it, on its thread, with KEY_CORRELATION

@@ -1,0 +1,146 @@
+#include "exporters/chrome_gpu.h"
+
+#include <ctype.h>
+
+#include "base/table.h"
+#include "exporters/json.h"
+#include "timeline/vocabulary.h"
+
+#define RANK_KEY "rank"
+#define MOST_DIGITS 9
+
+struct chrome_gpu_keys chrome_gpu_keys_of(struct timeline *timeline)
+{
+	return (struct chrome_gpu_keys){
+		.runtime = timeline_intern(timeline, CAT_GPU_RUNTIME),
+		.driver = timeline_intern(timeline, CAT_GPU_DRIVER),
+		.grid = timeline_intern(timeline, KEY_GRID),
+		.block = timeline_intern(timeline, KEY_BLOCK),
+		.bytes = timeline_intern(timeline, KEY_BYTES),
+		.registers = timeline_intern(timeline, KEY_REGISTERS),
+		.static_shared = timeline_intern(timeline, KEY_STATIC_SHARED),
+		.dynamic_shared = timeline_intern(timeline, KEY_DYNAMIC_SHARED),
+	};
+}
+
+/* Whole numbers as JSON has them, with commas between. */
+static bool is_number_list(const char *text, size_t length)
+{
+	size_t digits = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		if (text[i] == ',' && digits)
+			digits = 0;
+		else if (isdigit((unsigned char)text[i]) && (digits != 1 || text[i - 1] != '0'))
+			digits++;
+		else
+			return false;
+	}
+	return digits;
+}
+
+bool chrome_put_dimensions(struct writer *out, const struct chrome_gpu_keys *keys,
+			   const struct track *track, const struct event *event,
+			   const struct arg *arg)
+{
+	bool is_gpus = track_is_gpu(track) || event->link || event->category == keys->runtime ||
+		       event->category == keys->driver;
+
+	if (!is_gpus || (arg->key != keys->grid && arg->key != keys->block) ||
+	    arg->type != ARG_TEXT || !is_number_list(arg->text.bytes, arg->text.length))
+		return false;
+	writer_puts(out, "[");
+	writer_put(out, arg->text.bytes, arg->text.length);
+	writer_puts(out, "]");
+	return true;
+}
+
+static void put_number(struct writer *out, const char *key, uint64_t value)
+{
+	json_text(out, key);
+	writer_puts(out, ":");
+	json_uint(out, value);
+	writer_puts(out, ",");
+}
+
+void chrome_put_work_args(struct writer *out, const struct chrome_gpu_keys *keys,
+			  const struct track *track, const struct event *work)
+{
+	uint64_t number, dynamic = 0;
+
+	put_number(out, "device", track->index);
+	put_number(out, "stream", track->stream);
+	if (event_number(work, keys->registers, &number))
+		put_number(out, "registers per thread", number);
+	event_number(work, keys->dynamic_shared, &dynamic);
+	if (event_number(work, keys->static_shared, &number))
+		put_number(out, "shared memory", number + dynamic);
+	if (work->duration && !work->unfinished && event_number(work, keys->bytes, &number)) {
+		writer_puts(out, "\"memory bandwidth (GB/s)\":");
+		json_double(out, (double)number / (double)work->duration);
+		writer_puts(out, ",");
+	}
+}
+
+static bool labelled_rank(struct timeline *timeline, uint32_t pid, uint32_t *number)
+{
+	vec_for_each(label, &timeline_info(timeline)->labels) {
+		const char *value = timeline_text(timeline, label->value);
+		size_t digits = strspn(value, "0123456789");
+
+		if (label->pid == pid &&
+		    strcmp(timeline_text(timeline, label->key), RANK_KEY) == 0 && digits &&
+		    digits <= MOST_DIGITS && !value[digits]) {
+			*number = (uint32_t)strtoul(value, NULL, 10);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* False unless each has one of its own. */
+static bool take_labelled_ranks(struct timeline *timeline, rank_list *ranks)
+{
+	struct table taken = TABLE_OF(uint32_t, bool);
+
+	vec_for_each(rank, ranks)
+		if (labelled_rank(timeline, rank->pid, &rank->number) ||
+		    (ranks->count == 1 && labelled_rank(timeline, HOST_PID, &rank->number)))
+			table_put(&taken, &rank->number);
+
+	bool all = taken.count == ranks->count;
+
+	table_free(&taken);
+	return all;
+}
+
+static int by_gpu(const void *left, const void *right, void *timeline)
+{
+	const struct rank *a = left, *b = right;
+
+	return strcmp(timeline_text(timeline, a->first_gpu), timeline_text(timeline, b->first_gpu))
+		       ?: COMPARE(a->pid, b->pid);
+}
+
+rank_list chrome_ranks(struct timeline *timeline)
+{
+	struct table seen = TABLE_OF(uint32_t, bool);
+	rank_list ranks = { 0 };
+
+	for (track_id id = 0; id < timeline_track_count(timeline); id++) {
+		const struct track *track = timeline_track_at(timeline, id);
+
+		if (track_is_gpu(track) && timeline_track_events(timeline, id) &&
+		    !table_get(&seen, &track->pid)) {
+			table_put(&seen, &track->pid);
+			vec_push(&ranks, (struct rank){ track->pid, .first_gpu = track->name });
+		}
+	}
+	table_free(&seen);
+	if (ranks.count && !take_labelled_ranks(timeline, &ranks)) {
+		qsort_r(ranks.items, ranks.count, sizeof(struct rank), by_gpu, timeline);
+		for (uint32_t i = 0; i < ranks.count; i++)
+			ranks.items[i].number = i;
+	}
+	return ranks;
+}
