@@ -12,6 +12,12 @@ def driver(version=toolkits.MAIN):
     return builds.stand_in("cuda", "libcuda.so.1", "-Wl,-Bsymbolic", version=version)
 
 
+def cupti(version=toolkits.MAIN):
+    """stand_ins/cupti/tool.h lists its settings. It needs the driver to be loaded."""
+    soname = f"libcupti.so.{version.split('.')[0]}"
+    return builds.stand_in("cupti", soname, "-Wl,-Bsymbolic", version=version)
+
+
 def job_program(version=toolkits.MAIN):
     """It has no search path: the toolkit's folder would bring the real CUPTI with it."""
     source = builds.PROGRAMS / "gpu_job.c"
@@ -36,3 +42,8 @@ class Job(Target):
     def do(self, *commands):
         for command in commands:
             assert self.ask(command) == "0", command
+
+
+def traceable_job(version=toolkits.MAIN, **options):
+    """A Job in which --gpu finds the stand-in CUPTI. The caller kills it."""
+    return Job(cupti(version), version=version, **options)
