@@ -1,7 +1,7 @@
 /*
  * CUPTI's callbacks and activity records. A record grows only at its end, and each toolkit keeps
- * the older forms in its headers; the tests read each toolkit's newest form through these. Checked
- * against: cupti.h cuda.h
+ * the older forms in its headers; the tests read each toolkit's newest form through these.
+ * Checked against: cupti.h cuda.h
  */
 #pragma once
 
