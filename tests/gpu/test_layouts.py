@@ -17,6 +17,8 @@ CLANG = ["clang", "-x", "c++", "-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__", f"-
 # What the calling convention makes of a type, and of a function's parameters and result.
 PRELUDE = """
 #include <stddef.h>
+#define TEXT_OF(name) #name
+#define SPELLS(name, text) !__builtin_strcmp(TEXT_OF(name), text)
 template <class T> constexpr long long shape = sizeof(T) * 2 + __is_floating_point(T);
 template <> constexpr long long shape<void> = 1;
 template <class T> struct pointer_to { static constexpr long long value = shape<T>; };
@@ -100,7 +102,7 @@ def compare(names, values, functions, version):
     """The facts that this toolkit contradicts, and those that it knows nothing of."""
     source = "".join(f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in names) + PRELUDE
     # dlsym would find the old function, where a macro gives programs a newer one.
-    source += "".join(f"#ifdef {f}\n#error renamed: {f}\n#endif\n" for f in functions)
+    source += "".join(f'static_assert(SPELLS({f}, "{f}"), "renamed: {f}");\n' for f in functions)
     source += '#line 1 "facts"\n'
     source += "".join(f"static_assert((long long)({f}) == {v}LL);\n" for f, v in values.items())
     options = ["-fsyntax-only", "-ferror-limit=0", "-fno-spell-checking"]
@@ -113,7 +115,7 @@ def compare(names, values, functions, version):
     facts, wrong, unknown = list(values), set(), set()
     for file, line, text in re.findall(r"^(\S+?):(\d+):\d+: .*?error: (.*)", errors, re.MULTILINE):
         if file != "facts":
-            wrong.add(text)
+            wrong.add(re.sub(r".*(renamed: \w+).*", r"\1", text))
         else:
             failed = re.match(r"static.assert(ion)? failed", text)
             (wrong if failed else unknown).add(facts[int(line) - 1])
