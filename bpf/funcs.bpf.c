@@ -96,14 +96,6 @@ static __always_inline void send_call(__u32 pid, __u32 tid, const struct funcs_f
 	record_submit(call);
 }
 
-/* What a return probe puts in place of a return address. */
-static __always_inline bool is_trampoline(__u64 address)
-{
-	struct mm_struct *mm = bpf_get_current_task_btf()->mm;
-
-	return address && address == BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
-}
-
 /* False if another call has taken the frame's place on the stack. */
 static __always_inline bool is_same_call(const struct funcs_frame *frame, __u64 return_address)
 {

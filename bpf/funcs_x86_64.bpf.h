@@ -3,18 +3,10 @@
 
 #include "bpf/common.bpf.h"
 #include "bpf/funcs.h"
+#include "bpf/returns_x86_64.bpf.h"
 
 #define GLIBC_POINTER_GUARD 0x30
 #define GLIBC_JUMP_BUFFER_STACK 48
-
-/* 0 if it cannot be read. */
-static __always_inline __u64 read_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address);
-	return word;
-}
 
 static __always_inline __u64 frame_address(struct pt_regs *regs, union funcs_site site)
 {
@@ -23,11 +15,6 @@ static __always_inline __u64 frame_address(struct pt_regs *regs, union funcs_sit
 	/* The verifier wants each register loaded from a constant offset. */
 	asm volatile("" : "+r"(stack), "+r"(frame));
 	return (site.from_frame_pointer ? frame : stack) + site.stack_offset;
-}
-
-static __always_inline __u64 returned_frame_address(struct pt_regs *regs)
-{
-	return regs->rsp - sizeof(__u64);
 }
 
 /* Conditions come in pairs, of which the odd one is the opposite. */

@@ -41,6 +41,8 @@ void decoding_add_host_event(struct decoding *decoding, const char *track, const
 			     uint64_t time, struct fields args);
 /* For losses that the records reveal. Those counted by count_lost in BPF are added already. */
 void decoding_lost(struct decoding *decoding, uint64_t time, uint64_t count);
+/* A remark beside the source's status, which stays as it is. */
+void decoding_note(struct decoding *decoding, const char *remark);
 /* Marks the source partial, with losses unknown. */
 void decoding_partial(struct decoding *decoding, const char *reason);
 /* A record made no sense. The source is marked partial, with losses unknown. */

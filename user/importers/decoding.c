@@ -106,6 +106,11 @@ void decoding_set_status(struct decoding *decoding, enum source_status status, c
 	free(both);
 }
 
+void decoding_note(struct decoding *decoding, const char *remark)
+{
+	decoding_set_status(decoding, SOURCE_OK, remark);
+}
+
 void decoding_partial(struct decoding *decoding, const char *reason)
 {
 	decoding_set_status(decoding, SOURCE_PARTIAL, reason);

@@ -394,6 +394,8 @@ void followed_report_late_starts(struct recorder *recorder)
 	vec_for_each(active, &recorder->sources) {
 		const struct source *source = active->source;
 
+		if (active->dormant)
+			continue;
 		/* A command's programs wait for their probes. */
 		if (source->reports_late_starts && recorder->unseen_programs && !recorder->launch)
 			recorder_warn(recorder,

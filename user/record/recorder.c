@@ -43,7 +43,9 @@ static int prepare_source(struct recorder *recorder, const struct source *source
 					.requested = selection_demands(recorder->options, source) };
 	size_t samplers = recorder->samplers.count;
 
-	notice_text(recorder, RECORD_SOURCE_OK, source->id, source->name, NULL);
+	active.dormant = source->dormant;
+	if (!source->dormant)
+		notice_text(recorder, RECORD_SOURCE_OK, source->id, source->name, NULL);
 
 	int failure = source->prepare(recorder, recorder->options, &active.self, error);
 
@@ -89,6 +91,16 @@ void *recorder_source(const struct recorder *recorder, enum source_id source)
 		if (active->source->id == source)
 			return active->self;
 	return NULL;
+}
+
+void recorder_wake(struct recorder *recorder, enum source_id source)
+{
+	vec_for_each(active, &recorder->sources) {
+		if (active->source->id != source || !active->dormant)
+			continue;
+		active->dormant = false;
+		notice_text(recorder, RECORD_SOURCE_OK, source, active->source->name, NULL);
+	}
 }
 
 static int place_probes(struct recorder *recorder, struct error *error)

@@ -35,6 +35,8 @@ struct source {
 	const struct decoder *decoder; /* NULL if record/readings.h is all that it writes with */
 	/* It says itself when it reached a new process or library too late for its first events. */
 	bool reports_late_starts;
+	/* Most targets have nothing for it, so it is not reported until it calls recorder_wake. */
+	bool dormant;
 
 	/* NULL: on by default. Else it says whether the options ask for this source. */
 	bool (*requested)(const struct record_options *options);
@@ -117,6 +119,8 @@ int recorder_expect_file(struct recorder *recorder, const char *path, struct err
 void recorder_write(struct recorder *recorder, const struct record_header *record, size_t size,
 		    const void *tail, size_t tail_size);
 
+/* A dormant source has found something to record. */
+void recorder_wake(struct recorder *recorder, enum source_id source);
 /* Marks the source partial, in the capture and on standard error. Repeats are dropped. */
 void recorder_partial(struct recorder *recorder, enum source_id source, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

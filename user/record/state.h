@@ -17,6 +17,7 @@ struct active_source {
 	const struct source *source;
 	void *self;
 	bool requested;
+	bool dormant;
 	VEC(struct inspection) inspections; /* by file id */
 	bool started_late; /* a process or library ran before its probes reached it */
 	uint64_t lost;     /* as counted in the kernel, and already in the capture */

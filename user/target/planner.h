@@ -78,6 +78,17 @@ struct function_plan {
 const char *planner_function(struct planner *planner, uint64_t function,
 			     struct function_plan *plan);
 
+/* For probes that read a call's arguments and its result, which is whole only at a `ret`. */
+struct call_plan {
+	struct entry_site entry;   /* the stack pointer is the caller's there */
+	bool probes_call;          /* that site is a call instruction */
+	bool fit_for_return_probe; /* as far as its own code shows */
+	address_list returns;      /* empty if it may leave in any other way */
+};
+
+/* Returns NULL, or why it cannot be probed. The caller frees `plan->returns` either way. */
+const char *planner_call(struct planner *planner, uint64_t function, struct call_plan *plan);
+
 bool planner_is_go(const struct planner *planner);
 /* Whether the file has code that moves to another stack. True if it is too large to look. */
 bool planner_may_switch_stacks(struct planner *planner);

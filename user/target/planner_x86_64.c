@@ -312,6 +312,40 @@ const char *planner_function(struct planner *planner, uint64_t function, struct 
 	return problem ?: plan->safety == RETURN_NEVER ? plan->no_exits : NULL;
 }
 
+static void list_returns(const struct flow *flow, address_list *returns)
+{
+	for (uint32_t i = 0; i < flow->nodes.count; i++) {
+		const struct instruction *is = &flow->instructions.items[i];
+
+		if (!flow->nodes.items[i].leaves)
+			continue;
+		if (is->control != CONTROL_RETURN || is->probing == PROBING_UNSAFE) {
+			returns->count = 0;
+			return;
+		}
+		vec_push(returns, is->address);
+	}
+}
+
+const char *planner_call(struct planner *planner, uint64_t function, struct call_plan *plan)
+{
+	struct flow flow;
+	const char *problem = flow_build(&flow, planner->code, function, false);
+
+	*plan = (struct call_plan){ 0 };
+	if (!problem) {
+		flow_mark_neighbours(&flow);
+		problem = plan_entry(&flow, KEEP_ARGUMENTS | KEEP_STACK_POINTER, &plan->entry,
+				     &plan->probes_call);
+	}
+	if (!problem) {
+		plan->fit_for_return_probe = !why_no_return_probe(&flow);
+		list_returns(&flow, &plan->returns);
+	}
+	flow_free(&flow);
+	return problem;
+}
+
 bool planner_implementations(struct planner *planner, uint64_t resolver, address_list *functions)
 {
 	instruction_list instructions = { 0 };

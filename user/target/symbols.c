@@ -298,9 +298,12 @@ static const char *slot_content(const struct symbols *symbols, const struct symb
 	}
 }
 
-static void read_slots(struct symbols *symbols)
+/* `table` is NULL if the file has no dynamic symbols. */
+typedef void relocation_visitor(void *context, const struct symbol_table *table,
+				const GElf_Rela *relocation);
+
+static void visit_relocations(Elf *elf, relocation_visitor *visit, void *context)
 {
-	Elf *elf = symbols->elf;
 	struct symbol_table table;
 	bool dynamic = open_table(elf, next_section(elf, NULL, SHT_DYNSYM), &table);
 
@@ -311,22 +314,50 @@ static void read_slots(struct symbols *symbols)
 
 		if (!data || !(header.sh_flags & SHF_ALLOC))
 			continue;
-		for (int i = 0; gelf_getrela(data, i, &relocation); i++) {
-			const char *name =
-				slot_content(symbols, dynamic ? &table : NULL, &relocation);
-
-			if (name)
-				*(const char **)table_put(&symbols->slots, &relocation.r_offset) =
-					name;
-		}
+		for (int i = 0; gelf_getrela(data, i, &relocation); i++)
+			visit(context, dynamic ? &table : NULL, &relocation);
 	}
-	symbols->slots_read = true;
+}
+
+static void read_slot(void *context, const struct symbol_table *table, const GElf_Rela *relocation)
+{
+	struct symbols *symbols = context;
+	const char *name = slot_content(symbols, table, relocation);
+
+	if (name)
+		*(const char **)table_put(&symbols->slots, &relocation->r_offset) = name;
+}
+
+struct pointer_visit {
+	pointer_visitor *visit;
+	void *context;
+};
+
+static void show_pointer(void *context, const struct symbol_table *table,
+			 const GElf_Rela *relocation)
+{
+	const struct pointer_visit *pointers = context;
+	unsigned type = GELF_R_TYPE(relocation->r_info);
+	GElf_Sym entry;
+
+	if (type == R_X86_64_RELATIVE)
+		pointers->visit(pointers->context, relocation->r_offset, relocation->r_addend);
+	else if (type == R_X86_64_GLOB_DAT && table &&
+		 table_entry(table, GELF_R_SYM(relocation->r_info), &entry) &&
+		 entry.st_shndx != SHN_UNDEF)
+		pointers->visit(pointers->context, relocation->r_offset, entry.st_value);
+}
+
+void symbols_visit_pointers(const struct symbols *symbols, pointer_visitor *visit, void *context)
+{
+	visit_relocations(symbols->elf, show_pointer, &(struct pointer_visit){ visit, context });
 }
 
 const char *symbols_slot_name(struct symbols *symbols, uint64_t slot)
 {
 	if (!symbols->slots_read)
-		read_slots(symbols);
+		visit_relocations(symbols->elf, read_slot, symbols);
+	symbols->slots_read = true;
 
 	const char **name = table_get(&symbols->slots, &slot);
 

@@ -40,6 +40,10 @@ bool symbols_imports(const struct symbols *symbols, const char *name);
 /* The name of what the loader puts in this slot of the global offset table, or NULL. */
 const char *symbols_slot_name(struct symbols *symbols, uint64_t slot);
 
+/* Shows each place where the loader stores one of the file's own addresses. */
+typedef void pointer_visitor(void *context, uint64_t place, uint64_t address);
+void symbols_visit_pointers(const struct symbols *symbols, pointer_visitor *visit, void *context);
+
 /* Shows each named entry of SHT_DYNSYM or SHT_SYMTAB, of any type, and keeps nothing. */
 typedef void symbol_visitor(void *context, const char *name, const GElf_Sym *entry);
 void symbols_visit(const struct elf_file *file, uint32_t table_type, symbol_visitor *visit,

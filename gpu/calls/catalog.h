@@ -1,0 +1,28 @@
+/* The traced functions that a file defines, and where each can be probed. */
+#pragma once
+
+#include "gpu/calls/table.h"
+#include "target/mappings.h"
+#include "target/planner.h"
+
+struct traced_function {
+	char *symbol;
+	union gpu_site site;
+	struct call_plan plan;
+	const char *problem; /* NULL, or why it cannot be probed */
+	bool may_throw;      /* an exception may leave it, which a return probe would make fatal */
+};
+
+struct catalog {
+	const struct mapped_file *file;
+	VEC(struct traced_function) functions;
+	unsigned major;      /* of its CUDA runtime, or 0 */
+	bool hidden_runtime; /* it has its own CUDA runtime, without symbols */
+
+	/* Set when it is first probed. */
+	bool numbered, has_return_probes;
+};
+
+/* NULL if the file has nothing for this source. That is found out quickly. */
+struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id source);
+void call_catalog_free(struct catalog *catalog);
