@@ -14,6 +14,7 @@ struct hold {
 	struct user_regs_struct registers; /* its own */
 	uint64_t blocked_signals;          /* its own, outside any ppoll or the like */
 	uint64_t blocked_in_call;
+	bool filtered; /* by seccomp */
 	bool stopped, diverted;
 	uint64_t since, held_ns;
 };

@@ -14,12 +14,6 @@
 #include "base/units.h"
 #include "target/process.h"
 
-/* What the kernel leaves in rax for a call that it means to start again. */
-#define ERESTARTSYS 512
-#define ERESTARTNOINTR 513
-#define ERESTARTNOHAND 514
-#define ERESTART_RESTARTBLOCK 516
-
 #define SYSCALL_SIZE 2
 #define STOP_LIMIT_NS (200 * NS_PER_MS)
 #define STUB_LIMIT_NS (2 * NS_PER_S)
@@ -100,10 +94,11 @@ int hold_take(struct hold *hold, const struct program *program, const struct can
 		return failure == -EPERM ? failure : -EAGAIN;
 	hold->stopped = true;
 	undo_eintr(hold);
-	if (hold->stop.kind != STOP_INTERRUPT || task_read_status(hold->tid, &status) != 0 ||
+	if (task_read_status(hold->tid, &status) != 0 ||
 	    ptrace(PTRACE_GETSIGMASK, hold->tid, sizeof(uint64_t), &hold->blocked_signals) != 0)
 		return -EAGAIN;
 	hold->blocked_in_call = status.blocked_signals;
+	hold->filtered = status.seccomp_mode;
 	return 0;
 }
 
@@ -248,7 +243,7 @@ int hold_start_loading(struct hold *hold, struct placement *placement, pid_t *lo
 {
 	struct user_regs_struct registers;
 
-	if (!write_frame(hold))
+	if (hold->stop.kind != STOP_INTERRUPT || !write_frame(hold))
 		return -EAGAIN;
 
 	int failure = placement->stub ? 0 : install_stub(hold, placement, error);

@@ -8,6 +8,8 @@
 #include "inject/hold.h"
 #include "inject/loading.h"
 #include "inject/refusals.h"
+#include "inject/safe_point.h"
+#include "inject/seccomp.h"
 
 #define FIRST_PAUSE_NS (200 * NS_PER_US)
 #define LONGEST_PAUSE_NS (10 * NS_PER_MS)
@@ -21,10 +23,12 @@ struct injector {
 	uint64_t deadline;
 	struct library library;
 	struct program *program;
-	bool program_is_current;
+	bool program_is_current, saw_unknown_code;
 	struct placement placement;
 	struct candidate thread;
 	const char *obstacle; /* why the last thread would not do */
+	enum stack_end stack;
+	struct user_regs_struct registers; /* from which that was followed */
 };
 
 int inject_check(const struct injection *injection, struct error *error)
@@ -34,6 +38,27 @@ int inject_check(const struct injection *injection, struct error *error)
 
 	program_free(program);
 	return failure == -EAGAIN ? 0 : failure;
+}
+
+static int check_held_thread(struct injector *injector, struct hold *hold)
+{
+	bool may_restart = true;
+	int failure = hold->filtered ? seccomp_check(injector->injection, injector->program,
+						     hold->tid, &may_restart, injector->error)
+				     : 0;
+
+	if (!may_restart)
+		hold_avoid_restart_call(hold);
+	if (failure)
+		return failure;
+
+	struct objection objection =
+		safe_point_judge(injector->program, hold->tid, &hold->registers);
+
+	injector->obstacle = objection.reason ?: injector->obstacle;
+	injector->stack = objection.stack;
+	injector->registers = hold->registers;
+	return objection.reason ? -EAGAIN : 0;
 }
 
 /* Runs in the tracer. -EAGAIN: another thread or moment may do. */
@@ -50,6 +75,7 @@ static int attempt(void *context)
 			"may not be traced: a debugger has it, or the host forbids ptrace";
 		failure = -EAGAIN;
 	}
+	failure = failure ?: check_held_thread(injector, &hold);
 	if (!failure)
 		failure =
 			hold_start_loading(&hold, &injector->placement, &loading, injector->error);
@@ -75,22 +101,27 @@ static bool is_over(const struct injector *injector)
 static int read_program(struct injector *injector)
 {
 	struct program *program = injector->program;
-	char byte;
 
-	if (injector->program_is_current && program_peek(program, program->debug_state, &byte, 1))
+	if (injector->program_is_current && program_is_running(program))
 		return 0;
 
 	int failure = program_read(program, injector->error)
 			      ?: placement_find(program, &injector->placement, injector->error);
 
 	injector->program_is_current = !failure;
-	return failure;
+	if (failure)
+		return failure;
+	/* Every stack has these, so most threads need to be stopped only once. */
+	program_study(program, &program->libc);
+	program_study(program, &program->files.items[0]);
+	return 0;
 }
 
-static int try_thread(struct injector *injector, pid_t tid)
+static int try_thread_once(struct injector *injector, pid_t tid)
 {
 	int failure = -EAGAIN;
 
+	injector->stack = STACK_WHOLE;
 	if (thread_consider(tid, &injector->thread, &injector->obstacle))
 		failure = tracer_run(attempt, injector,
 				     injector->injection->patience_ns + ATTEMPT_LIMIT_NS);
@@ -100,6 +131,18 @@ static int try_thread(struct injector *injector, pid_t tid)
 				 "ebprof's helper for process %d could not start or finish; check "
 				 "ulimit -u",
 				 injector->injection->pid);
+	return failure;
+}
+
+static int try_thread(struct injector *injector, pid_t tid)
+{
+	int failure = try_thread_once(injector, tid);
+
+	if (injector->stack == STACK_UNREAD_FILE) {
+		safe_point_prepare(injector->program, &injector->registers);
+		failure = try_thread_once(injector, tid);
+	}
+	injector->saw_unknown_code |= injector->stack == STACK_UNKNOWN_CODE;
 	return failure;
 }
 
@@ -123,6 +166,8 @@ static int try_all_threads(struct injector *injector)
 			"record it again when it is at work",
 			pid, format_duration(injector->injection->patience_ns).text,
 			injector->obstacle);
+	if (injector->saw_unknown_code)
+		injector->program_is_current = injector->saw_unknown_code = false;
 	return failure;
 }
 

@@ -5,9 +5,22 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
 
 #include "base/error.h"
+
+struct system_call {
+	int number;
+	const char *name;
+	bool needed; /* otherwise its caller copes when it fails */
+	bool has_argument;
+	int argument; /* the one whose value is known; the others may be anything */
+	uint64_t value;
+};
+
+#define SYSTEM_CALL(call) .number = SYS_##call, .name = #call
+#define WITH_ARGUMENT(index, known) .has_argument = true, .argument = (index), .value = (known)
 
 struct injection {
 	pid_t pid;
@@ -19,8 +32,8 @@ struct injection {
 	/* An export of the type uint64_t (void). It may allocate and start a thread, and is quick.
 	 */
 	const char *function;
-	/* The system calls that the library makes, now or on its own threads. */
-	const int *calls;
+	/* The system calls that the library makes, besides those of malloc, dlopen and threads. */
+	const struct system_call *calls;
 	size_t call_count;
 	uint64_t patience_ns;  /* for a safe point */
 	const bool *cancelled; /* may be NULL; another thread sets it to cut the waiting short */

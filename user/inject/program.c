@@ -22,6 +22,9 @@ void program_free(struct program *program)
 {
 	if (program->memory >= 0)
 		close(program->memory);
+	vec_for_each(study, &program->studies)
+		dwarf_cfi_end(study->frames);
+	vec_free(&program->studies);
 	vec_free(&program->files);
 	file_cache_free(program->cache);
 	free(program);
@@ -66,6 +69,14 @@ static bool is_32_bit(pid_t tid)
 	       header[EI_CLASS] == ELFCLASS32;
 }
 
+static bool has_thread_sanitizer(const struct program *program)
+{
+	vec_for_each(mapping, &program->files)
+		if (is_called(mapping, "libtsan"))
+			return true;
+	return find_export(&program->files.items[0], "__tsan_init");
+}
+
 static int refuse(const struct program *program, const char *reason, struct error *error)
 {
 	return error_set(error, ENOEXEC, "process %d %s", program->pid, reason);
@@ -107,14 +118,19 @@ static int find_glibc(struct program *program, pid_t tid, struct error *error)
 	if (!loader_base && program->loader.file != program->files.items[0].file)
 		return refuse(program, "is linked statically; the agent needs a dynamic build",
 			      error);
-	if (!program->libc.file || !program->loader.file)
+	if (!program->libc.file)
 		return still_starting(program, error);
+	if (has_thread_sanitizer(program))
+		return refuse(program,
+			      "uses ThreadSanitizer, which crashes on a thread that it did not "
+			      "start; record a build without it",
+			      error);
 	if (!find_export(&program->libc, "gnu_get_libc_version"))
 		return refuse(program,
 			      "has a libc that is not glibc, as musl's is; the agent needs a build "
 			      "for glibc",
 			      error);
-	return 0;
+	return program->loader.file ? 0 : still_starting(program, error);
 }
 
 static int find_imports(struct program *program, struct error *error)
@@ -133,7 +149,8 @@ static int find_imports(struct program *program, struct error *error)
 		.dlopen = find_export(loading, "dlopen") ?: find_export(libc, "__libc_dlopen_mode"),
 		.dlerror = find_export(loading, "dlerror"),
 	};
-	program->debug_state = find_export(&program->loader, "_r_debug");
+	program->syscall_function = find_export(libc, "syscall");
+	program->is_before_2_34 = threads != libc;
 	/* Code that has seen it missing takes no locks, so it must not be loaded late. */
 	if (!threads->file)
 		return error_set(error, EAGAIN,
@@ -141,7 +158,7 @@ static int find_imports(struct program *program, struct error *error)
 				 "with LD_PRELOAD=libpthread.so.0",
 				 program->pid);
 	if (!imports->errno_location || !imports->pthread_create || !imports->pthread_detach ||
-	    !imports->register_atfork || !imports->dlopen || !program->debug_state)
+	    !imports->register_atfork || !imports->dlopen || !program->syscall_function)
 		return refuse(program, "has a glibc that ebprof does not know; report its version",
 			      error);
 	return 0;
@@ -169,6 +186,33 @@ int program_read(struct program *program, struct error *error)
 	return mappings_read(program->cache, program->pid, &program->files, error)
 		       ?: find_glibc(program, tid, error)
 				  ?: find_imports(program, error);
+}
+
+bool program_is_running(const struct program *program)
+{
+	char byte;
+
+	return program_peek(program, program->syscall_function, &byte, 1);
+}
+
+void program_study(struct program *program, const struct mapping *mapping)
+{
+	if (program_studied(program, mapping))
+		return;
+	while (program->studies.count <= mapping->file->id)
+		vec_push(&program->studies, (struct study){ 0 });
+	program->studies.items[mapping->file->id] =
+		(struct study){ dwarf_getcfi_elf(elf_file_handle(mapping->file->elf)),
+				find_export(mapping, "malloc"), true };
+}
+
+const struct study *program_studied(const struct program *program, const struct mapping *mapping)
+{
+	uint32_t id = mapping->file->id;
+
+	return id < program->studies.count && program->studies.items[id].done
+		       ? &program->studies.items[id]
+		       : NULL;
 }
 
 const struct mapping *program_code_at(const struct program *program, uint64_t address)

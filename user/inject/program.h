@@ -1,8 +1,17 @@
 /* The program that a process runs now: its files, its glibc, and its memory until it execs. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "inject/stub_x86_64.h"
 #include "target/mappings.h"
+
+/* What it takes to follow a stack through a file. */
+struct study {
+	Dwarf_CFI *frames; /* may be NULL */
+	bool has_malloc;
+	bool done;
+};
 
 struct program {
 	pid_t pid;
@@ -12,13 +21,21 @@ struct program {
 	struct mapping libc, loader;
 	struct mapping libpthread, libdl; /* `file` may be NULL */
 	struct stub_imports imports;
-	uint64_t debug_state; /* the loader's struct r_debug */
+	uint64_t syscall_function;
+	bool is_before_2_34;
+	VEC(struct study) studies; /* by the file's id */
 };
 
 struct program *program_new(pid_t pid);
 void program_free(struct program *program);
 /* Reads it anew. -EAGAIN: it is still starting. Any other failure is a reason to refuse it. */
 int program_read(struct program *program, struct error *error);
+/* False after an exec. */
+bool program_is_running(const struct program *program);
+/* Slow for a large file. */
+void program_study(struct program *program, const struct mapping *mapping);
+/* NULL until program_study has read the file. */
+const struct study *program_studied(const struct program *program, const struct mapping *mapping);
 /* The file whose code holds the address, or NULL. */
 const struct mapping *program_code_at(const struct program *program, uint64_t address);
 /* For libc and the libraries that were later merged into it. */

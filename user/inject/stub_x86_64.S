@@ -106,7 +106,9 @@ stub_borrow:
 	mov	$-1, %eax
 	mov	$-1, %edx
 	xsave64	SCRATCH_STACK(%r14)
+	/* The new threads inherit these, and must not trap where the program chose to. */
 	fninit
+	ldmxcsr	default_mxcsr(%rip)
 	call	*IMPORT_ERRNO_LOCATION
 	mov	%rax, %r13
 	mov	(%r13), %r12d
@@ -335,6 +337,8 @@ blocked_signals:
 	.quad	STUB_BLOCKED_SIGNALS
 millisecond:
 	.quad	0, 1000000
+default_mxcsr:
+	.long	0x1f80, 0
 stub_end:
 
 	.section .note.GNU-stack, "", @progbits

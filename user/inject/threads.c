@@ -152,6 +152,24 @@ static bool input_wait_restarts(pid_t pid, pid_t tid, int number)
 	       ask_copy(pid, number, socket_wait_restarts);
 }
 
+static bool call_polls(long call)
+{
+	return call == SYS_poll || call == SYS_ppoll || call == SYS_select ||
+	       call == SYS_pselect6 || call == SYS_pause || call == SYS_rt_sigsuspend ||
+	       call == SYS_wait4 || call == SYS_waitid;
+}
+
+static bool call_takes_input(long call)
+{
+	return call == SYS_read || call == SYS_readv || call == SYS_recvfrom ||
+	       call == SYS_recvmsg || call == SYS_accept || call == SYS_accept4;
+}
+
+bool call_awaits_event(long call)
+{
+	return call_polls(call) || call_takes_input(call);
+}
+
 /* A stop makes most other calls fail, or return with part of their work done. */
 static bool wait_restarts(pid_t pid, pid_t tid, const struct call *call)
 {
@@ -161,14 +179,6 @@ static bool wait_restarts(pid_t pid, pid_t tid, const struct call *call)
 	case SYS_nanosleep:
 	case SYS_clock_nanosleep:
 	case SYS_restart_syscall:
-	case SYS_poll:
-	case SYS_ppoll:
-	case SYS_select:
-	case SYS_pselect6:
-	case SYS_pause:
-	case SYS_rt_sigsuspend:
-	case SYS_wait4:
-	case SYS_waitid:
 		return true;
 	case SYS_futex:
 		return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
@@ -176,15 +186,10 @@ static bool wait_restarts(pid_t pid, pid_t tid, const struct call *call)
 	case SYS_recvmsg:
 		if (call->arguments[call->number == SYS_recvmsg ? 2 : 3] & MSG_WAITALL)
 			return false;
-		/* fallthrough */
-	case SYS_read:
-	case SYS_readv:
-	case SYS_accept:
-	case SYS_accept4:
-		return input_wait_restarts(pid, tid, (int)call->arguments[0]);
-	default:
-		return false;
 	}
+	if (call_takes_input(call->number))
+		return input_wait_restarts(pid, tid, (int)call->arguments[0]);
+	return call_polls(call->number);
 }
 
 bool call_may_be_repeated(long call)

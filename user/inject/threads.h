@@ -26,3 +26,5 @@ void thread_forget(struct candidate *thread);
 
 /* For a call that fails with EINTR only if it has done nothing. */
 bool call_may_be_repeated(long call);
+/* For a call that waits for input, a child or a signal, which libc never does under its locks. */
+bool call_awaits_event(long call);

@@ -135,3 +135,11 @@ int tracer_step(pid_t tid, uint64_t deadline, struct stop *stop)
 	return tracer_request(PTRACE_SYSCALL, tid, stop->signal)
 		       ?: tracer_wait(tid, deadline, stop);
 }
+
+uint64_t tracer_rseq_area(pid_t tid)
+{
+	struct __ptrace_rseq_configuration configuration = { 0 };
+
+	ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof(configuration), &configuration);
+	return configuration.rseq_abi_pointer;
+}

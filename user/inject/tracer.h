@@ -7,6 +7,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* What the kernel leaves as the result of a call that it means to start again. */
+#define ERESTARTSYS 512
+#define ERESTARTNOINTR 513
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+
 #define TRACER_NAME "ebprof-inject"
 
 /*
@@ -34,3 +40,5 @@ int tracer_request(int request, pid_t tid, long data);
 int tracer_wait(pid_t tid, uint64_t deadline, struct stop *stop);
 /* Lets a stopped thread run to its next system call's entry or exit, passing signals on. */
 int tracer_step(pid_t tid, uint64_t deadline, struct stop *stop);
+/* Where a stopped thread has registered its struct rseq, or 0. */
+uint64_t tracer_rseq_area(pid_t tid);

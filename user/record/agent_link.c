@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,17 +22,34 @@
 
 EMBED(agent_image, "agent.so");
 
-/* Those of the agent, and of the parts of libc that it uses. */
-static const int agent_calls[] = {
-	SYS_brk,          SYS_clock_gettime,  SYS_clock_nanosleep,
-	SYS_clone,        SYS_clone3,         SYS_close,
-	SYS_exit,         SYS_fcntl,          SYS_ftruncate,
-	SYS_futex,        SYS_getpid,         SYS_gettid,
-	SYS_lseek,        SYS_madvise,        SYS_memfd_create,
-	SYS_mmap,         SYS_mprotect,       SYS_munmap,
-	SYS_nanosleep,    SYS_openat,         SYS_prctl,
-	SYS_prlimit64,    SYS_read,           SYS_rseq,
-	SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_set_robust_list,
+static const struct system_call agent_calls[] = {
+	{ SYSTEM_CALL(clock_nanosleep), .needed = true },
+	{ SYSTEM_CALL(nanosleep), .needed = true },
+	{ SYSTEM_CALL(getpid), .needed = true },
+	{ SYSTEM_CALL(fcntl), .needed = true, WITH_ARGUMENT(1, F_ADD_SEALS) },
+	{ SYSTEM_CALL(fcntl), .needed = true, WITH_ARGUMENT(1, F_GET_SEALS) },
+	{ SYSTEM_CALL(ftruncate), .needed = true },
+	{ SYSTEM_CALL(lseek), .needed = true },
+	{ SYSTEM_CALL(prctl), WITH_ARGUMENT(0, PR_SET_NAME) },
+	{ SYSTEM_CALL(clock_gettime) },
+	{ SYSTEM_CALL(getrlimit) },
+	{ SYSTEM_CALL(prlimit64) },
+	{ SYSTEM_CALL(gettid) },
+	/* For the features. NVIDIA lists none for CUPTI, so these are what any such library makes.
+	 */
+	{ SYSTEM_CALL(access) },
+	{ SYSTEM_CALL(getcwd) },
+	{ SYSTEM_CALL(getdents64) },
+	{ SYSTEM_CALL(geteuid) },
+	{ SYSTEM_CALL(getuid) },
+	{ SYSTEM_CALL(ioctl) },
+	{ SYSTEM_CALL(mremap) },
+	{ SYSTEM_CALL(poll) },
+	{ SYSTEM_CALL(readlink) },
+	{ SYSTEM_CALL(sched_yield) },
+	{ SYSTEM_CALL(sysinfo) },
+	{ SYSTEM_CALL(uname) },
+	{ SYSTEM_CALL(write) },
 };
 
 struct agent_link {

@@ -8,12 +8,14 @@
 #endif
 
 static uint64_t calls;
-static __thread void *volatile memory;
+static void *volatile memory;
+static volatile double inexact = 1;
 
 uint64_t count_call(void)
 {
 	memory = malloc(100000);
 	free(memory);
+	inexact /= 3;
 	getppid();
 	return BASE + __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
 }

@@ -1,0 +1,231 @@
+"""Where and when the injector leaves a process alone, and what it says."""
+
+import errno
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, build, wait_until
+from injecting import (
+    AGENT,
+    ALLOW,
+    ERRNO,
+    KILL,
+    NOTIFY,
+    TRAP,
+    attempt,
+    begin,
+    enter,
+    go,
+    inject,
+    outcome,
+    places,
+    refusal,
+    seccomp_filter,
+    status,
+    threads,
+    witness,
+)
+
+UNSAFE_PLACES = {
+    "handler": "is in a signal handler",
+    "constructor": "is inside the loader",
+    "library-list": "is in a callback from libc",
+    "fork": "is in a callback from libc",
+    "malloc": "is in a callback from libc",
+    "awaiting-malloc": "libc",
+    "other-malloc": "inside the program's own malloc",
+    "vfork": "is stuck in the kernel",
+    "fiber": "stack",
+    "generated-code": "has a stack that cannot be followed",
+}
+
+
+def start_at(start, place):
+    env = {"CONSTRUCTOR": build("inject/constructor.c", "-shared", "-fPIC")}
+    if place == "other-malloc":
+        env["LD_PRELOAD"] = build("inject/allocator.c", "-shared", "-fPIC")
+    return go(start(places(), env=env), place)
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("place", UNSAFE_PLACES)
+def test_an_unsafe_place_is_waited_out_for_a_limited_time(start, place):
+    target = start_at(start, place)
+    assert "came to a safe point within" in refusal(target.pid, UNSAFE_PLACES[place])
+    patient = begin(target.pid)
+    assert target.ask("") == "back"
+    assert outcome(patient).result == 1
+    assert go(target, "open").ask("") == "back"
+
+
+def test_an_exiting_process_is_left_alone(start):
+    target = start_at(start, "exit")
+    refusal(target.pid, "is in a callback from libc")
+    target.tell("")
+    assert target.finish() == 0
+
+
+def test_a_program_with_its_own_malloc_is_entered_only_where_it_awaits_an_event(start):
+    allocator = build("inject/allocator.c", "-c", "-Dstay=getpid")
+    target = enter(start(build("inject/witness_x86_64.c", allocator)), "spin")
+    refusal(target.pid, "inside the program's own malloc")
+    os.kill(target.pid, signal.SIGUSR1)
+    assert target.read() == "0 1 intact"
+    assert inject(target.pid).result == 1
+
+
+def test_the_wait_for_a_busy_loader_ends_and_holds_no_thread(start):
+    target = start_at(start, "constructor-with-worker")
+    assert "stayed busy" in attempt(target.pid, patience=1).error
+    assert target.ask("") == "back"
+    wait_until(lambda: len(threads(target.pid)) == 1)
+    assert inject(target.pid).result == 1
+
+
+def test_a_stopped_process_stays_stopped(start):
+    target = start(build("inject/idle.c"))
+    os.kill(target.pid, signal.SIGSTOP)
+    wait_until(lambda: status(target.pid, "State") == "T")
+    refusal(target.pid, "is stopped; continue it")
+    assert status(target.pid, "State") == "T"
+    os.kill(target.pid, signal.SIGCONT)
+    assert inject(target.pid).result == 1
+
+
+def test_a_process_under_a_debugger(start):
+    target = start(build("inject/idle.c"))
+    debugger = subprocess.Popen(["strace", "-qqo", os.devnull, "-p", str(target.pid)])
+    try:
+        wait_until(lambda: status(target.pid, "TracerPid") != "0")
+        refusal(target.pid, f"under a debugger, strace ({debugger.pid})")
+    finally:
+        debugger.terminate()
+        debugger.wait(PATIENCE)
+    assert inject(target.pid).result == 1
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "cause"),
+    [
+        ("gcc", ["-static"], "is linked statically"),
+        ("gcc", ["-static-pie"], "is linked statically"),
+        ("musl-gcc", [], "musl"),
+        ("musl-gcc", ["-static"], "is linked statically"),
+    ],
+)
+def test_a_program_without_a_shared_glibc(start, compiler, flags, cause):
+    target = start(build("inject/idle.c", *flags, compiler=compiler))
+    refusal(target.pid, cause)
+    assert target.ask("alive") == "alive"
+
+
+def test_a_program_under_thread_sanitizer(start):
+    target = start("setarch", "-R", build("inject/idle.c", "-fsanitize=thread"))
+    refusal(target.pid, "ThreadSanitizer")
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        (resource.RLIMIT_AS, "cannot map code"),
+        (resource.RLIMIT_NOFILE, "Too many open files"),
+        (resource.RLIMIT_FSIZE, "File too large"),
+        (resource.RLIMIT_DATA, "cannot start a thread"),
+    ],
+)
+def test_a_process_at_a_limit_is_unharmed(start, limit, cause):
+    target = enter(start(witness()), "read")
+    before = resource.prlimit(target.pid, limit)
+    resource.prlimit(target.pid, limit, (1, before[1]))
+    assert cause in attempt(target.pid).error
+    resource.prlimit(target.pid, limit, before)
+    assert inject(target.pid).result == 1
+    assert target.ask("") == "1 0 intact"
+
+
+def confined(start, call, *filters):
+    return enter(start(witness(), env={"FILTERS": ":".join(filters)}), call)
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize(
+    ("call", "action", "cause"),
+    [
+        ("mmap", KILL, "would kill it for mmap"),
+        ("clone3", KILL, "would kill it for clone3"),
+        ("memfd_create", TRAP, "would kill it for memfd_create"),
+        ("openat", 0, "would kill it for openat"),
+        ("getppid", KILL, "would kill it for getppid"),
+        ("rseq", ERRNO | errno.EPERM, "denies rseq"),
+        ("exit", ERRNO | errno.EPERM, "denies exit"),
+        ("mprotect", NOTIFY, "asks a supervisor about mprotect"),
+    ],
+)
+def test_a_harmful_filter_among_harmless_ones(start, tmp_path, call, action, cause):
+    harmless = seccomp_filter(tmp_path / "harmless", ALLOW, {"mount": KILL})
+    harmful = seccomp_filter(tmp_path / "harmful", ALLOW, {call: action})
+    target = confined(start, "read", harmless, harmful, harmless)
+    refusal(target.pid, cause)
+    assert target.ask("") == "1 0 intact"
+
+
+def test_a_filter_that_only_denies_what_can_be_done_without(start, tmp_path):
+    denied = dict.fromkeys(["clone3", "madvise", "getppid"], ERRNO | errno.ENOSYS)
+    target = confined(start, "read", seccomp_filter(tmp_path / "filter", ALLOW, denied))
+    assert inject(target.pid).result == 1
+    assert target.ask("") == "1 0 intact"
+
+
+def test_a_sleeper_that_may_not_restart_its_sleep_survives(start, tmp_path):
+    path = seccomp_filter(tmp_path / "filter", ALLOW, {"restart_syscall": KILL})
+    target = confined(start, "sleep", path)
+    refusal(target.pid, "would kill it for restart_syscall")
+    wait_until(lambda: status(target.pid, "State") != "R")
+    os.kill(target.pid, signal.SIGUSR1)
+    assert target.read() == f"{-errno.EINTR} 1 intact"
+
+
+def test_strict_mode(start):
+    target = start(places(), env={"FILTERS": "strict"})
+    refusal(target.pid, "strict mode")
+    assert go(target, "open").ask("") == "back"
+
+
+def test_a_filter_that_cannot_be_read(start, tmp_path):
+    target = confined(start, "read", seccomp_filter(tmp_path / "filter", ALLOW, {}))
+    refusal(target.pid, "needs CAP_SYS_ADMIN", wrapper=["setpriv", "--bounding-set=-sys_admin"])
+    assert target.ask("") == "1 0 intact"
+
+
+def test_the_calls_that_are_checked_are_all_that_are_made(start, tmp_path):
+    allowed = dict.fromkeys(["read", "write", "exit_group"], ALLOW)
+    while True:
+        path = seccomp_filter(tmp_path / "filter", KILL, allowed)
+        target = go(start(places(), env={"FILTERS": path}), "open")
+        if not (error := attempt(target.pid).error):
+            break
+        call = re.search(r"would kill it for (\w+)", error)[1]
+        assert call not in allowed
+        allowed[call] = ALLOW
+        assert target.ask("") == "back"
+        target.kill()
+    wait_until(lambda: len(threads(target.pid)) == 1)
+    assert target.ask("") == "back"
+    assert "memfd_create" in allowed
+
+
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])
+def test_the_real_agent_goes_into_python(start, preload):
+    script = "print('ready', flush=True); print(input())"
+    target = start(sys.executable, "-c", script, env={"LD_PRELOAD": preload})
+    assert preload in Path(f"/proc/{target.pid}/maps").read_text()
+    channel = inject(target.pid, image=AGENT).result
+    assert "ebprof-channel" in os.readlink(f"/proc/{target.pid}/fd/{channel}")
+    assert target.ask("alive") == "alive"
+    assert target.finish() == 0
