@@ -1,9 +1,14 @@
 #include "analysis/page.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "analysis/display_name.h"
+#include "base/text.h"
 #include "base/units.h"
+
+#define LINE_WIDTH 100
 
 const char *page_text(const struct page *page, name_id name)
 {
@@ -20,6 +25,22 @@ void page_print_rest(const struct page *page, size_t count, size_t shown)
 	if (count > shown)
 		fprintf(page->out, "(%s more: see '%s')\n", format_count(count - shown).text,
 			page->limits->rest);
+}
+
+void page_print_wrapped(const struct page *page, const char *raw)
+{
+	char *text = text_for_terminal(raw), *rest = NULL;
+	size_t column = 0;
+
+	for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+		size_t width = display_width(word);
+		bool wraps = column && column + 1 + width > LINE_WIDTH;
+
+		fprintf(page->out, "%s%s", wraps ? "\n  " : column ? " " : "", word);
+		column = (wraps ? 2 : column + (column > 0)) + width;
+	}
+	fputc('\n', page->out);
+	free(text);
 }
 
 void page_add_name(const struct page *page, struct columns *table, name_id name)

@@ -26,6 +26,8 @@ const char *page_text(const struct page *page, name_id name);
 bool page_is_noteworthy(const struct page *page, double ns);
 /* Says how many rows were left out, if any were. */
 void page_print_rest(const struct page *page, size_t count, size_t shown);
+/* A sentence, made safe, on as many lines as it needs. */
+void page_print_wrapped(const struct page *page, const char *raw);
 void page_add_name(const struct page *page, struct columns *table, name_id name);
 /* Prints the table, which has the first `limit` of `count` rows. */
 void page_finish_table(const struct page *page, struct columns *table, size_t count, size_t limit);

@@ -302,7 +302,7 @@ static bool has_probes(const struct page *page)
 /* As opposed to what ebprof records of any program. */
 static bool has_own_events(const struct page *page)
 {
-	static const char *const unasked[] = { CAT_NET, CAT_PCIE };
+	static const char *const unasked[] = { CAT_NET, CAT_PCIE, CAT_NVML };
 	const struct summary *summary = page->summary;
 	bool found = false;
 

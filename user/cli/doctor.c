@@ -1,12 +1,16 @@
 /* ebprof doctor: what this host supports, and what to do about what it lacks. */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "gpu/nvml/diagnosis.h"
+#include "gpu/nvml/monitor/library.h"
 #include "perf/event.h"
 #include "record/features.h"
 #include "record/recorder.h"
@@ -69,12 +73,62 @@ static void print_hardware_counters(void)
 	pmu_set_free(&pmus);
 }
 
+static int check_cupti(struct error *finding)
+{
+	char scope[8] = "";
+
+	io_read_text(scope, sizeof(scope), "/proc/sys/kernel/yama/ptrace_scope");
+	if (scope[0] == '3')
+		return error_set(
+			finding, EPERM,
+			"kernel.yama.ptrace_scope is 3, so no agent can be loaded for --gpu");
+	return nvidia_driver_is_loaded()
+		       ? 0
+		       : error_set(finding, ENODEV,
+				   "--gpu needs NVIDIA's driver, which is not loaded");
+}
+
+static const struct source_help {
+	const char *name, *gives;
+	/* For what the host may well lack. It may replace the text even if it succeeds. */
+	int (*check)(struct error *finding);
+} source_helps[] = {
+	{ "scopes", "scopes of programs that use <ebprof/trace.h>" },
+	{ "sched", "when each thread ran, and what it waited for" },
+	{ "funcs", "functions and probes, with --func, --usdt or --scope", features_check_uprobes },
+	{ "net", "connections, waits for them, and the host's NICs" },
+	{ "pcie", "links, errors and DMA" },
+	{ "io", "waits for files and disks" },
+	{ "counters", "perf events, with more through --events" },
+	{ "tracepoint", "any kernel tracepoint, with --tracepoint" },
+	{ "cuda", "CUDA runtime and driver calls, by uprobes", features_check_uprobes },
+	{ "hip", "HIP calls, by uprobes", features_check_uprobes },
+	{ "nccl", "NCCL collectives, by uprobes", features_check_uprobes },
+	{ "nvtx", "NVTX ranges and marks, by uprobes", features_check_uprobes },
+	{ "nvml", "", nvml_diagnose },
+	{ "cupti", "kernels and copies with --gpu; --dry-run tells whether a target has a CUPTI",
+	  check_cupti },
+};
+
 static void print_source(const char *name, const struct error *error)
 {
+	struct error finding = { "its programs load" };
+	bool limited = false;
 	char subject[64];
 
+	for (size_t i = 0; !error && i < ARRAY_SIZE(source_helps); i++) {
+		const struct source_help *help = &source_helps[i];
+
+		if (strcmp(help->name, name) != 0)
+			continue;
+		snprintf(finding.text, sizeof(finding.text), "%s", help->gives);
+		limited = help->check && help->check(&finding);
+	}
 	snprintf(subject, sizeof(subject), "source %s", name);
-	print_finding(error ? "MISSING" : "ok", subject, error ? error->text : "its programs load");
+	print_finding(error     ? "MISSING"
+		      : limited ? "limited"
+				: "ok",
+		      subject, (error ?: &finding)->text);
 }
 
 int command_doctor(char **argv, struct error *error)

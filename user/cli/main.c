@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "gpu/nvml/monitor/monitor.h"
 
 #define EBPROF_VERSION "0.1.0"
 
@@ -43,6 +44,8 @@ static int run_command(char **argv, struct error *error)
 	if (word && strcmp(word, "help") == 0)
 		return run_command((char *[]){ argv[0], argv[2] ?: "record", "--help", NULL },
 				   error);
+	if (word && strcmp(word, MONITOR_COMMAND) == 0)
+		return command_gpu_monitor(argv + 1, error);
 	if (!word || word[0] == '-')
 		return command_record(argv, error);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)

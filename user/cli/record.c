@@ -111,13 +111,13 @@ static int record_to_folder(const struct record_request *request, struct record_
 int command_record(char **argv, struct error *error)
 {
 	struct record_request request;
-	struct record_result result = { 0 };
+	static struct record_result result; /* a signal handler looks at it */
 	const struct record_options *options = &request.options;
 	int failure = record_request_parse(argv, &request, error);
 
 	failure = failure ?: recorder_check(options, error);
 	if (options->command)
-		leave_ctrl_c_to_command();
+		leave_ctrl_c_to_command(&result.command);
 	if (!failure && (options->dry_run || request.to_stdout))
 		failure = recorder_run(options, STDOUT_FILENO, &result, error);
 	else if (!failure)

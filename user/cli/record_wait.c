@@ -7,23 +7,26 @@
 #include "base/error.h"
 #include "target/process.h"
 
+static const pid_t *command_pid;
+
 static void on_interrupt(int number, siginfo_t *sender, void *context)
 {
 	siginfo_t child = { 0 };
 
 	if (sender->si_code == SI_KERNEL &&
-	    waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && !child.si_pid)
+	    waitid(P_PID, *command_pid, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && !child.si_pid)
 		return;
 	signal(number, SIG_DFL);
 	raise(number);
 }
 
-void leave_ctrl_c_to_command(void)
+void leave_ctrl_c_to_command(const pid_t *command)
 {
 	struct sigaction action = { .sa_sigaction = on_interrupt,
 				    .sa_flags = SA_SIGINFO | SA_RESTART };
 	struct sigaction before;
 
+	command_pid = command;
 	/* If it is ignored, the command must inherit that. */
 	if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 		sigaction(SIGINT, &action, NULL);

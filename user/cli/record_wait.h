@@ -9,6 +9,6 @@
 #include "record/signals.h"
 
 /* From now on, a Ctrl-C that the recorder does not take ends ebprof only if the command is gone. */
-void leave_ctrl_c_to_command(void);
+void leave_ctrl_c_to_command(const pid_t *command);
 /* Also reports a command that failed. */
 void wait_for_command(const char *name, pid_t pid, struct interruption interruption);

@@ -206,6 +206,21 @@ int recorder_run(const struct record_options *options, int capture_fd, struct re
 	return failure;
 }
 
+static int try_named(struct recorder *recorder, const char *name, struct error *error)
+{
+	int failure = 0;
+
+	for (const struct source *const *source = all_sources; !failure && *source; source++) {
+		void *self = NULL;
+
+		if (strcmp((*source)->name, name) == 0 && recorder_wants(recorder, (*source)->id))
+			failure = (*source)->prepare(recorder, recorder->options, &self, error);
+		if (self)
+			(*source)->destroy(self);
+	}
+	return failure;
+}
+
 int recorder_try_sources(source_reporter *report, struct error *error)
 {
 	const struct record_options options = { .dry_run = true, .quiet = true, .buffer_size = 1 };
@@ -214,15 +229,14 @@ int recorder_try_sources(source_reporter *report, struct error *error)
 			      ?: selection_parse(&options, &recorder.selected, error);
 
 	for (const struct source *const *source = all_sources; !failure && *source; source++) {
+		const struct source *const *first = all_sources;
+		const char *name = (*source)->name;
 		struct error cause;
-		void *self = NULL;
 
-		if ((*source)->requested)
-			continue;
-		report((*source)->name,
-		       (*source)->prepare(&recorder, &options, &self, &cause) ? &cause : NULL);
-		if (self)
-			(*source)->destroy(self);
+		while (strcmp((*first)->name, name) != 0)
+			first++;
+		if (first == source)
+			report(name, try_named(&recorder, name, &cause) ? &cause : NULL);
 	}
 	tear_down(&recorder);
 	return failure;

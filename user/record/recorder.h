@@ -20,6 +20,6 @@ int recorder_check(const struct record_options *options, struct error *error);
 int recorder_run(const struct record_options *options, int capture_fd, struct record_result *result,
 		 struct error *error);
 
-/* Loads each default source, and reports on it; `failure` is NULL if it loads. Attaches nothing. */
+/* Reports each name once; `failure` is NULL if its default sources load. Attaches nothing. */
 typedef void source_reporter(const char *name, const struct error *failure);
 int recorder_try_sources(source_reporter *report, struct error *error);

@@ -79,8 +79,10 @@ int selection_parse(const struct record_options *options, uint64_t *selected, st
 	for (const struct source *const *at = all_sources; *at; at++) {
 		const struct source *source = *at;
 		uint64_t bit = 1ULL << source->id;
-		bool on =
-			selection_demands(options, source) || (!source->requested && wanted & bit);
+		bool on = selection_demands(options, source) ||
+			  (!source->requested && wanted & bit &&
+			   ((wishes.only | wishes.added) & bit || !source->applies ||
+			    source->applies()));
 
 		if (on && wishes.removed & bit)
 			return error_usage(error,

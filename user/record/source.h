@@ -42,6 +42,8 @@ struct source {
 	bool (*requested)(const struct record_options *options);
 	/* For one that is on by default: whether the options ask for it too. */
 	bool (*needed)(const struct record_options *options);
+	/* For one that is on by default: on a host where this is false, it is on only if named. */
+	bool (*applies)(void);
 	/* Rejects malformed options, before anything is opened or loaded. */
 	int (*validate)(const struct record_options *options, struct error *error);
 	/*
@@ -138,6 +140,13 @@ void recorder_warn(struct recorder *recorder, const char *format, ...)
 /* A line of the --dry-run listing. Otherwise it does nothing. */
 void recorder_describe(struct recorder *recorder, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* For --gpu-processes: it becomes a target soon, and stays one until it ends. */
+void recorder_offer_target(struct recorder *recorder, pid_t pid);
+/* A process that works for ebprof, and is no target even if it is in the cgroup. */
+void recorder_exclude(struct recorder *recorder, pid_t pid);
+/* Whether the user wants it to end, for a source that has to wait while preparing. */
+bool recorder_is_interrupted(const struct recorder *recorder);
 
 /* The processes that are being recorded now. */
 size_t recorder_process_count(const struct recorder *recorder);

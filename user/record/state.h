@@ -76,6 +76,7 @@ struct recorder {
 	struct launch *launch;
 	pid_t command;
 	char *cgroup;
+	pid_list offered, excluded;
 	bool rescan_due, had_process, cgroup_gone;
 	uint64_t lost_lifecycle;
 

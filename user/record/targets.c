@@ -205,6 +205,32 @@ static void drop_missing(struct recorder *recorder, pid_list *members)
 	}
 }
 
+void recorder_exclude(struct recorder *recorder, pid_t pid)
+{
+	vec_push(&recorder->excluded, pid);
+}
+
+static bool may_adopt(const struct recorder *recorder, pid_t pid)
+{
+	vec_for_each(own, &recorder->excluded)
+		if (*own == pid)
+			return false;
+	return pid != getpid() && !followed_find(recorder, pid) && process_is_alive(pid);
+}
+
+void recorder_offer_target(struct recorder *recorder, pid_t pid)
+{
+	vec_push(&recorder->offered, pid);
+}
+
+static void adopt_offered(struct recorder *recorder)
+{
+	vec_for_each(pid, &recorder->offered)
+		if (may_adopt(recorder, *pid))
+			adopt(recorder, *pid);
+	recorder->offered.count = 0;
+}
+
 /* Makes the list of processes agree with the cgroup, or with the kernel's own list of targets. */
 static void rescan(struct recorder *recorder)
 {
@@ -216,9 +242,8 @@ static void rescan(struct recorder *recorder)
 		process_list_all(&members);
 	drop_missing(recorder, &members);
 	vec_for_each(pid, &members)
-		if (*pid != getpid() && !followed_find(recorder, *pid) &&
-		    (recorder->cgroup || kernel_is_target(recorder, *pid)) &&
-		    process_is_alive(*pid))
+		if ((recorder->cgroup || kernel_is_target(recorder, *pid)) &&
+		    may_adopt(recorder, *pid))
 			adopt(recorder, *pid);
 	vec_free(&members);
 	recorder->rescan_due = false;
@@ -302,7 +327,11 @@ int targets_find(struct recorder *recorder, bool stdout_is_taken, struct error *
 
 	if (failure || options->command)
 		return failure ?: prepare_command(recorder, stdout_is_taken, error);
-	if (!options->pids.count)
+	adopt_offered(recorder);
+	if (options->gpu_processes && !recorder->processes.count)
+		return error_set(error, ESRCH,
+				 "the processes that used a GPU have ended; start the job again");
+	if (options->cgroup || options->all)
 		rescan(recorder);
 	vec_for_each(pid, &options->pids)
 		adopt(recorder, *pid)->root = true;
@@ -320,6 +349,7 @@ int targets_fd(const struct recorder *recorder)
 void targets_update(struct recorder *recorder, bool thorough)
 {
 	ring_buffer__consume(recorder->control);
+	adopt_offered(recorder);
 	/* A process can be born into a cgroup, which is neither a move nor a target's fork. */
 	if (recorder->rescan_due || (thorough && (recorder->cgroup || recorder->lost_lifecycle)))
 		rescan(recorder);
@@ -329,8 +359,8 @@ bool targets_ended(const struct recorder *recorder)
 {
 	if (recorder->options->all)
 		return false;
-	/* With a duration, a cgroup is recorded through a restart of its service. */
-	if (recorder->cgroup)
+	/* With a duration, a cgroup or a GPU is recorded through a restart of its service. */
+	if (recorder->cgroup || recorder->options->gpu_processes)
 		return recorder->cgroup_gone ||
 		       (recorder->had_process && !recorder->processes.count &&
 			!recorder->options->duration_ns);
@@ -365,6 +395,8 @@ char *targets_name(const struct recorder *recorder)
 		name = xasprintf("%s (pid %d)", options->command[0], recorder->command);
 	else if (options->pids.count == 1 && task_read_status(options->pids.items[0], &status) == 0)
 		name = xasprintf("pid %d (%s)", status.pid, status.name);
+	else if (options->gpu_processes)
+		name = xasprintf("%zu GPU process%s", count, count == 1 ? "" : "es");
 	else
 		name = xasprintf("%s%zu process%s%s%s", options->all ? "all " : "", count,
 				 count == 1 ? "" : "es", options->cgroup ? " in " : "",
@@ -382,4 +414,6 @@ void targets_free(struct recorder *recorder)
 	lifecycle_bpf__destroy(recorder->lifecycle);
 	launch_free(recorder->launch);
 	free(recorder->cgroup);
+	vec_free(&recorder->offered);
+	vec_free(&recorder->excluded);
 }

@@ -25,9 +25,9 @@
 #define POLL_INTERVAL NS_PER_S
 #define MAX_DISK_RESERVE (256 * MIB)
 
-static bool is_interrupted(int signal_fd)
+bool recorder_is_interrupted(const struct recorder *recorder)
 {
-	return poll(&(struct pollfd){ signal_fd, POLLIN }, 1, 0) > 0;
+	return poll(&(struct pollfd){ recorder->signal_fd, POLLIN }, 1, 0) > 0;
 }
 
 /* The target may need that disk for a checkpoint. */
@@ -204,7 +204,7 @@ int window_run(struct recorder *recorder, int capture_fd, struct record_result *
 	       struct error *error)
 {
 	agents_wait_until_ready(recorder);
-	if (is_interrupted(recorder->signal_fd))
+	if (recorder_is_interrupted(recorder))
 		return error_set(error, EINTR, "interrupted before the recording began");
 	if (disk_is_nearly_full(capture_fd))
 		return error_set(error, ENOSPC,

@@ -27,6 +27,7 @@
 #define CAT_PCIE "pcie"
 #define CAT_IO "io"
 #define CAT_COUNTERS "counters"
+#define CAT_NVML "nvml"
 #define CAT_TRACEPOINT "tracepoint"
 
 /* Of a wait, which runs from the start of a call's first sleep to the end of its last. */

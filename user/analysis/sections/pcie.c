@@ -4,7 +4,6 @@
 
 #include "analysis/display_name.h"
 #include "analysis/sections.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "sources/pcie/labels.h"
 #include "sources/pcie/tables.h"
@@ -14,7 +13,6 @@
 #define SHORT_DEVICES 2
 #define FULL_FINDINGS 40
 #define REAL_TRAFFIC MIB
-#define LINE_WIDTH 100
 #define MODEL_WIDTH 33
 
 #define NODE_KEYS                                                                            \
@@ -38,22 +36,6 @@ static const struct section_table tables[] = {
 	{ 0 },
 };
 
-static void print_wrapped(const struct page *page, const char *raw)
-{
-	char *text = text_for_terminal(raw), *rest = NULL;
-	size_t column = 0;
-
-	for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-		size_t width = display_width(word);
-		bool wraps = column && column + 1 + width > LINE_WIDTH;
-
-		fprintf(page->out, "%s%s", wraps ? "\n  " : column ? " " : "", word);
-		column = (wraps ? 2 : column + (column > 0)) + width;
-	}
-	fputc('\n', page->out);
-	free(text);
-}
-
 /* A remark is the same in each recording on a host, so the short summary leaves it out. */
 static void print_findings(const struct page *page, const row_list *findings)
 {
@@ -68,7 +50,7 @@ static void print_findings(const struct page *page, const row_list *findings)
 		char *line = xasprintf("PCIe %s: %s", severity, row_text(*row, "text") ?: UNKNOWN);
 
 		fputs(count == 1 ? "\n" : "", page->out);
-		print_wrapped(page, line);
+		page_print_wrapped(page, line);
 		free(line);
 	}
 	page_print_rest(page, count, limit);
@@ -113,11 +95,11 @@ static void print_traffic(const struct page *page, const struct topology *topolo
 	}
 	page_finish_table(page, &table, busy.count, limit);
 	if (page->full && (busy.count || unattributed >= least))
-		print_wrapped(page,
-			      strcmp(row_text(topology->host, "dma_source") ?: "", "iommu")
-				      ? "These are bytes mapped, not bytes on the wire."
-				      : "These are whole pages mapped in the IOMMU, not bytes "
-					"on the wire.");
+		page_print_wrapped(page,
+				   strcmp(row_text(topology->host, "dma_source") ?: "", "iommu")
+					   ? "These are bytes mapped, not bytes on the wire."
+					   : "These are whole pages mapped in the IOMMU, not bytes "
+					     "on the wire.");
 	vec_free(&busy);
 }
 
@@ -194,11 +176,11 @@ static void print_tree(const struct page *page, const struct topology *topology)
 			       nodes ? " NUMA nodes that the target may use: " : "", nodes ?: "",
 			       nodes ? "." : "");
 
-	print_wrapped(page, line);
+	page_print_wrapped(page, line);
 	free(line);
 	if (row_number(topology->host, "virtual_machine") == 1)
-		print_wrapped(page, "In a virtual machine, the host's own ports, switches and "
-				    "IOMMU cannot be seen.");
+		page_print_wrapped(page, "In a virtual machine, the host's own ports, switches and "
+					 "IOMMU cannot be seen.");
 	if (left_out > 0)
 		fprintf(page->out, "(%s not recorded)\n",
 			label_of_count(left_out, "more device").text);
