@@ -15,9 +15,6 @@
 #include "timeline/gpu/links.h"
 #include "timeline/vocabulary.h"
 
-/* What PyTorch calls a step. HolisticTraceAnalysis knows no other. */
-#define STEP_MARKER "ProfilerStep"
-
 /* Text that is formatted once and then copied. */
 struct fragment {
 	char *text;
@@ -37,7 +34,6 @@ struct chrome {
 
 	const struct track *track;
 	name_id value_key;
-	uint64_t marked_until;     /* by the step markers */
 	VEC(struct fragment) rows; /* of that track, by lane: the pid and the tid */
 };
 
@@ -172,9 +168,7 @@ static void put_args(struct chrome *chrome, const struct event *event)
 			continue;
 		put_name(chrome, arg->key);
 		writer_puts(out, ":");
-		if (arg->type != ARG_TEXT ||
-		    !chrome_put_dimensions(out, &chrome->gpu_keys, track, event, arg))
-			put_value(out, arg);
+		put_value(out, arg);
 		writer_puts(out, ",");
 	}
 	if (track_is_gpu(track))
@@ -282,45 +276,30 @@ static int put_track(struct chrome *chrome, track_id id, struct error *error)
 	return timeline_cursor_close(cursor, error);
 }
 
-static void put_step_marker(void *context, const struct gpu_step *step)
-{
-	struct chrome *chrome = context;
-	const char *name = timeline_text(chrome->timeline, (name_id)step->name);
-
-	if (step->start < chrome->marked_until || step->number < 0 || strstr(name, STEP_MARKER))
-		return;
-	chrome->marked_until = step->end;
-	if (!chrome->rows.count)
-		add_row(chrome);
-	begin_event(chrome);
-	writer_puts(chrome->out, "\"X\",\"name\":\"" STEP_MARKER "#");
-	json_int(chrome->out, step->number);
-	writer_puts(chrome->out, "\",\"cat\":\"" CAT_EBPROF "\"");
-	put_place(chrome, &(struct event){ .start = step->start });
-	writer_puts(chrome->out, ",\"dur\":");
-	json_microseconds(chrome->out, step->end - step->start);
-	writer_puts(chrome->out, "}");
-}
-
-/* On a row of their own, so that the steps keep their names and hold only what the program did. */
-static int put_step_markers(struct chrome *chrome, uint32_t pid, struct error *error)
+/* On a row of their own, so that steps keep their names and hold only what the program did. */
+static int put_markers(struct chrome *chrome, uint32_t pid, bool with_steps, struct error *error)
 {
 	struct track row = { TRACK_ASYNC, pid,
 			     .name = timeline_intern(chrome->timeline,
-						     "steps, as PyTorch names them") };
+						     "for HolisticTraceAnalysis") };
+	struct arg correlation;
+	struct event widener = chrome_widener(chrome->timeline, &correlation);
+	marker_list steps = { 0 };
+	int failure = with_steps ? chrome_step_markers(chrome->timeline, pid, &steps, error) : 0;
 
 	chrome->track = &row;
-
-	int failure = gpu_steps_of_process(chrome->timeline, pid, put_step_marker, chrome, error);
-
+	put_event(chrome, &widener);
+	vec_for_each(step, &steps)
+		put_event(chrome, step);
 	forget_rows(chrome);
 	chrome->track = NULL;
+	vec_free(&steps);
 	return failure;
 }
 
 /* With `alone`, other processes and the host are left out. */
-static int encode(struct timeline *timeline, const struct rank *rank, bool alone,
-		  struct writer *out, struct error *error)
+static int encode(struct timeline *timeline, const struct rank *ranks, size_t rank_count,
+		  bool alone, struct writer *out, struct error *error)
 {
 	const struct timeline_info *info = timeline_info(timeline);
 	struct chrome chrome = {
@@ -343,21 +322,21 @@ static int encode(struct timeline *timeline, const struct rank *rank, bool alone
 		table_put(&chrome.used_ids, &thread->tid);
 
 	writer_puts(out, "{");
-	if (rank) {
+	if (rank_count == 1) {
 		/* HolisticTraceAnalysis looks for this as text, with the space. */
 		writer_puts(out, "\"distributedInfo\":{\"rank\": ");
-		json_uint(out, rank->number);
+		json_uint(out, ranks->number);
 		writer_puts(out, "},");
 	}
 	writer_puts(out, "\"traceEvents\":[");
 	for (size_t i = 0; i < tracks.count && !failure && !out->failure; i++) {
 		const struct track *track = timeline_track_at(timeline, tracks.items[i]);
 
-		if (!alone || track->pid == rank->pid || track->kind == TRACK_LOSSES)
+		if (!alone || track->pid == ranks->pid || track->kind == TRACK_LOSSES)
 			failure = put_track(&chrome, tracks.items[i], error);
 	}
-	if (rank && !failure)
-		failure = put_step_markers(&chrome, rank->pid, error);
+	if (rank_count && !failure)
+		failure = put_markers(&chrome, ranks->pid, rank_count == 1, error);
 	writer_puts(out, "\n],\n");
 	chrome_put_metadata(timeline, out);
 	writer_puts(out, "}\n");
@@ -373,13 +352,13 @@ static int encode(struct timeline *timeline, const struct rank *rank, bool alone
 int chrome_encode_rank(struct timeline *timeline, const struct rank *rank, struct writer *out,
 		       struct error *error)
 {
-	return encode(timeline, rank, true, out, error);
+	return encode(timeline, rank, 1, true, out, error);
 }
 
 int chrome_encode(struct timeline *timeline, struct writer *out, struct error *error)
 {
 	rank_list ranks = chrome_ranks(timeline);
-	int failure = encode(timeline, ranks.count == 1 ? ranks.items : NULL, false, out, error);
+	int failure = encode(timeline, ranks.items, ranks.count, false, out, error);
 
 	vec_free(&ranks);
 	return failure;

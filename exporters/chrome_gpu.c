@@ -1,58 +1,36 @@
 #include "exporters/chrome_gpu.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 
 #include "base/table.h"
 #include "exporters/json.h"
+#include "exporters/tracks.h"
+#include "timeline/gpu/links.h"
 #include "timeline/vocabulary.h"
 
 #define RANK_KEY "rank"
 #define MOST_DIGITS 9
 
+/* What PyTorch calls a step. HolisticTraceAnalysis knows no other. */
+#define STEP_MARKER "ProfilerStep"
+/* It compares every event with every marker, in Python, before it does anything else. */
+#define MOST_MARKERS 200
+#define UNUSED_CORRELATION ((1ULL << 53) - 1)
+
+struct marking {
+	struct timeline *timeline;
+	marker_list *markers;
+	uint64_t until;
+};
+
 struct chrome_gpu_keys chrome_gpu_keys_of(struct timeline *timeline)
 {
 	return (struct chrome_gpu_keys){
-		.runtime = timeline_intern(timeline, CAT_GPU_RUNTIME),
-		.driver = timeline_intern(timeline, CAT_GPU_DRIVER),
-		.grid = timeline_intern(timeline, KEY_GRID),
-		.block = timeline_intern(timeline, KEY_BLOCK),
 		.bytes = timeline_intern(timeline, KEY_BYTES),
 		.registers = timeline_intern(timeline, KEY_REGISTERS),
 		.static_shared = timeline_intern(timeline, KEY_STATIC_SHARED),
 		.dynamic_shared = timeline_intern(timeline, KEY_DYNAMIC_SHARED),
 	};
-}
-
-/* Whole numbers as JSON has them, with commas between. */
-static bool is_number_list(const char *text, size_t length)
-{
-	size_t digits = 0;
-
-	for (size_t i = 0; i < length; i++) {
-		if (text[i] == ',' && digits)
-			digits = 0;
-		else if (isdigit((unsigned char)text[i]) && (digits != 1 || text[i - 1] != '0'))
-			digits++;
-		else
-			return false;
-	}
-	return digits;
-}
-
-bool chrome_put_dimensions(struct writer *out, const struct chrome_gpu_keys *keys,
-			   const struct track *track, const struct event *event,
-			   const struct arg *arg)
-{
-	bool is_gpus = track_is_gpu(track) || event->link || event->category == keys->runtime ||
-		       event->category == keys->driver;
-
-	if (!is_gpus || (arg->key != keys->grid && arg->key != keys->block) ||
-	    arg->type != ARG_TEXT || !is_number_list(arg->text.bytes, arg->text.length))
-		return false;
-	writer_puts(out, "[");
-	writer_put(out, arg->text.bytes, arg->text.length);
-	writer_puts(out, "]");
-	return true;
 }
 
 static void put_number(struct writer *out, const char *key, uint64_t value)
@@ -80,6 +58,49 @@ void chrome_put_work_args(struct writer *out, const struct chrome_gpu_keys *keys
 		json_double(out, (double)number / (double)work->duration);
 		writer_puts(out, ",");
 	}
+}
+
+struct event chrome_widener(struct timeline *timeline, struct arg *room)
+{
+	*room = (struct arg){ timeline_intern(timeline, KEY_CORRELATION), ARG_UINT,
+			      .u = UNUSED_CORRELATION };
+	return (struct event){ .name = timeline_intern(timeline, "start"),
+			       .category = timeline_intern(timeline, CAT_EBPROF),
+			       .start = timeline_info(timeline)->start,
+			       .args = room,
+			       .arg_count = 1 };
+}
+
+static void mark_step(void *context, const struct gpu_step *step)
+{
+	struct marking *marking = context;
+	struct timeline *timeline = marking->timeline;
+
+	if (marking->markers->count > MOST_MARKERS || step->start < marking->until ||
+	    step->number < 0 || strstr(timeline_text(timeline, (name_id)step->name), STEP_MARKER))
+		return;
+
+	char *name = xasprintf(STEP_MARKER "#%" PRId64, step->number);
+
+	vec_push(marking->markers,
+		 (struct event){ .name = timeline_intern(timeline, name),
+				 .category = timeline_intern(timeline, CAT_EBPROF),
+				 .start = step->start,
+				 .duration = step->end - step->start });
+	marking->until = step->end;
+	free(name);
+}
+
+int chrome_step_markers(struct timeline *timeline, uint32_t pid, marker_list *markers,
+			struct error *error)
+{
+	int failure = gpu_steps_of_process(timeline, pid, mark_step,
+					   &(struct marking){ timeline, markers }, error);
+
+	/* It would leave out all that comes after the last. */
+	if (markers->count > MOST_MARKERS)
+		markers->count = 0;
+	return failure;
 }
 
 static bool labelled_rank(struct timeline *timeline, uint32_t pid, uint32_t *number)

@@ -5,7 +5,7 @@
 #include "timeline/timeline.h"
 
 struct chrome_gpu_keys {
-	name_id runtime, driver, grid, block, bytes, registers, static_shared, dynamic_shared;
+	name_id bytes, registers, static_shared, dynamic_shared;
 };
 
 /* A process with GPU work, as one of a job's. */
@@ -15,15 +15,21 @@ struct rank {
 };
 
 typedef VEC(struct rank) rank_list;
+typedef VEC(struct event) marker_list;
 
 struct chrome_gpu_keys chrome_gpu_keys_of(struct timeline *timeline);
-/* Writes a grid or a block as an array. False, with nothing written, for any other argument. */
-bool chrome_put_dimensions(struct writer *out, const struct chrome_gpu_keys *keys,
-			   const struct track *track, const struct event *event,
-			   const struct arg *arg);
 /* Further arguments of work on a GPU's track, each with a comma after it. */
 void chrome_put_work_args(struct writer *out, const struct chrome_gpu_keys *keys,
 			  const struct track *track, const struct event *work);
+
+/*
+ * An empty span with a huge correlation. HolisticTraceAnalysis keeps the numbers of events in the
+ * narrowest type that holds every correlation, and fails under pandas 3 if they do not fit.
+ */
+struct event chrome_widener(struct timeline *timeline, struct arg *room);
+/* Spans that repeat the process's steps under PyTorch's name for them; none if there are many. */
+int chrome_step_markers(struct timeline *timeline, uint32_t pid, marker_list *markers,
+			struct error *error);
 
 /* They have the numbers that the metadata or the label `rank` gives, or else their GPUs' order. */
 rank_list chrome_ranks(struct timeline *timeline);

@@ -16,7 +16,7 @@
 /* A browser holds no longer string, and Perfetto needs several times a file's size in memory. */
 #define VIEWER_JSON_LIMIT (512 * MIB)
 #define SHORTEST_JSON_EVENT 64
-#define FORMAT_NAMES "hta, chrome, xspace or perfetto"
+#define FORMAT_NAMES "chrome, xspace, perfetto or hta"
 
 enum {
 	CHROME,

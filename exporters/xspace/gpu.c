@@ -44,6 +44,11 @@ struct gpu_stats {
 	name_id kernel, copy, key_direction, key_step_num;
 	name_id gpus[GPU_PLANES];
 	name_id *op_names; /* by path; 0 until needed */
+
+	/* XProf shows a step's group as its number, so that is the group if it is unambiguous. */
+	bool groups_by_number;
+	int64_t last_number;
+	uint32_t stepping_pid, pid;
 };
 
 static int find_kernel(struct timeline *timeline, bool *found, struct error *error)
@@ -87,6 +92,31 @@ static void number_gpus(struct gpu_stats *stats)
 	vec_free(&gpus);
 }
 
+static void check_step_number(void *context, const struct gpu_step *step)
+{
+	struct gpu_stats *stats = context;
+
+	stats->stepping_pid = stats->stepping_pid ?: stats->pid;
+	stats->groups_by_number &= stats->stepping_pid == stats->pid &&
+				   step->number > stats->last_number && step->number <= INT32_MAX;
+	stats->last_number = step->number;
+}
+
+static int check_step_numbers(struct gpu_stats *stats, struct error *error)
+{
+	int failure = 0;
+
+	stats->groups_by_number = true;
+	stats->last_number = -1;
+	vec_for_each(process, &timeline_info(stats->timeline)->processes) {
+		stats->pid = process->pid;
+		failure = failure
+				  ?: gpu_steps_of_process(stats->timeline, process->pid,
+							  check_step_number, stats, error);
+	}
+	return failure;
+}
+
 int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct error *error)
 {
 	bool has_kernel = false;
@@ -105,7 +135,7 @@ int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct er
 		.op_names = xcalloc(gpu_path_count(timeline) + 1, sizeof(name_id)),
 	};
 	number_gpus(*stats);
-	return 0;
+	return check_step_numbers(*stats, error);
 }
 
 void gpu_stats_free(struct gpu_stats *stats)
@@ -238,15 +268,23 @@ static void put_number(struct writer *out, enum known_stat stat, enum arg_type t
 	xstat_put(out, XEVENT_STATS, stat, &(struct arg){ .type = type, .u = number });
 }
 
-static void put_link(struct writer *out, const struct event *event)
+void gpu_put_arrow(struct writer *out, const struct event *event)
 {
 	const struct gpu_link *link = event->link;
 	unsigned direction = link->is_call ? FLOW_OUT : gpu_work_has_arrow(event) ? FLOW_IN : 0;
 
-	put_number(out, STAT_CORRELATION, ARG_UINT, link->launch);
 	if (direction)
 		put_number(out, STAT_FLOW, ARG_UINT,
 			   FLOW_OF_LAUNCH | link->launch << FLOW_ID_SHIFT | direction);
+}
+
+void gpu_put_group(struct gpu_stats *stats, struct writer *out, const struct event *event)
+{
+	uint64_t group = event->link->step;
+
+	if (stats->groups_by_number)
+		event_number(event, stats->key_step_num, &group);
+	put_number(out, STAT_GROUP, ARG_INT, group);
 }
 
 static void put_work_stats(struct gpu_stats *stats, struct plane *plane, struct writer *out,
@@ -262,7 +300,7 @@ static void put_work_stats(struct gpu_stats *stats, struct plane *plane, struct 
 	else
 		put_details(stats, out, STAT_MEMSET_DETAILS, memset_details, work);
 	if (link && link->step)
-		put_number(out, STAT_GROUP, ARG_INT, link->step);
+		gpu_put_group(stats, out, work);
 	if (scope)
 		xstat_put_name(plane, out, STAT_OP, op_name(stats, scope));
 }
@@ -273,7 +311,7 @@ void gpu_put_stats(struct gpu_stats *stats, struct plane *plane, struct writer *
 	if (track_is_gpu(track))
 		put_work_stats(stats, plane, out, event);
 	if (event->link)
-		put_link(out, event);
+		put_number(out, STAT_CORRELATION, ARG_UINT, event->link->launch);
 }
 
 void gpu_put_step_name(struct gpu_stats *stats, struct writer *out, const struct event *step)

@@ -9,8 +9,8 @@
 #include "timeline/gpu/devices.h"
 
 #define GPU_PLANES 500 /* XProf's limit */
-/* The line of a GPU's plane that XProf takes the steps from. */
-#define GPU_STEPS_LINE 0xdeadbeefU
+/* The line of a GPU's plane that XProf takes the steps from. It is negative there too. */
+#define GPU_STEPS_LINE ((int64_t)(int32_t)0xdeadbeef)
 
 struct gpu_stats;
 
@@ -29,5 +29,9 @@ struct event_type gpu_event_type(struct gpu_stats *stats, const struct track *tr
 /* For any event of a file that has GPU planes. */
 void gpu_put_stats(struct gpu_stats *stats, struct plane *plane, struct writer *out,
 		   const struct track *track, const struct event *event);
+/* For a call or work that has a link, in any file. */
+void gpu_put_arrow(struct writer *out, const struct event *event);
+/* For work or a step whose link has the step's id. */
+void gpu_put_group(struct gpu_stats *stats, struct writer *out, const struct event *event);
 /* For a step, on its thread or on a GPU's line of steps. */
 void gpu_put_step_name(struct gpu_stats *stats, struct writer *out, const struct event *step);

@@ -110,8 +110,7 @@ static void put_gpu_stats(struct lines *lines, struct writer *out, const struct 
 	if (is_root || lines->is_gpu_steps)
 		gpu_put_step_name(lines->gpu, out, event);
 	if (lines->is_gpu_steps)
-		xstat_put(out, XEVENT_STATS, STAT_GROUP,
-			  &(struct arg){ .type = ARG_INT, .u = event->link->step });
+		gpu_put_group(lines->gpu, out, event);
 	else
 		gpu_put_stats(lines->gpu, lines->plane, out, &lines->track, event);
 }
@@ -143,6 +142,8 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 			  &(struct arg){ .type = ARG_INT, .i = 1 });
 	if (lines->gpu)
 		put_gpu_stats(lines, out, event, is_root);
+	if (event->link && !lines->is_gpu_steps)
+		gpu_put_arrow(out, event);
 	pb_end(out, start);
 	if (event->lane)
 		lines->held_bytes += out->used - start;

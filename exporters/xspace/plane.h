@@ -25,10 +25,10 @@ enum known_stat {
 	STAT_VALUE,
 	STAT_UNFINISHED,
 	STAT_IS_ROOT,
+	STAT_FLOW,
 	/* These are defined only in a file that has GPU planes. See gpu.h. */
 	STAT_GROUP,
 	STAT_STEP_NAME,
-	STAT_FLOW,
 	STAT_CORRELATION,
 	STAT_OP,
 	STAT_KERNEL_DETAILS,

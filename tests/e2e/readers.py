@@ -68,7 +68,7 @@ def read_chrome(path):
     document = strict_json(Path(path).read_bytes(), parse_float=decimal.Decimal)
     trace = Trace()
     for item in document["traceEvents"]:
-        if item["ph"] == "M":
+        if item["ph"] in ("M", "s", "f"):  # names of rows, and the ends of arrows
             continue
         start = document["metadata"]["base_boot_ns"] + int(item["ts"] * 1000)
         args = {
@@ -109,10 +109,12 @@ def parse_xspace(path):
 
 
 def xstats(plane, stats):
-    named = {
-        plane.stat_metadata[stat.metadata_id].name: getattr(stat, stat.WhichOneof("value"))
-        for stat in stats
-    }
+    def value(stat):
+        if stat.HasField("ref_value"):
+            return plane.stat_metadata[stat.ref_value].name
+        return getattr(stat, stat.WhichOneof("value"))
+
+    named = {plane.stat_metadata[stat.metadata_id].name: value(stat) for stat in stats}
     assert len(named) == len(stats), "a key appears twice"
     return named
 
@@ -141,7 +143,7 @@ def read_xline(trace, plane, line, base):
         cat = xstats(plane, kind.stats).get("cat", "")
         tid = line.id if line.id < STAND_IN else None
         end = start + event.duration_ps // 1000
-        trace.events.append(Event(kind.name, cat, tid, start, end, args))
+        trace.events.append(Event(kind.display_name or kind.name, cat, tid, start, end, args))
 
 
 class Sequence:

@@ -44,21 +44,24 @@ def logged(tmp_path_factory):
     return recording
 
 
-def export_synthetic(folder, *arguments):
-    """Runs synthetic_timeline.c, which is linked to ebprof's own objects."""
-    program = BUILD / "tests/programs/synthetic_timeline"
-    source = ROOT / "tests/e2e/synthetic_timeline.c"
+def linked_to_exporters(source):
+    """Builds a program that fills a timeline and exports it, with ebprof's own objects."""
+    program = BUILD / "tests/programs" / source.stem
     objects = [
         BUILD / path.relative_to(ROOT).with_suffix(".o")
         for part in ("exporters", "user/base", "user/timeline")
         for path in (ROOT / part).rglob("*.c")
     ]
-    newest = max(path.stat().st_mtime for path in (source, *objects))
+    newest = max(path.stat().st_mtime for path in (source, *objects, *ROOT.glob("tests/unit/*.h")))
     if not program.exists() or program.stat().st_mtime < newest:
         program.parent.mkdir(parents=True, exist_ok=True)
         flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/user", "-lxxhash", "-lm"]
         subprocess.run(["gcc", source, *objects, *flags, "-o", program], check=True)
-    command = [program, folder, *map(str, arguments)]
+    return program
+
+
+def export_synthetic(folder, *arguments, source=ROOT / "tests/e2e/synthetic_timeline.c"):
+    command = [linked_to_exporters(source), folder, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE)
 
 

@@ -26,7 +26,7 @@ static int option_formats(void *field, const char *option, const char *value, st
 
 	if (!failure && !more)
 		return error_usage(error, "--format none would write nothing; choose chrome, "
-					  "xspace or perfetto");
+					  "xspace, perfetto or hta");
 	*(export_formats *)field |= more;
 	return failure;
 }

@@ -7,8 +7,8 @@
 #include "timeline/internal.h"
 #include "timeline/vocabulary.h"
 
-/* How far an echo may miss a call of its kind that has no other. */
-#define NEAR_MISS_NS 2000
+/* How far an echo may miss a call of its kind that has no other: less than a probe's hit. */
+#define NEAR_MISS_NS 500
 
 typedef VEC(struct echo) echo_list;
 
