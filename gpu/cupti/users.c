@@ -14,11 +14,12 @@
 /* A program is looked at often while it is new. Making a context takes longer than the slowest. */
 #define FASTEST_LOOK (5 * NS_PER_MS)
 #define SLOWEST_LOOK (100 * NS_PER_MS)
+#define NEVER UINT64_MAX
 
-/* It has loaded the driver, as `import torch` and a fork may do, but is not known to use it. */
+/* It has loaded the driver, as `import torch` and a fork may do, and may come to use it. */
 struct candidate {
 	pid_t pid;
-	uint64_t since, next_look;
+	uint64_t since, next_look; /* NEVER once it has been reported */
 };
 
 struct cuda_users {
@@ -92,11 +93,23 @@ static void report(struct cuda_users *users, const struct target_process *proces
 	users->found(users->context, process->pid, &search);
 }
 
-static void report_by_pid(struct cuda_users *users, pid_t pid)
+static const struct target_process *find_target(const struct cuda_users *users, pid_t pid)
 {
 	for (size_t i = 0; i < recorder_process_count(users->recorder); i++)
 		if (recorder_process_at(users->recorder, i)->pid == pid)
-			report(users, recorder_process_at(users->recorder, i));
+			return recorder_process_at(users->recorder, i);
+	return NULL;
+}
+
+static bool remove_candidate(struct cuda_users *users, pid_t pid)
+{
+	vec_for_each(candidate, &users->candidates) {
+		if (candidate->pid == pid) {
+			*candidate = users->candidates.items[--users->candidates.count];
+			return true;
+		}
+	}
+	return false;
 }
 
 static void look_again(void *context, uint64_t now)
@@ -111,8 +124,8 @@ static void look_again(void *context, uint64_t now)
 			continue;
 		candidate->next_look = now + MIN((now - candidate->since) / 8, SLOWEST_LOOK);
 		if (uses_cuda(pid)) {
-			cuda_users_forget(users, pid);
-			report_by_pid(users, pid);
+			candidate->next_look = NEVER;
+			report(users, find_target(users, pid));
 		}
 	}
 }
@@ -141,19 +154,20 @@ void *cuda_users_inspect(void *unused, const struct mapped_file *file)
 
 void cuda_users_attach(struct cuda_users *users, const struct target_process *process)
 {
-	cuda_users_forget(users, process->pid);
-	if (uses_cuda(process->pid))
+	bool found = uses_cuda(process->pid);
+
+	remove_candidate(users, process->pid);
+	vec_push(&users->candidates,
+		 (struct candidate){ process->pid, clock_now(), found ? NEVER : 0 });
+	if (found)
 		report(users, process);
-	else
-		vec_push(&users->candidates, (struct candidate){ process->pid, clock_now() });
 }
 
+/* After an exec it stays a candidate: no `attach` follows for a driver that it had before. */
 void cuda_users_forget(struct cuda_users *users, pid_t pid)
 {
-	for (size_t i = users->candidates.count; i--;)
-		if (users->candidates.items[i].pid == pid)
-			users->candidates.items[i] =
-				users->candidates.items[--users->candidates.count];
+	if (remove_candidate(users, pid) && find_target(users, pid))
+		vec_push(&users->candidates, (struct candidate){ pid, clock_now() });
 }
 
 void cuda_users_stop(struct cuda_users *users)
