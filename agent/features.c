@@ -1,3 +1,3 @@
 #include "agent/features.h"
 
-const struct feature *const all_features[] = { &cupti_feature, NULL };
+const struct feature *const all_features[] = { &cupti_feature, &gpu_counters_feature, NULL };

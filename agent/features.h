@@ -3,6 +3,7 @@
 #include "agent/feature.h"
 
 extern const struct feature cupti_feature;
+extern const struct feature gpu_counters_feature;
 
 /* Ends with NULL. They are stopped in the opposite order. */
 extern const struct feature *const all_features[];

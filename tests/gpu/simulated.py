@@ -18,6 +18,14 @@ def cupti(version=toolkits.MAIN):
     return builds.stand_in("cupti", soname, "-Wl,-Bsymbolic", version=version)
 
 
+def sampling_cupti(version=toolkits.MAIN):
+    """With NVIDIA's evaluator beside it; see stand_ins/cupti/pm.h."""
+    evaluator = cupti(version).with_name("libnvperf_host.so")
+    if not evaluator.is_symlink():
+        evaluator.symlink_to(toolkits.lib(version) / evaluator.name)
+    return cupti(version)
+
+
 def job_program(version=toolkits.MAIN):
     """It has no search path: the toolkit's folder would bring the real CUPTI with it."""
     source = builds.PROGRAMS / "gpu_job.c"

@@ -4,6 +4,7 @@
 
 extern const struct section gpu_work_section;
 extern const struct section gpus_section;
+extern const struct section gpu_counters_section;
 extern const struct section waits_section;
 extern const struct section flows_section;
 extern const struct section host_net_section;
@@ -13,8 +14,9 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&gpus_section, &gpu_work_section, &waits_section, &flows_section,    &host_net_section,
-	&pcie_section, &uncore_section,   &io_section,    &counters_section,
+	&gpus_section,  &gpu_work_section, &gpu_counters_section, &waits_section,
+	&flows_section, &host_net_section, &pcie_section,         &uncore_section,
+	&io_section,    &counters_section,
 };
 
 void sections_print_text(const struct page *page)

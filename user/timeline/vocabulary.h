@@ -124,3 +124,5 @@
  * memory_bytes_per_s.
  */
 #define TABLE_GPUS "gpus"
+/* A row for each GPU and hardware counter, keyed by the name of its series. */
+#define TABLE_GPU_COUNTERS "gpu_counters"

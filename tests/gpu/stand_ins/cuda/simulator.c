@@ -10,6 +10,7 @@
 #include "driver.h"
 
 #define QUEUE_DELAY_NS 5000
+#define RECENT_WORK 8192
 
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 __thread CUcontext current_context;
@@ -17,6 +18,8 @@ __thread CUcontext current_context;
 static const struct sim_tool *_Atomic current_tool;
 static _Atomic pid_t initialised_by;
 static _Atomic uint64_t kernel_ns[SIM_MAX_DEVICES];
+static struct sim_work recent[RECENT_WORK];
+static size_t work_count;
 
 void sim_set_tool(const struct sim_tool *tool)
 {
@@ -36,6 +39,14 @@ int sim_device_count(void)
 uint64_t sim_kernel_ns(int device)
 {
 	return kernel_ns[device];
+}
+
+void sim_visit_recent_work(void (*visit)(const struct sim_work *work, void *context), void *context)
+{
+	pthread_mutex_lock(&driver_lock);
+	for (size_t i = 0; i < work_count && i < RECENT_WORK; i++)
+		visit(&recent[i], context);
+	pthread_mutex_unlock(&driver_lock);
 }
 
 uint64_t sim_now(void)
@@ -149,6 +160,7 @@ uint64_t queue_work(struct call *call, CUstream stream, struct sim_work work)
 	stream->idle_at = work.end = work.start + work.duration;
 	if (stream->context->idle_at < work.end)
 		stream->context->idle_at = work.end;
+	recent[work_count++ % RECENT_WORK] = work;
 	pthread_mutex_unlock(&driver_lock);
 	if (work.kind == SIM_KERNEL)
 		kernel_ns[work.device] += work.duration;

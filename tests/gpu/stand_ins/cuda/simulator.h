@@ -69,6 +69,8 @@ int sim_context_count(void);
 int sim_graph_count(void);
 /* Of all the kernels queued so far. */
 uint64_t sim_kernel_ns(int device);
+void sim_visit_recent_work(void (*visit)(const struct sim_work *work, void *context),
+			   void *context);
 uint64_t sim_now(void);
 void sim_sleep_until(uint64_t time);
 long sim_setting(const char *variable, long fallback);
