@@ -20,7 +20,7 @@ static const struct command_syntax doctor_syntax = {
 	"Usage: sudo ebprof doctor\n"
 	"\n"
 	"Shows what this host supports. It loads the BPF programs, and attaches to nothing.\n"
-	"The exit status is 1 if nothing can be recorded here.\n",
+	"The exit status is 1 if BPF cannot be used here.\n",
 	(const struct option_spec[]){ { 0 } },
 };
 
@@ -166,5 +166,6 @@ int command_doctor(char **argv, struct error *error)
 	}
 	fflush(stdout);
 	return error_set(error, ENOTSUP,
-			 "nothing can be recorded here; see the lines marked MISSING");
+			 "at most --gpu, --gpu-counters and nvml can record here; see the lines "
+			 "marked MISSING");
 }

@@ -332,7 +332,8 @@ int followed_attach(struct recorder *recorder, struct followed *followed, struct
 					  ?: attach_source(recorder, active, followed,
 							   mapping->file, dead.count > 0, error);
 	}
-	if (!failure && !followed->watching_loader && followed->process.mappings.count &&
+	if (!failure && !recorder->without_bpf && !followed->watching_loader &&
+	    followed->process.mappings.count &&
 	    (!recorder->start || clock_now() - followed->born >= AGE_TO_WATCH_LOADER))
 		watch_loader(recorder, followed);
 	link_closer_take(recorder->closer, &dead, 0);

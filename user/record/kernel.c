@@ -79,6 +79,20 @@ int kernel_open(struct recorder *recorder, struct btf *types, struct error *erro
 	return rings_new(plan, &recorder->rings, error);
 }
 
+int kernel_do_without(struct recorder *recorder, struct error *error)
+{
+	void *shared = recorder->shared
+			       ?: mmap(NULL, sizeof(struct shared_state), PROT_READ | PROT_WRITE,
+				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (shared == MAP_FAILED)
+		return error_set(error, errno, "cannot start: %s; check the limits with ulimit -a",
+				 strerror(errno));
+	recorder->shared = shared;
+	recorder->without_bpf = true;
+	return 0;
+}
+
 static int share_maps(struct recorder *recorder, struct bpf_object *object)
 {
 	const struct {
@@ -218,6 +232,9 @@ static void write_loss(struct recorder *recorder, enum source_id source, uint64_
 
 void kernel_collect_losses(struct recorder *recorder, uint64_t now)
 {
+	if (recorder->without_bpf)
+		return;
+
 	int cpus = libbpf_num_possible_cpus();
 	struct loss_counts *counts = xcalloc(cpus, sizeof(*counts));
 	uint32_t zero = 0;

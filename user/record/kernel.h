@@ -9,6 +9,8 @@ int kernel_open(struct recorder *recorder, struct btf *types, struct error *erro
 int kernel_attach(struct recorder *recorder, const char *owner, struct error *error);
 /* Writes the losses that the programs have counted since the last call. */
 void kernel_collect_losses(struct recorder *recorder, uint64_t now);
+/* After BPF was refused, for the sources that need none. */
+int kernel_do_without(struct recorder *recorder, struct error *error);
 void kernel_close(struct recorder *recorder);
 
 void kernel_set_target(struct recorder *recorder, pid_t pid, bool target);

@@ -23,7 +23,9 @@ int recorder_check(const struct record_options *options, struct error *error)
 
 	if (!failure)
 		failure = targets_check(options, error);
-	return failure ?: features_check_privileges(error);
+	if (failure || selection_can_do_without_bpf(options))
+		return failure;
+	return features_check_privileges(error);
 }
 
 /* Each mapped file and each link holds a descriptor. */
@@ -42,10 +44,15 @@ static int prepare_source(struct recorder *recorder, const struct source *source
 	struct active_source active = { source,
 					.requested = selection_demands(recorder->options, source) };
 	size_t samplers = recorder->samplers.count;
+	bool is_refused = recorder->without_bpf && !source->needs_no_bpf;
 
 	active.dormant = source->dormant;
-	if (!source->dormant)
+	if (!source->dormant || is_refused)
 		notice_text(recorder, RECORD_SOURCE_OK, source->id, source->name, NULL);
+	if (is_refused) {
+		recorder_unavailable(recorder, source->id, "it needs BPF");
+		return 0;
+	}
 
 	int failure = source->prepare(recorder, recorder->options, &active.self, error);
 
@@ -123,6 +130,20 @@ static int place_probes(struct recorder *recorder, struct error *error)
 	return failure;
 }
 
+static int start_bpf(struct recorder *recorder, struct error *error)
+{
+	struct btf *types = NULL;
+	int failure = features_check_privileges(error)
+			      ?: features_find(&recorder->features, &types, error);
+
+	/* A multi-uprobe link can be made only through the main thread. */
+	vec_for_each(pid, &recorder->options->pids)
+		if (process_live_thread(*pid) != *pid)
+			recorder->features.multi_uprobes = false;
+	failure = failure ?: kernel_open(recorder, types, error);
+	return failure ?: targets_listen(recorder, error);
+}
+
 static int open_recorder(struct recorder *recorder, const struct record_options *options,
 			 int capture_fd, struct error *error)
 {
@@ -144,15 +165,13 @@ static int open_recorder(struct recorder *recorder, const struct record_options 
 				 strerror(errno));
 	notice_clocks(recorder);
 
-	struct btf *types = NULL;
-	int failure = features_find(&recorder->features, &types, error);
+	int failure = start_bpf(recorder, error);
 
-	/* A multi-uprobe link can be made only through the main thread. */
-	vec_for_each(pid, &options->pids)
-		if (process_live_thread(*pid) != *pid)
-			recorder->features.multi_uprobes = false;
-	failure = failure ?: kernel_open(recorder, types, error);
-	return failure ?: targets_listen(recorder, error);
+	if (!failure || !selection_can_do_without_bpf(options))
+		return failure;
+	recorder_warn(recorder, "only what needs no BPF is recorded: %s", error->text);
+	targets_watch_proc(recorder);
+	return kernel_do_without(recorder, error);
 }
 
 static int set_up(struct recorder *recorder, int capture_fd, struct error *error)

@@ -101,3 +101,25 @@ int selection_parse(const struct record_options *options, uint64_t *selected, st
 					  "give funcs a --func, --usdt or --scope");
 	return 0;
 }
+
+/* Someone who forgot sudo, and asked for nothing on a GPU, is better served by the error. */
+bool selection_can_do_without_bpf(const struct record_options *options)
+{
+	bool asked = options->gpu_processes, some_need_it = false;
+	uint64_t selected;
+	struct error ignored;
+
+	if (options->all || selection_parse(options, &selected, &ignored))
+		return false;
+	for (const struct source *const *source = all_sources; *source; source++) {
+		bool demanded = selection_demands(options, *source);
+
+		if ((*source)->needs_no_bpf)
+			asked |= demanded;
+		else if (demanded)
+			return false;
+		else
+			some_need_it |= selected >> (*source)->id & 1;
+	}
+	return asked || !some_need_it;
+}

@@ -37,6 +37,8 @@ struct source {
 	bool reports_late_starts;
 	/* Most targets have nothing for it, so it is not reported until it calls recorder_wake. */
 	bool dormant;
+	/* It loads no program, so it can run where BPF is refused. */
+	bool needs_no_bpf;
 
 	/* NULL: on by default. Else it says whether the options ask for this source. */
 	bool (*requested)(const struct record_options *options);

@@ -53,6 +53,7 @@ struct recorder {
 	uint64_t start; /* 0 until the window opens */
 
 	/* kernel.c */
+	bool without_bpf; /* it was refused, and some sources go on all the same */
 	int shared_fd, losses_fd, control_fd;
 	struct shared_state *shared;
 	struct kernel_types *types;
@@ -73,6 +74,7 @@ struct recorder {
 	/* targets.c */
 	struct lifecycle_bpf *lifecycle;
 	struct ring_buffer *control;
+	struct proc_watch *watch; /* in place of those two, without BPF */
 	struct launch *launch;
 	pid_t command;
 	char *cgroup;

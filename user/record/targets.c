@@ -15,6 +15,7 @@
 #include "record/journal.h"
 #include "record/kernel.h"
 #include "record/notices.h"
+#include "record/proc_watch.h"
 #include "target/cgroup.h"
 
 int targets_check(const struct record_options *options, struct error *error)
@@ -173,6 +174,11 @@ int targets_listen(struct recorder *recorder, struct error *error)
 				 "cannot run a BPF program: %s; ebprof needs Linux 5.15 or later",
 				 strerror(-failure));
 	return kernel_attach(recorder, "following threads and children", error);
+}
+
+void targets_watch_proc(struct recorder *recorder)
+{
+	recorder->watch = proc_watch_new(recorder, on_thread_record);
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -348,7 +354,10 @@ int targets_fd(const struct recorder *recorder)
 
 void targets_update(struct recorder *recorder, bool thorough)
 {
-	ring_buffer__consume(recorder->control);
+	if (recorder->watch)
+		proc_watch_look(recorder->watch);
+	else
+		ring_buffer__consume(recorder->control);
 	adopt_offered(recorder);
 	/* A process can be born into a cgroup, which is neither a move nor a target's fork. */
 	if (recorder->rescan_due || (thorough && (recorder->cgroup || recorder->lost_lifecycle)))
@@ -410,6 +419,7 @@ char *targets_name(const struct recorder *recorder)
 
 void targets_free(struct recorder *recorder)
 {
+	proc_watch_free(recorder->watch);
 	ring_buffer__free(recorder->control);
 	lifecycle_bpf__destroy(recorder->lifecycle);
 	launch_free(recorder->launch);

@@ -6,6 +6,8 @@
 int targets_check(const struct record_options *options, struct error *error);
 /* Starts to follow forks, execs and exits. */
 int targets_listen(struct recorder *recorder, struct error *error);
+/* The same without BPF. */
+void targets_watch_proc(struct recorder *recorder);
 /* Adds the processes that the options name. A command's process is made, but not yet let go. */
 int targets_find(struct recorder *recorder, bool stdout_is_taken, struct error *error);
 /* Readable when targets_update has something urgent to do. */

@@ -56,7 +56,8 @@ static void announce(struct recorder *recorder)
 
 static int open_window(struct recorder *recorder, struct error *error)
 {
-	int failure = rings_start(recorder->rings, recorder->writer, error);
+	int failure =
+		recorder->without_bpf ? 0 : rings_start(recorder->rings, recorder->writer, error);
 
 	if (failure)
 		return failure;

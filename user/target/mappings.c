@@ -11,6 +11,8 @@
 #include "base/table.h"
 #include "target/process.h"
 
+#define AGENT_PATH "/memfd:ebprof-agent"
+
 /* With the size and time, because probes planned for a file's old contents would wreck its new. */
 struct file_identity {
 	uint64_t device, inode, size, modified_s, modified_ns;
@@ -168,8 +170,9 @@ static int add_range(struct file_cache *cache, pid_t tid, const struct code_rang
 	/* It was unmapped, or the process ended, since the line was read. */
 	if (handle == -ENOENT || handle == -ESRCH)
 		return 0;
+	/* Without CAP_SYS_ADMIN a memfd is out of reach, and nothing is sought in the agent's. */
 	if (handle < 0)
-		return handle;
+		return strncmp(range->path, AGENT_PATH, strlen(AGENT_PATH)) ? handle : 0;
 
 	int failure = find_or_open(cache, handle, range->path, &mapping.file);
 

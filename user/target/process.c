@@ -15,6 +15,8 @@
 #define STAT_USER_TIME_FIELD 14
 #define STAT_SYSTEM_TIME_FIELD 15
 #define STAT_PRIORITY_FIELD 18
+#define STAT_BORN_FIELD 22
+#define STAT_STACK_FIELD 28
 #define STAT_CPU_FIELD 39
 
 /* The name is field 2, and may hold any character, so fields are counted from its end. */
@@ -81,6 +83,8 @@ int task_read_status(pid_t tid, struct task_status *status)
 	status->forked_only = stat_number(stat, STAT_FLAGS_FIELD) & PF_FORKNOEXEC;
 	status->cpu = stat_number(stat, STAT_CPU_FIELD);
 	status->priority = 100 + stat_number(stat, STAT_PRIORITY_FIELD);
+	status->born_ticks = stat_number(stat, STAT_BORN_FIELD);
+	status->stack_start = stat_number(stat, STAT_STACK_FIELD);
 	status->cpu_time_ticks =
 		stat_number(stat, STAT_USER_TIME_FIELD) + stat_number(stat, STAT_SYSTEM_TIME_FIELD);
 

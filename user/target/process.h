@@ -20,6 +20,8 @@ struct task_status {
 	unsigned cpu;            /* where it last ran */
 	unsigned priority;       /* the kernel's, where 120 is normal */
 	uint64_t cpu_time_ticks; /* of 10 ms */
+	uint64_t born_ticks;     /* since the boot */
+	uint64_t stack_start;    /* the process's; 0 if it may not be known */
 	uint64_t caught_signals; /* signal N is bit N - 1 */
 	uint64_t blocked_signals, pending_signals;
 	pid_t tracer;
