@@ -57,6 +57,7 @@ const struct source cupti_source = {
 	.reports_late_starts = true,
 	.requested = requested,
 	.validate = validate,
+	.needs_no_bpf = true,
 	.prepare = prepare,
 	.inspect = cuda_users_inspect,
 	.attach = attach,
