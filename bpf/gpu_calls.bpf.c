@@ -7,6 +7,7 @@
  * the window opens is whole.
  */
 #include "bpf/gpu_calls_x86_64.bpf.h"
+#include "bpf/user_memory.bpf.h"
 #include "vmlinux/files.h"
 
 #define MOST_THREADS 4096
@@ -14,7 +15,6 @@
 #define SIZES_PER_READ 32
 #define LARGEST_BATCH 4096
 #define USUAL_NAME 256
-#define PAGE_BYTES 4096
 
 /* The key is the kernel's own thread id. */
 struct {
@@ -131,7 +131,7 @@ __noinline __s64 sum_of_sizes(__u64 address, __u64 count)
 }
 
 static __always_inline void read_arguments(struct pt_regs *regs, struct gpu_frame *frame,
-					   union gpu_site site)
+					   union gpu_site site, bool may_sleep)
 {
 	struct gpu_call *call = &frame->call;
 	__u64 count = site.arguments;
@@ -153,9 +153,8 @@ static __always_inline void read_arguments(struct pt_regs *regs, struct gpu_fram
 		*fields = sum_of_sizes(argument(frame, 3), argument(frame, 4));
 		call->fields = (__s64)*fields >= 0;
 	} else if (site.fields_argument &&
-		   !bpf_probe_read_user(fields,
-					at_most(site.fields, GPU_MOST_FIELDS) * sizeof(__u64),
-					(void *)argument(frame, site.fields_argument))) {
+		   read_user(fields, at_most(site.fields, GPU_MOST_FIELDS) * sizeof(__u64),
+			     argument(frame, site.fields_argument), may_sleep)) {
 		call->fields = site.fields;
 	}
 }
@@ -167,7 +166,7 @@ static long describe_mapping(struct task_struct *task, struct vm_area_struct *ma
 
 	place->inode = BPF_CORE_READ(inode, i_ino);
 	place->file_size = BPF_CORE_READ(inode, i_size);
-	place->offset = place->address - mapping->vm_start + mapping->vm_pgoff * PAGE_BYTES;
+	place->offset = place->address - mapping->vm_start + mapping->vm_pgoff * USER_PAGE_SIZE;
 	return 0;
 }
 
@@ -236,8 +235,7 @@ static __always_inline void abandon(struct gpu_frame *frame, __u64 last_seen)
 		send_call(frame, GPU_CALLS_END_UNSEEN, last_seen);
 }
 
-SEC("uprobe")
-int on_entry(struct pt_regs *regs)
+static __always_inline int begin_call(struct pt_regs *regs, bool may_sleep)
 {
 	union gpu_site site = { bpf_get_attach_cookie(regs) };
 
@@ -252,7 +250,7 @@ int on_entry(struct pt_regs *regs)
 	if (!frame || is_within(frame, site, address))
 		return 0;
 	abandon(frame, frame->call.header.time);
-	read_arguments(regs, frame, site);
+	read_arguments(regs, frame, site, may_sleep);
 	if (site.kernel_argument)
 		note_kernel(regs, frame->call.pid, argument(frame, site.kernel_argument));
 	if (!site.by_return_probe)
@@ -283,7 +281,7 @@ static __always_inline bool read_output(struct gpu_frame *frame, __u64 pointer)
 	return true;
 }
 
-/* False if the name needs more room. `room` is a constant. */
+/* False if it was not read whole, unless this is the last try. `room` is a constant. */
 static __always_inline bool send_name(const struct shared_state *state,
 				      const struct gpu_frame *frame, __u64 now, __u32 room)
 {
@@ -299,7 +297,7 @@ static __always_inline bool send_name(const struct shared_state *state,
 
 	long size = bpf_probe_read_user_str(name + 1, room, (void *)argument(frame, 3));
 
-	if (size == room && room < GPU_LONGEST_NAME) {
+	if ((size < 0 || size == room) && room < GPU_LONGEST_NAME) {
 		bpf_ringbuf_discard(name, BPF_RB_NO_WAKEUP);
 		return false;
 	}
@@ -311,9 +309,21 @@ static __always_inline bool send_name(const struct shared_state *state,
 	return true;
 }
 
-/* A return probe, or with a cookie, a probe on a return instruction. */
-SEC("uprobe")
-int on_end(struct pt_regs *regs)
+static __always_inline void send_look_up(const struct gpu_frame *frame, __u64 now, bool may_sleep)
+{
+	struct shared_state *state = shared_state();
+	char byte;
+
+	if (!state || frame->call.result || send_name(state, frame, now, USUAL_NAME))
+		return;
+	/* The name may be on a page that the thread has not touched. */
+	read_user(&byte, 1, argument(frame, 3), may_sleep);
+	read_user(&byte, 1, argument(frame, 3) + GPU_LONGEST_NAME - 1, may_sleep);
+	send_name(state, frame, now, GPU_LONGEST_NAME);
+}
+
+/* At a return probe, or with a cookie, at a probe on a return instruction. */
+static __always_inline int end_call(struct pt_regs *regs, bool may_sleep)
 {
 	__u64 address =
 		bpf_get_attach_cookie(regs) ? frame_address(regs) : returned_frame_address(regs);
@@ -330,10 +340,7 @@ int on_end(struct pt_regs *regs)
 		return 0;
 	frame->call.result = call_result(regs);
 	if (site.is_look_up) {
-		struct shared_state *state = shared_state();
-
-		if (state && !frame->call.result && !send_name(state, frame, now, USUAL_NAME))
-			send_name(state, frame, now, GPU_LONGEST_NAME);
+		send_look_up(frame, now, may_sleep);
 		return 0;
 	}
 	if (site.output_argument && read_output(frame, argument(frame, site.output_argument)) &&
@@ -341,6 +348,30 @@ int on_end(struct pt_regs *regs)
 		read_output(frame, argument(frame, site.pitch_argument));
 	send_call(frame, GPU_CALLS_RETURNED, now);
 	return 0;
+}
+
+SEC("uprobe.s")
+int on_entry(struct pt_regs *regs)
+{
+	return begin_call(regs, true);
+}
+
+SEC("uprobe.s")
+int on_end(struct pt_regs *regs)
+{
+	return end_call(regs, true);
+}
+
+SEC("uprobe")
+int on_entry_awake(struct pt_regs *regs)
+{
+	return begin_call(regs, false);
+}
+
+SEC("uprobe")
+int on_end_awake(struct pt_regs *regs)
+{
+	return end_call(regs, false);
 }
 
 static __always_inline int forget_thread(__u32 id)

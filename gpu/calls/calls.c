@@ -28,6 +28,7 @@ static int load(struct calls *calls, struct error *error)
 {
 	struct recorder *recorder = calls->probes.recorder;
 	struct gpu_calls_bpf *bpf = gpu_calls_bpf__open_opts(recorder_open_options(recorder));
+	bool may_sleep = recorder_features(recorder)->sleepable_uprobes;
 
 	calls->bpf = bpf;
 	if (!bpf)
@@ -40,8 +41,11 @@ static int load(struct calls *calls, struct error *error)
 		bpf_map__set_max_entries(bpf->maps.kernels, 1);
 	bpf_program__set_autoattach(bpf->progs.on_thread_exit, false);
 	bpf_program__set_autoattach(bpf->progs.on_exec, false);
-	calls->probes.on_entry = bpf->progs.on_entry;
-	calls->probes.on_end = bpf->progs.on_end;
+	bpf_program__set_autoload(may_sleep ? bpf->progs.on_entry_awake : bpf->progs.on_entry,
+				  false);
+	bpf_program__set_autoload(may_sleep ? bpf->progs.on_end_awake : bpf->progs.on_end, false);
+	calls->probes.on_entry = may_sleep ? bpf->progs.on_entry : bpf->progs.on_entry_awake;
+	calls->probes.on_end = may_sleep ? bpf->progs.on_end : bpf->progs.on_end_awake;
 	calls->probes.return_filtering = hazards_test_return_filtering();
 	return recorder_load(recorder, bpf->obj, error) ?:
 	       recorder_attach_in_kernel(recorder, bpf->progs.on_thread_exit, error) ?:

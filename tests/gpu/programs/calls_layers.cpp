@@ -1,0 +1,177 @@
+/*
+ * For gpu_job.c to load: a runtime and an NCCL that call the stand-in driver as the real ones call
+ * theirs, calls that end in awkward ways, and scenes that use them.
+ */
+#include <cuda.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <unistd.h>
+
+#include <stdexcept>
+#include <utility>
+
+#define API extern "C" __attribute__((noinline, used))
+#define SCENE extern "C" long
+
+static volatile int calls; /* counting after a call keeps it from being a jump */
+static jmp_buf escape;
+
+static int counted(int result)
+{
+	calls = calls + 1;
+	return result;
+}
+
+static int launch(CUfunction function)
+{
+	return counted(cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr));
+}
+
+static CUfunction look_up(const char *name, uintptr_t module = 1)
+{
+	CUfunction function;
+
+	cuModuleGetFunction(&function, (CUmodule)module, name);
+	return function;
+}
+
+API int cudaMalloc(void **address, size_t bytes)
+{
+	return counted(cuMemAlloc((CUdeviceptr *)address, bytes));
+}
+
+API int cudaFree(void *address)
+{
+	return cuMemFree((CUdeviceptr)address);
+}
+
+API int cudaMallocHost(void **address, size_t bytes)
+{
+	return counted(cuMemAllocHost(address, bytes));
+}
+
+API int ncclAllReduce(void *from, void *to, size_t count, int type, int op, void *, CUstream)
+{
+	return launch(look_up("ncclDevKernel"));
+}
+
+API int hipMemset(void *address, int value, size_t bytes)
+{
+	if (value)
+		throw std::runtime_error("from inside a call");
+	return 0;
+}
+
+static int (*volatile dispatched)() = [] { return 7; };
+
+API int hipDeviceSynchronize()
+{
+	return dispatched();
+}
+
+API int cudaEventSynchronize(void *event)
+{
+	if (event)
+		longjmp(escape, 1);
+	return 0;
+}
+
+API int cudaStreamSynchronize(void *forever)
+{
+	if (forever) {
+		(void)!write(STDOUT_FILENO, "waiting\n", 8);
+		pause();
+	}
+	return 0;
+}
+
+/* What a real runtime would tell by: it never throws, though this file does. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+API void __cudaRegisterFatBinary()
+{
+}
+
+SCENE through_the_runtime(long unused)
+{
+	void *address;
+
+	return cudaMalloc(&address, 4096) | cudaFree(address) | cuCtxSynchronize();
+}
+
+SCENE through_nccl(long unused)
+{
+	return ncclAllReduce(nullptr, nullptr, 8, 7, 0, (void *)0x7000, nullptr);
+}
+
+SCENE throw_and_catch(long unused)
+{
+	try {
+		return hipMemset(nullptr, 1, 100);
+	} catch (const std::runtime_error &) {
+		return hipMemset(nullptr, 0, 200);
+	}
+}
+
+SCENE through_a_table(long unused)
+{
+	return counted(hipDeviceSynchronize());
+}
+
+static __attribute__((noinline)) int synchronize_from_deeper()
+{
+	volatile char room[4096];
+
+	room[0] = 0;
+	return counted(cudaStreamSynchronize(nullptr)) + room[0];
+}
+
+SCENE jump_out(long unused)
+{
+	if (!setjmp(escape))
+		cudaEventSynchronize((void *)1);
+	return counted(synchronize_from_deeper());
+}
+
+SCENE hang_a_thread(long unused)
+{
+	pthread_t thread;
+
+	return pthread_create(
+		&thread, nullptr,
+		[](void *) { return (void *)(long)cudaStreamSynchronize((void *)1); }, nullptr);
+}
+
+static void *blocks[8];
+
+SCENE allocate(long index)
+{
+	return cudaMalloc(&blocks[index], index << 20);
+}
+
+SCENE allocate_pinned(long index)
+{
+	return cudaMallocHost(&blocks[index], index << 20);
+}
+
+SCENE allocate_too_much(long index)
+{
+	return cudaMalloc(&blocks[index], 1UL << 62);
+}
+
+SCENE release(long index)
+{
+	return cudaFree(std::exchange(blocks[index], nullptr));
+}
+
+static CUfunction kept;
+
+SCENE keep_a_function(long unused)
+{
+	kept = look_up("_Z4keptv");
+	return 0;
+}
+
+SCENE launch_it(long unused)
+{
+	return launch(kept);
+}
