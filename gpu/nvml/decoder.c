@@ -179,7 +179,8 @@ static void take_level(struct gpus *gpus, struct gpu_health *gpu, uint64_t time,
 	tally_level(tally, time, reading->measure < FIRST_LEVEL ? UINT64_MAX : expires, value);
 }
 
-static void take_count(struct gpus *gpus, struct gpu_health *gpu, uint64_t time, uint64_t expires,
+/* However seldom it is read, a total needs a reading near the window's end. */
+static void take_count(struct gpus *gpus, struct gpu_health *gpu, uint64_t time,
 		       const struct health_reading *reading)
 {
 	struct tally *tally = &gpu->measures[reading->measure];
@@ -189,7 +190,8 @@ static void take_count(struct gpus *gpus, struct gpu_health *gpu, uint64_t time,
 		return;
 	}
 
-	double rise = tally_count(tally, time, expires, reading->value, reading->basis);
+	double rise =
+		tally_count(tally, time, time + HEALTH_GRACE_NS, reading->value, reading->basis);
 
 	if (rise > 0 && (reading->measure == MEASURE_ECC_CORRECTED ||
 			 reading->measure == MEASURE_ECC_UNCORRECTED))
@@ -215,7 +217,7 @@ static void take_readings(struct gpus *gpus, struct gpu_health *gpu,
 		else if (reading->measure < FIRST_COUNT)
 			take_level(gpus, gpu, time, expires, reading);
 		else if (reading->measure < MEASURE_COUNT)
-			take_count(gpus, gpu, time, expires, reading);
+			take_count(gpus, gpu, time, reading);
 	}
 }
 

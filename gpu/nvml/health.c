@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/units.h"
 #include "sources/pcie/tables.h"
@@ -139,9 +140,7 @@ static void write_path(const struct gpu_health *gpu, struct timeline *timeline, 
 			     tally_mean(&gpu->measures[MEASURE_PCIE_FROM_DEVICE]));
 
 	if (path > 0)
-		set_known(timeline, row,
-			  FIELDS(whole("pcie_path_bytes_per_s", path),
-				 field_double("pcie_path_share", busier / path)));
+		set_known(timeline, row, FIELDS(field_double("pcie_path_share", busier / path)));
 }
 
 static void write_errors(const struct gpu_health *gpu, struct timeline *timeline, struct row *row)
@@ -153,12 +152,16 @@ static void write_errors(const struct gpu_health *gpu, struct timeline *timeline
 			gpu->heard_until >= timeline_info(timeline)->end;
 	double uncorrected = tally_errors(&of[MEASURE_ECC_UNCORRECTED]);
 	char xids[MAX_LISTED * 21];
+	uint64_t counted = 0;
 
+	for (size_t i = MEASURE_PCIE_REPLAYS; i < MEASURE_COUNT; i++)
+		counted = MAX(counted, of[i].measured_ns);
 	if (gpu->double_bit_errors)
 		uncorrected = fmax(uncorrected, (double)gpu->double_bit_errors);
 	join(xids, sizeof(xids), gpu->xids.items, gpu->xids.count);
 	set_known(timeline, row,
-		  FIELDS(whole("pcie_replays", tally_errors(&of[MEASURE_PCIE_REPLAYS])),
+		  FIELDS(field_uint("counted_ns", counted),
+			 whole("pcie_replays", tally_errors(&of[MEASURE_PCIE_REPLAYS])),
 			 whole("nvlink_crc_errors", tally_errors(&of[MEASURE_NVLINK_CRC_ERRORS])),
 			 whole("nvlink_replays", tally_errors(&of[MEASURE_NVLINK_REPLAYS])),
 			 whole("nvlink_recoveries", tally_errors(&of[MEASURE_NVLINK_RECOVERIES])),

@@ -273,7 +273,7 @@ int command_gpu_monitor(char **argv, struct error *error)
 	monitor->settled = true;
 	if (!searching)
 		send_signal(HEALTH_READY);
-	if (read(CHANNEL, &go, 1) == 1) {
+	if ((monitor->gpu_count || searching) && read(CHANNEL, &go, 1) == 1) {
 		monitor->listener.nvml = &monitor->nvml;
 		if (monitor->gpu_count)
 			events_start(&monitor->listener, monitor->gpus, monitor->gpu_count);

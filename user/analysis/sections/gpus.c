@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "gpu/nvml/meanings.h"
 #include "sources/pcie/labels.h"
+#include "sources/pcie/tables.h"
 #include "timeline/vocabulary.h"
 
 #define SHORT_GPUS 2
@@ -23,14 +24,15 @@ static const struct section_table tables[] = {
 	{ TABLE_GPUS,
 	  "address index name uuid memory_bytes sm_count compute_major compute_minor clock_khz "
 	  "memory_bytes_per_s driver_version mig state used_by_target target_pids "
-	  "target_memory_bytes other_processes measured_ns utilization memory_utilization "
+	  "target_memory_bytes other_processes measured_ns counted_ns utilization "
+	  "memory_utilization "
 	  "peak_memory_bytes sm_clock_mhz max_sm_clock_mhz memory_clock_mhz power_watts "
 	  "peak_power_watts power_limit_watts peak_temperature_c peak_memory_temperature_c "
 	  "idle_share throttled_share throttled_sm_clock_mhz power_cap_share sw_thermal_share "
 	  "hw_thermal_share power_brake_share hw_slowdown_share sync_boost_share "
 	  "clock_setting_share display_clock_share pcie_generation pcie_width max_pcie_generation "
 	  "max_pcie_width pcie_slow_under_load pcie_to_device_bytes_per_s "
-	  "pcie_from_device_bytes_per_s pcie_path_bytes_per_s pcie_path_share pcie_replays nvlinks "
+	  "pcie_from_device_bytes_per_s pcie_path_share pcie_replays nvlinks "
 	  "nvlinks_up nvlinks_lost "
 	  "nvlink_sent_bytes nvlink_received_bytes nvlink_sent_bytes_per_s "
 	  "nvlink_received_bytes_per_s nvlink_crc_errors nvlink_replays nvlink_recoveries "
@@ -129,14 +131,16 @@ static void find_weak_links(struct findings *findings, const struct row *gpu)
 		{ "pcie_replays", "PCIe replay", "if they go on, reseat it" },
 		{ "ecc_corrected", "corrected ECC error", "if they go on, have it checked" },
 	};
+	const struct row *device =
+		rows_find(findings->page->summary->timeline, PCIE_DEVICES, gpu->key);
+	bool told_by_pcie = strcmp(row_text(device, "link_state") ?: "", "degraded") == 0;
 
-	if (row_number(gpu, "pcie_slow_under_load") == 1)
+	if (row_number(gpu, "pcie_slow_under_load") == 1 && !told_by_pcie)
 		say(findings, "stayed at PCIe Gen%g x%g under load, of Gen%g x%g; check its slot.",
 		    row_number(gpu, "pcie_generation"), row_number(gpu, "pcie_width"),
 		    row_number(gpu, "max_pcie_generation"), row_number(gpu, "max_pcie_width"));
 	if (row_number(gpu, "pcie_path_share") >= FULL_PATH_SHARE)
-		say(findings,
-		    "filled %.0f%% of its %s PCIe path; copy less, or keep data on the GPU.",
+		say(findings, "filled %.0f%% of its %s PCIe path when sampled; copy less.",
 		    100 * row_number(gpu, "pcie_path_share"),
 		    label_of_rate(row_number(gpu, "pcie_path_bytes_per_s")).text);
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
@@ -207,7 +211,7 @@ static void add_links(struct columns *table, const struct row *gpu)
 					     "nvlink_sent_bytes_per_s" };
 	double generation = row_number(gpu, "pcie_generation"),
 	       width = row_number(gpu, "pcie_width");
-	double up = row_number(gpu, "nvlinks_up");
+	double up = row_number(gpu, "nvlinks") == 0 ? 0 : row_number(gpu, "nvlinks_up");
 
 	if (isnan(generation + width))
 		columns_add(table, UNKNOWN);
