@@ -32,7 +32,7 @@ LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash 
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
 	    -D__TARGET_ARCH_x86 -I. -Isdk/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES     := $(sort $(shell find user gpu exporters -name '*.c'))
+SOURCES     := $(sort $(shell find user gpu exporters -name '*.c' -not -path '*/inside/*'))
 ASSEMBLED   := $(patsubst %.S,$(BUILD)/%.o,$(wildcard user/*/*.S))
 OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(ASSEMBLED)
 AGENT_SOURCES := $(sort $(shell find agent -name '*.c'))

@@ -54,6 +54,8 @@ struct source {
 	 */
 	int (*prepare)(struct recorder *recorder, const struct record_options *options, void **self,
 		       struct error *error);
+	/* With `-- COMMAND`, after `prepare`: NAME=VALUE for its environment, or NULL. */
+	const char *(*variable)(void *self);
 	/* Once for each file. Returns what `attach` is to get for it, or NULL for nothing to do. */
 	void *(*inspect)(void *self, const struct mapped_file *file);
 	/* Once, after the first files were inspected and before any probe is placed. */

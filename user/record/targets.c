@@ -310,9 +310,17 @@ static int prepare_command(struct recorder *recorder, bool stdout_is_taken, stru
 	/* A thread that ends with the recording, so that nothing waits for ebprof after that. */
 	snprintf(variable, sizeof(variable), "EBPROF_RECORDER=%d",
 		 journal_thread_id(recorder->journal));
+	if (records_scopes(recorder))
+		launch_set_variable(recorder->launch, variable);
+	vec_for_each(active, &recorder->sources) {
+		const struct source *source = active->source;
+		const char *wanted = source->variable ? source->variable(active->self) : NULL;
 
-	pid_t pid = launch_fork(recorder->launch, records_scopes(recorder) ? variable : NULL,
-				stdout_is_taken, error);
+		if (wanted)
+			launch_set_variable(recorder->launch, wanted);
+	}
+
+	pid_t pid = launch_fork(recorder->launch, stdout_is_taken, error);
 
 	if (pid < 0)
 		return pid;

@@ -151,7 +151,7 @@ static bool unwind_extent(const struct code *code, uint64_t address, struct exte
 
 bool code_extent(struct code *code, uint64_t address, struct extent *extent)
 {
-	const struct symbol *symbol = symbols_around(code->symbols, address);
+	const struct symbol *symbol = code->symbols ? symbols_around(code->symbols, address) : NULL;
 
 	*extent = (struct extent){ 0 };
 	if (!(elf_file_permissions(code->file, address) & PF_X))

@@ -8,7 +8,7 @@
 
 struct code;
 
-/* Both arguments must outlive the result. */
+/* Both arguments must outlive the result. Finding and decoding extents works without symbols. */
 struct code *code_new(const struct elf_file *file, struct symbols *symbols);
 void code_free(struct code *code);
 uint64_t code_size(const struct code *code);

@@ -136,19 +136,23 @@ size_t elf_file_read(const struct elf_file *file, uint64_t address, void *data, 
 	return got < 0 ? 0 : (size_t)got;
 }
 
-bool elf_file_has_section(const struct elf_file *file, const char *name)
+bool elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
 {
 	Elf *elf = file->elf;
 	size_t names;
-	GElf_Shdr header;
 
 	if (elf_getshdrstrndx(elf, &names) != 0)
 		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) &&
-		    strcmp(elf_strptr(elf, names, header.sh_name) ?: "", name) == 0)
+		if (gelf_getshdr(section, header) &&
+		    strcmp(elf_strptr(elf, names, header->sh_name) ?: "", name) == 0)
 			return true;
 	return false;
+}
+
+bool elf_file_has_section(const struct elf_file *file, const char *name)
+{
+	return elf_file_find_section(file, name, &(GElf_Shdr){ 0 });
 }
 
 void elf_file_visit_notes(const struct elf_file *file, const char *owner, elf_note_visitor *visit,

@@ -28,6 +28,7 @@ uint32_t elf_file_permissions(const struct elf_file *file, uint64_t address);
 /* Returns how many bytes it read, which stop at the end of the segment. */
 size_t elf_file_read(const struct elf_file *file, uint64_t address, void *data, size_t size);
 
+bool elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 bool elf_file_has_section(const struct elf_file *file, const char *name);
 
 /* Visits the notes of the loaded segments, which stripping leaves in place. */

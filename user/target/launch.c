@@ -87,6 +87,11 @@ static void set_variable(struct launch *launch, char *variable)
 	}
 }
 
+void launch_set_variable(struct launch *launch, const char *variable)
+{
+	set_variable(launch, xstrdup(variable));
+}
+
 /* Looked up before the fork, because in the child of a threaded process that could deadlock. */
 static void find_user(struct launch *launch)
 {
@@ -228,13 +233,10 @@ static _Noreturn void wait_and_run(const struct launch *launch, int channel, boo
 	_exit(127);
 }
 
-pid_t launch_fork(struct launch *launch, const char *variable, bool stdout_is_taken,
-		  struct error *error)
+pid_t launch_fork(struct launch *launch, bool stdout_is_taken, struct error *error)
 {
 	int ends[2] = { -1, -1 };
 
-	if (variable)
-		set_variable(launch, xstrdup(variable));
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 ||
 	    (launch->pid = fork()) < 0)
 		return error_set(error, errno,

@@ -21,12 +21,10 @@ int launch_new(char **command, const struct inherited *inherited, struct launch 
 	       struct error *error);
 /* Appends the program, or a script's interpreter, and the libraries that it starts with. */
 void launch_expected_files(struct launch *launch, struct file_cache *cache, mapping_list *files);
-/*
- * Makes the process, which waits for launch_release. `variable` is NULL, or NAME=VALUE for its
- * environment. Returns its pid.
- */
-pid_t launch_fork(struct launch *launch, const char *variable, bool stdout_is_taken,
-		  struct error *error);
+/* Puts NAME=VALUE in the command's environment. */
+void launch_set_variable(struct launch *launch, const char *variable);
+/* Makes the process, which waits for launch_release. Returns its pid. */
+pid_t launch_fork(struct launch *launch, bool stdout_is_taken, struct error *error);
 /* Returns once the command has replaced the process, or failed to. */
 int launch_release(struct launch *launch, struct error *error);
 /* A process that was not released ends without running anything. */

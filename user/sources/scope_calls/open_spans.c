@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "bpf/scope_calls.h"
 
@@ -41,31 +40,26 @@ static int find_keys(const struct bpf_map *map, bool all, key_list *found)
 	return result == -ENOENT ? 0 : result;
 }
 
-static void save_span(struct recorder *recorder, int spans, const struct scope_key *key)
+void open_spans_save(struct recorder *recorder, const struct open_spans *open, bool all)
 {
-	struct open_span span;
-
-	if (bpf_map_lookup_elem(spans, key, &span) == 0 && bpf_map_delete_elem(spans, key) == 0)
-		recorder_write(recorder, &span.record.header, sizeof(span.record), span.name,
-			       MIN(span.record.name_length, USER_TEXT_LIMIT));
-}
-
-void open_spans_save(struct recorder *recorder, const struct bpf_map *spans,
-		     const struct bpf_map *stacks, bool all)
-{
+	void *span = xcalloc(1, bpf_map__value_size(open->spans));
+	int spans = bpf_map__fd(open->spans);
 	key_list keys = { 0 };
-	int result = find_keys(spans, all, &keys);
+	int result = find_keys(open->spans, all, &keys);
 
 	vec_for_each(key, &keys)
-		save_span(recorder, bpf_map__fd(spans), key);
+		if (bpf_map_lookup_elem(spans, key, span) == 0 &&
+		    bpf_map_delete_elem(spans, key) == 0)
+			open->write(recorder, span);
 	keys.count = 0;
 	if (!result && !all)
-		result = find_keys(stacks, false, &keys);
+		result = find_keys(open->stacks, false, &keys);
 	vec_for_each(key, &keys)
-		bpf_map_delete_elem(bpf_map__fd(stacks), key);
+		bpf_map_delete_elem(bpf_map__fd(open->stacks), key);
 	vec_free(&keys);
+	free(span);
 	if (result)
-		recorder_partial(recorder, SOURCE_ID_SCOPE_CALLS,
-				 "cannot read the spans of --scope that are still open: %s",
+		recorder_partial(recorder, open->source,
+				 "cannot read the spans that are still open: %s",
 				 strerror(-result));
 }

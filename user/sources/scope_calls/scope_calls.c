@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "scope_calls.skel.h"
@@ -180,11 +181,25 @@ static int attach(void *context, struct target_process *process, const struct ma
 	return result;
 }
 
+static void write_span(struct recorder *recorder, const void *value)
+{
+	const struct open_span *span = value;
+
+	recorder_write(recorder, &span->record.header, sizeof(span->record), span->name,
+		       MIN(span->record.name_length, USER_TEXT_LIMIT));
+}
+
+static void save_spans(struct scope_calls *self, bool all)
+{
+	struct open_spans open = { SOURCE_ID_SCOPE_CALLS, self->bpf->maps.open_spans,
+				   self->bpf->maps.stacks, write_span };
+
+	open_spans_save(self->recorder, &open, all);
+}
+
 static void poll_spans(void *context, uint64_t now)
 {
-	struct scope_calls *self = context;
-
-	open_spans_save(self->recorder, self->bpf->maps.open_spans, self->bpf->maps.stacks, false);
+	save_spans(context, false);
 }
 
 static void stop(void *context, uint64_t end)
@@ -195,7 +210,7 @@ static void stop(void *context, uint64_t end)
 	vec_for_each(rule, &self->rules)
 		if (rule->awaited && scope_rule_check(rule, &self->inspected, &error))
 			recorder_partial(self->recorder, SOURCE_ID_SCOPE_CALLS, "%s", error.text);
-	open_spans_save(self->recorder, self->bpf->maps.open_spans, self->bpf->maps.stacks, true);
+	save_spans(self, true);
 }
 
 static void destroy(void *context)
