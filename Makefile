@@ -79,6 +79,12 @@ $(BUILD)/embedded/agent.so: $(AGENT_SOURCES:%.c=$(BUILD)/inside/%.o)
 
 $(BUILD)/user/record/agent_link.o $(BUILD)/sanitized/user/record/agent_link.o: $(BUILD)/embedded/agent.so
 
+$(BUILD)/embedded/nvtx.so: $(patsubst %.c,$(BUILD)/inside/%.o,$(wildcard gpu/nvtx/inside/*.c))
+	@mkdir -p $(@D)
+	$(LINK_INSIDE)
+
+$(BUILD)/gpu/nvtx/offer.o $(BUILD)/sanitized/gpu/nvtx/offer.o: $(BUILD)/embedded/nvtx.so
+
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-packages
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<

@@ -1,22 +1,170 @@
-#include "record/source.h"
+/* NVTX ranges and marks. A target without NVTX gets no probe, and no program is loaded for it. */
+#include <stdlib.h>
+#include <string.h>
 
-static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
+#include "gpu/nvtx/decoder.h"
+#include "gpu/nvtx/library.h"
+#include "gpu/nvtx/state.h"
+
+static void offer_library(struct nvtx *self)
+{
+	struct error error;
+
+	if (getenv(LIBRARY_VARIABLE))
+		recorder_note(self->recorder, SOURCE_ID_NVTX,
+			      LIBRARY_VARIABLE " is set, and was left as it is");
+	else if (self->options->dry_run || offer_make(&self->offer, &error) == 0)
+		self->offers = true;
+	else
+		recorder_note(self->recorder, SOURCE_ID_NVTX, "%s", error.text);
+	if (self->offers)
+		recorder_describe(
+			self->recorder,
+			"the command gets " LIBRARY_VARIABLE " in its environment: its "
+			"first NVTX call, if any, loads a library of ebprof's and probes it");
+}
+
+static int prepare(struct recorder *recorder, const struct record_options *options, void **context,
 		   struct error *error)
 {
+	struct nvtx *self = *context = xcalloc(1, sizeof(*self));
+
+	*self = (struct nvtx){
+		recorder,
+		options,
+		.files = TABLE_OF(uint32_t, struct nvtx_file *),
+		.processes = TABLE_OF(pid_t, struct nvtx_process),
+		.echoes = ECHO_CACHE,
+	};
+	if (options->command && !options->read_only)
+		offer_library(self);
 	return 0;
 }
 
-static void destroy(void *self)
+static const char *variable(void *context)
 {
+	return ((struct nvtx *)context)->offer.variable;
 }
 
-static bool never(const struct record_options *options)
+static void *inspect(void *context, const struct mapped_file *mapped)
 {
-	return false;
+	struct nvtx *self = context;
+	struct nvtx_file *file = nvtx_file_inspect(mapped);
+
+	if (file)
+		*(struct nvtx_file **)table_put(&self->files, &mapped->id) = file;
+	return file;
 }
 
-const struct source nvtx_source = { .name = "nvtx",
-				    .id = SOURCE_ID_NVTX,
-				    .requested = never,
-				    .prepare = prepare,
-				    .destroy = destroy };
+static int attach(void *context, struct target_process *target, const struct mapped_file *mapped,
+		  void *file, struct error *error)
+{
+	nvtx_reset_probes(context, target->pid, file);
+	vec_for_each(mapping, &target->mappings)
+		if (mapping->file == mapped)
+			nvtx_visit(context, target, mapping, file);
+	return 0;
+}
+
+/* Nothing tells of a table's first call, nor of a file that comes back after dlclose or exec. */
+static void revisit(void *context, struct target_process *target)
+{
+	struct nvtx *self = context;
+
+	if (!self->files.count)
+		return;
+	vec_for_each(mapping, &target->mappings) {
+		struct nvtx_file **file = table_get(&self->files, &mapping->file->id);
+
+		if (file)
+			nvtx_visit(self, target, mapping, *file);
+	}
+}
+
+static void revisit_all(struct nvtx *self)
+{
+	for (size_t i = 0; i < recorder_process_count(self->recorder); i++)
+		revisit(self, recorder_process_at(self->recorder, i));
+}
+
+static void tick(void *context)
+{
+	struct nvtx *self = context;
+
+	if (!self->options->read_only && !self->options->all)
+		revisit_all(self);
+}
+
+static void forget(void *context, pid_t pid)
+{
+	nvtx_release(context, pid);
+}
+
+static void start(void *context, uint64_t now)
+{
+	((struct nvtx *)context)->started = true;
+}
+
+static void poll_ranges(void *context, uint64_t now)
+{
+	nvtx_save_open_ranges(context, false);
+}
+
+/* The last visit finds the tables that were first called too late, and the newest children. */
+static void finish(void *context, uint64_t end)
+{
+	struct nvtx *self = context;
+
+	revisit_all(self);
+	offer_withdraw(&self->offer);
+	nvtx_release_all(self);
+}
+
+static void stop(void *context, uint64_t end)
+{
+	struct nvtx *self = context;
+
+	nvtx_save_open_ranges(self, true);
+	nvtx_save_gaps(self);
+	if (self->explained)
+		return;
+	recorder_unavailable(self->recorder, SOURCE_ID_NVTX,
+			     !self->files.count ? "the target has no NVTX"
+			     : self->awaited ? "the target had made no NVTX call when last checked"
+					     : "the target made no NVTX call of its own");
+}
+
+static void destroy(void *context)
+{
+	struct nvtx *self = context;
+	struct nvtx_file **file;
+
+	if (!self)
+		return;
+	offer_free(&self->offer);
+	nvtx_release_all(self);
+	nvtx_unload(self);
+	for (size_t at = 0; (file = table_next(&self->files, &at, NULL));)
+		free(*file);
+	table_free(&self->files);
+	table_free(&self->echoes);
+	free(self);
+}
+
+const struct source nvtx_source = {
+	.name = "nvtx",
+	.id = SOURCE_ID_NVTX,
+	.decoder = &nvtx_decoder,
+	.reports_late_starts = true,
+	.prepare = prepare,
+	.variable = variable,
+	.inspect = inspect,
+	.attach = attach,
+	.forget = forget,
+	.start = start,
+	.tick = tick,
+	.poll = poll_ranges,
+	.finish = finish,
+	.stop = stop,
+	.destroy = destroy,
+};

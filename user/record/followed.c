@@ -398,7 +398,8 @@ void followed_report_late_starts(struct recorder *recorder)
 		if (active->dormant)
 			continue;
 		/* A command's programs wait for their probes. */
-		if (source->reports_late_starts && recorder->unseen_programs && !recorder->launch)
+		if (source->id == SOURCE_ID_SCOPES && recorder->unseen_programs &&
+		    !recorder->launch)
 			recorder_warn(recorder,
 				      "%s short-lived programs ended before ebprof could look for "
 				      "%s in them",

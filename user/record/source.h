@@ -70,6 +70,8 @@ struct source {
 	void (*forget)(void *self, pid_t pid);
 	/* The window has just opened, at `now`. */
 	void (*start)(void *self, uint64_t now);
+	/* About every 50 ms, for what no event announces. It must be quick. */
+	void (*tick)(void *self);
 	/* About once a second: saves what a capture that is cut off would otherwise lack. */
 	void (*poll)(void *self, uint64_t now);
 	/* The window ended at `end`, but the probes still run. */

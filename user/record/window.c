@@ -131,6 +131,9 @@ static void tend(struct recorder *recorder, int capture_fd)
 		if (now >= next_tick) {
 			kernel_collect_losses(recorder, now);
 			agents_tend(recorder);
+			vec_for_each(active, &recorder->sources)
+				if (active->source->tick)
+					active->source->tick(active->self);
 			notice_progress(recorder, now,
 					capture_writer_progress(recorder->writer).size);
 			if (out_of_room(recorder, capture_fd))

@@ -13,6 +13,9 @@
  *
  * With -DEBPROF_DISABLE, and on anything but x86-64 Linux, it all compiles to nothing. Arguments
  * are evaluated once in every case, so that a program does the same whether or not it is recorded.
+ *
+ * With -DEBPROF_NVTX, spans and instants also go to NVTX, for Nsight. That needs NVIDIA's
+ * <nvtx3/nvToolsExt.h>, whose first call is not safe in a signal handler.
  */
 #ifndef EBPROF_TRACE_H
 #define EBPROF_TRACE_H
@@ -31,10 +34,11 @@
 /* From here on, text is copied at once, so it may be made at run time. */
 
 /* Spans that end with their block. */
-#define EBPROF_SCOPE_NAMED(category, name) EBPROF_END_WITH_BLOCK(ebprof_begin(category, name, 0, 0))
+#define EBPROF_SCOPE_NAMED(category, name) \
+	EBPROF_END_WITH_BLOCK(ebprof_begin_block(category, name, 0, 0))
 /* EBPROF_SCOPE_ARGS("io", "read", ebprof_uint("bytes", size), ebprof_text("path", path)); */
 #define EBPROF_SCOPE_ARGS(category, name, ...) \
-	EBPROF_END_WITH_BLOCK(EBPROF_WITH_ARGS(ebprof_begin, category, name, __VA_ARGS__))
+	EBPROF_END_WITH_BLOCK(EBPROF_WITH_ARGS(ebprof_begin_block, category, name, __VA_ARGS__))
 /* One iteration of the job. Reports and XProf's step time are made from these. */
 #define EBPROF_STEP(name, step_number) \
 	EBPROF_SCOPE_ARGS("step", name, ebprof_int("step_num", step_number))
@@ -101,7 +105,7 @@ EBPROF_INLINE struct ebprof_arg ebprof_text(const char *key, const char *value)
 EBPROF_INLINE struct ebprof_span ebprof_begin(const char *category, const char *name,
 					      const struct ebprof_arg *args, unsigned arg_count)
 {
-	return ebprof_event(EBPROF_TAG_BEGIN, category, name, args, arg_count);
+	return ebprof_begin_until_end(EBPROF_TAG_BEGIN, category, name, args, arg_count);
 }
 
 /* A span on a track of the process. It may overlap others, and end on any thread. */
@@ -109,18 +113,20 @@ EBPROF_INLINE struct ebprof_span ebprof_begin_async(const char *category, const 
 						    const struct ebprof_arg *args,
 						    unsigned arg_count)
 {
-	return ebprof_event(EBPROF_TAG_BEGIN_ASYNC, category, name, args, arg_count);
+	return ebprof_begin_until_end(EBPROF_TAG_BEGIN_ASYNC, category, name, args, arg_count);
 }
 
 /* A zeroed span is ignored. */
 EBPROF_INLINE void ebprof_end(struct ebprof_span span)
 {
+	EBPROF_IF_NVTX(ebprof_nvtx_end(span));
 	ebprof_end_event(span);
 }
 
 EBPROF_INLINE void ebprof_instant(const char *category, const char *name,
 				  const struct ebprof_arg *args, unsigned arg_count)
 {
+	EBPROF_IF_NVTX(ebprof_nvtx_mark(name, args, arg_count));
 	ebprof_event(EBPROF_TAG_INSTANT, category, name, args, arg_count);
 }
 

@@ -108,12 +108,15 @@ EBPROF_INLINE void ebprof_guard_end(const struct ebprof_guard *guard)
 #define EBPROF_CONSTANT static const
 #endif
 
-#define EBPROF_END_WITH_BLOCK(span) EBPROF_GUARD(__COUNTER__, ebprof_no_site(), span, 0)
+#define EBPROF_END_WITH_BLOCK(span)                          \
+	EBPROF_GUARD(__COUNTER__, ebprof_no_site(), span, 0) \
+	EBPROF_NVTX_POP_WITH_BLOCK(__COUNTER__, 0)
 
 /* A name is known by its address, so one that is not a constant must not compile. */
 #define EBPROF_LITERAL_SCOPE(category, name, id)                                               \
 	EBPROF_CONSTANT struct ebprof_site EBPROF_JOIN(ebprof_site_, id) = { category, name }; \
 	EBPROF_GUARD(id, EBPROF_JOIN(ebprof_site_, id),                                        \
-		     ebprof_enter(EBPROF_JOIN(ebprof_site_, id)), 1)
+		     ebprof_enter(EBPROF_JOIN(ebprof_site_, id)), 1)                           \
+	EBPROF_NVTX_POP_WITH_BLOCK(id, ebprof_nvtx_push(name, 0, 0))
 
 #endif

@@ -68,6 +68,34 @@ EBPROF_INLINE Result ebprof_with_args(Result (*call)(const char *, const char *,
 #include "disabled.h"
 #else
 #include "enabled.h"
+#ifdef EBPROF_NVTX
+#include "nvtx.h"
 #endif
+#endif
+
+#ifndef EBPROF_IF_NVTX
+#define EBPROF_IF_NVTX(...) ((void)0)
+#define EBPROF_NVTX_POP_WITH_BLOCK(id, push)
+#endif
+
+/* For EBPROF_END_WITH_BLOCK. */
+EBPROF_INLINE struct ebprof_span ebprof_begin_block(const char *category, const char *name,
+						    const struct ebprof_arg *args, unsigned count)
+{
+	EBPROF_IF_NVTX(ebprof_nvtx_push(name, args, count));
+	return ebprof_event(EBPROF_TAG_BEGIN, category, name, args, count);
+}
+
+/* For ebprof_end. */
+EBPROF_INLINE struct ebprof_span ebprof_begin_until_end(enum ebprof_tag tag, const char *category,
+							const char *name,
+							const struct ebprof_arg *args,
+							unsigned count)
+{
+	struct ebprof_span span = ebprof_event(tag, category, name, args, count);
+
+	EBPROF_IF_NVTX(span = ebprof_nvtx_start(span, name, args, count));
+	return span;
+}
 
 #endif

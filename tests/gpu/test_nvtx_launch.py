@@ -1,0 +1,190 @@
+"""NVTX under `ebprof -- COMMAND`, where ebprof's library is the tool and every name is known."""
+
+import os
+import stat
+from pathlib import Path
+
+import builds
+import pytest
+import toolkits
+from harness import run
+from nvtx_jobs import (
+    FORMS,
+    VARIABLE,
+    WIDE,
+    Launched,
+    by_name,
+    end,
+    job,
+    names,
+    nested,
+    shared_job,
+    tool_environment,
+)
+
+ONLY = ("--sources", "nvtx")
+NOBODY = 65534
+
+
+def launch(record, *arguments, **options):
+    """Runs a command to its end."""
+    target = Launched(record, *arguments, **options)
+    return target.recording.wait()
+
+
+def offered_path(record, *command):
+    script = f'echo ready; echo "${VARIABLE}"; exec "$@"'
+    target = Launched(record, *ONLY, "--", "sh", "-c", script, "sh", *command)
+    return target, Path(target.read())
+
+
+@pytest.mark.guest
+def test_every_name_is_recovered(record):
+    program = job("-DWIDE_PUSH", "-s")
+    recording = launch(record, *ONLY, "--", program, "nest 9", "register", "forms", "cross")
+    others = ["kept name", f"push wide {WIDE}", "first", "second", "third", "fourth"]
+    assert names(recording) == {**nested(9), **dict.fromkeys(FORMS + others, 1)}
+    found = by_name(recording)
+    assert found["domain push"]["args"] == {"domain": "solver", "category": "seventh"}
+    assert found["push ex"]["args"] == {"category": 7, "payload": -5}
+    assert end(found["third"]) < end(found["fourth"]) and not found["third"].get("args")
+    source = recording.source("nvtx")
+    assert source["status"] == "ok" and not source["reason"]
+
+
+@pytest.mark.parametrize("version", toolkits.VERSIONS)
+def test_each_toolkit(record, version):
+    recording = launch(record, *ONLY, "--", job("-s", version=version), "register", "forms")
+    assert names(recording) == dict.fromkeys([*FORMS, "kept name"], 1)
+
+
+@pytest.mark.parametrize("library", ["nvToolsExt", "nvtx3interop"])
+def test_a_call_through_a_shared_library_counts_once(record, library):
+    recording = launch(record, *ONLY, "--", shared_job(library), "nest 2", "register", "forms")
+    assert names(recording) == {**nested(2), **dict.fromkeys([*FORMS, "kept name"], 1)}
+
+
+def test_children_lose_no_range(record):
+    script = '"$0" "nest 1" "child 2" </dev/null >/dev/null; exec "$0" "child 4"'
+    recording = launch(record, *ONLY, "--", "sh", "-c", script, job())
+    assert names(recording) == nested(7)
+    assert len({span["pid"] for span in recording.spans("nvtx")}) == 3
+
+
+def test_the_real_nccl_names_its_ranges(record):
+    load = f"load {toolkits.lib() / 'libnccl.so.2'}"
+    recording = launch(record, *ONLY, "--", job(), load, "call ncclAllReduce")
+    assert by_name(recording)["ncclAllReduce"]["args"]["domain"] == "NCCL"
+
+
+def test_a_command_that_runs_as_another_user(record, tmp_path):
+    """Its program is given as a descriptor's file, since that user cannot reach the folder."""
+    environment = {**os.environ, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
+    with job().open("rb") as program:
+        command = (f"/proc/self/fd/{program.fileno()}", "register", "forms")
+        options = {"env": environment, "pass_fds": [program.fileno()]}
+        assert "kept name" in names(launch(record, *ONLY, "--", *command, **options))
+
+
+def test_only_root_can_replace_the_library_and_it_is_removed(record):
+    target, path = offered_path(record, "cat")
+    for part in (path, *path.parents):
+        status = part.lstat()
+        assert status.st_uid == 0 and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    target.recording.wait()
+    assert not path.exists()
+
+
+def test_a_killed_ebprof_leaves_a_library_that_declines(start, record):
+    target, path = offered_path(record, "cat")
+    target.recording.kill()
+    target.process.stdin.close()
+    late = start(job(), "register", env={**os.environ, VARIABLE: str(path)})
+    assert late.ask("filled") == late.ask("nest 1") == "0"
+    run(*ONLY, "-o", target.recording.folder.with_name("next"), "--", "true")
+    assert not path.exists()
+
+
+def test_the_command_outlives_ebprof_and_the_next_has_its_names(record):
+    target = Launched(record, *ONLY, "--", job(), "register")
+    children = Path(f"/proc/{target.process.pid}/task/{target.process.pid}/children")
+    (pid,) = children.read_text().split()
+    target.recording.kill()
+    assert target.ask("nest 5") == target.ask("child 5") == "0"
+    recording = record("--pid", pid, *ONLY, "--read-only")
+    target.ask("forms")
+    assert names(recording.stop()) == dict.fromkeys([*FORMS, "kept name"], 1)
+    assert recording.source("nvtx")["status"] == "ok"
+    target.process.stdin.close()
+
+
+@pytest.mark.parametrize(
+    "route", [(VARIABLE,), ("LD_PRELOAD", "-DENTRY=InitializeInjectionNvtx2Preinject")]
+)
+def test_the_users_own_tool_is_respected(record, tmp_path, route):
+    log = tmp_path / "calls"
+    environment = tool_environment(log, *route)
+    target = Launched(record, *ONLY, "--", job(), "nest 1", env=environment)
+    recording = target.recording.stop()
+    assert log.read_text().splitlines() == ["push outer", "push inner", "pop", "pop"]
+    assert not names(recording)
+
+
+def test_read_only_and_dry_run_offer_no_library(tmp_path):
+    show = ("sh", "-c", f'echo "[${VARIABLE}]"')
+    assert run("--read-only", "-o", tmp_path / "a", "--", *show).stdout.startswith("[]\n")
+    assert VARIABLE in run("--dry-run", "--", job()).stdout
+    assert VARIABLE not in run("--dry-run", "--read-only", "--", job()).stdout
+
+
+def scopes_job(*flags):
+    strict = ("-Wall", "-Wextra", "-Wshadow", "-Werror")
+    return builds.program("nvtx_scopes.c", "-DEBPROF_NVTX", *strict, *flags)
+
+
+SCOPE_CALLS = [
+    *("push own", "push ebprof/step -3", "push ebprof/literal", "push ebprof/named"),
+    *("mark ebprof/instant", "pop", "pop"),
+]
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_another_tool_sees_our_scopes(start, tmp_path, language):
+    source = builds.PROGRAMS / "nvtx_scopes.c"
+    command = ["g++", "-x", language, "-DEBPROF_NVTX", "-Wall", "-Wextra", "-Werror", source]
+    command += [f"-I{builds.INCLUDE}", "-isystem", toolkits.include()]
+    program = builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "nvtx_scopes")
+    start(program, env=tool_environment(tmp_path / "calls")).ask("")
+    explicit = ["start ebprof/begun", "start ebprof/async", "end 1", "end 2"]
+    assert (tmp_path / "calls").read_text().splitlines() == [*SCOPE_CALLS, *explicit, "pop", "pop"]
+
+
+def test_another_tool_sees_block_scopes_while_we_record_them(start, record, tmp_path):
+    target = start(scopes_job(), env=tool_environment(tmp_path / "calls"))
+    recording = record("--pid", target.pid, "--sources", "scopes")
+    target.ask("")
+    assert recording.stop().count("literal") == 1
+    assert (tmp_path / "calls").read_text().splitlines() == [*SCOPE_CALLS, "pop", "pop"]
+
+
+def test_disabled_scopes_do_not_go_to_nvtx(start, tmp_path):
+    start(scopes_job("-DEBPROF_DISABLE"), env=tool_environment(tmp_path / "calls")).ask("")
+    assert (tmp_path / "calls").read_text().splitlines() == ["push own", "pop"]
+
+
+@pytest.mark.parametrize("sources", ["scopes,nvtx", "nvtx"])
+@pytest.mark.parametrize("how", ["attach", "launch"])
+def test_our_scopes_are_recorded_once(start, record, how, sources):
+    if how == "attach":
+        target = start(scopes_job())
+        recording = record("--sources", sources, "--pid", target.pid)
+    else:
+        target = Launched(record, "--sources", sources, "--", scopes_job())
+        recording = target.recording
+    target.ask("")
+    recording.stop() if how == "attach" else recording.wait()
+    spans = ["own", "step", "literal", "named", "begun", "async"]
+    assert [recording.count(name) for name in spans] == [1] * len(spans)
+    assert set(names(recording)) == ({*spans, "instant"} if sources == "nvtx" else {"own"})
+    found = {span["name"]: span for span in recording.spans()}
+    assert end(found["step"]) <= end(found["own"])
