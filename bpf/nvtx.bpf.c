@@ -50,15 +50,18 @@ static __always_inline bool start_hit(struct hit *hit, struct pt_regs *registers
 	const struct shared_state *state = armed_state();
 	union nvtx_site site = { .cookie = bpf_get_attach_cookie(registers) };
 	__u64 first = registers->rdi, second = registers->rsi;
+	__u64 rax = registers->rax, rdx = registers->rdx;
 
 	if (!state || !is_target(state, task))
-		return false;
-	/* The slot still holds a first-call function, which will call the export again. */
-	if (registers->rax - (registers->rip - site.code_before) < site.code_size)
 		return false;
 	/* Or the compiler chooses between their addresses, which the verifier refuses. */
 	barrier_var(first);
 	barrier_var(second);
+	barrier_var(rax);
+	barrier_var(rdx);
+	/* The slot still holds a first-call function, which will call the export again. */
+	if ((site.slot_in_rdx ? rdx : rax) - (registers->rip - site.code_before) < site.code_size)
+		return false;
 	*hit = (struct hit){
 		.state = state,
 		.site = site,
@@ -70,7 +73,7 @@ static __always_inline bool start_hit(struct hit *hit, struct pt_regs *registers
 		.form = site.form,
 	};
 	if (site.origin == NVTX_FROM_LIBRARY) {
-		hit->id = registers->rdx;
+		hit->id = rdx;
 		hit->action = registers->rcx;
 		hit->form = registers->r8;
 		hit->category_name = registers->r9;

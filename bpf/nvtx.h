@@ -76,9 +76,8 @@ union nvtx_site {
 	struct {
 		__u64 action : 3, form : 2, has_domain : 1, origin : 2;
 		__u64 id_is_argument : 1; /* a start returns its text or its attributes */
-		/* Of an export that has its slot's value in rax: its file's code, around the probe.
-		 */
-		__u64 code_before : 24, code_size : 24;
+		/* Of an export: its file's code around the probe, and where its slot's value is. */
+		__u64 code_before : 24, code_size : 24, slot_in_rdx : 1;
 	};
 	__u64 cookie;
 };

@@ -40,12 +40,13 @@ uint64_t landings_find_site(const struct elf_file *file, uint64_t function)
 
 void landings_describe_export(const struct elf_file *file, uint64_t address, union nvtx_site *site)
 {
-	static const uint8_t test_rax[] = { 0x48, 0x85, 0xc0 };
+	static const uint8_t test_rax[] = { 0x48, 0x85, 0xc0 }, test_rdx[] = { 0x48, 0x85, 0xd2 };
 	uint8_t before[sizeof(test_rax)] = { 0 };
 	GElf_Shdr code;
 
 	elf_file_read(file, address - sizeof(before), before, sizeof(before));
-	if (memcmp(before, test_rax, sizeof(before)) == 0 &&
+	site->slot_in_rdx = memcmp(before, test_rdx, sizeof(before)) == 0;
+	if ((site->slot_in_rdx || memcmp(before, test_rax, sizeof(before)) == 0) &&
 	    elf_file_find_section(file, ".text", &code) && code.sh_size < MOST_SEARCHED_CODE &&
 	    address - code.sh_addr < code.sh_size) {
 		site->code_before = address - code.sh_addr;

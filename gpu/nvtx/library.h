@@ -25,5 +25,6 @@ union library_answer {
 struct library_root {
 	uint64_t magic;
 	union library_answer answer;
-	uint64_t serving; /* it has filled a table */
+	uint32_t serving; /* it has filled a table */
+	int32_t gave_up;  /* the pid of a process that went on without an answer */
 };

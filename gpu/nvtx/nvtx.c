@@ -91,7 +91,7 @@ static void tick(void *context)
 {
 	struct nvtx *self = context;
 
-	if (!self->options->read_only && !self->options->all)
+	if (!self->options->read_only)
 		revisit_all(self);
 }
 
@@ -126,12 +126,14 @@ static void stop(void *context, uint64_t end)
 
 	nvtx_save_open_ranges(self, true);
 	nvtx_save_gaps(self);
-	if (self->explained)
-		return;
-	recorder_unavailable(self->recorder, SOURCE_ID_NVTX,
-			     !self->files.count ? "the target has no NVTX"
-			     : self->awaited ? "the target had made no NVTX call when last checked"
-					     : "the target made no NVTX call of its own");
+	if (!self->explained)
+		recorder_unavailable(self->recorder, SOURCE_ID_NVTX,
+				     self->files.count ? "no NVTX call was seen"
+						       : "the target has no NVTX");
+	if (self->ended_fresh)
+		recorder_note(self->recorder, SOURCE_ID_NVTX,
+			      "a program ended before it was seen to use NVTX, so any calls just "
+			      "before its end were missed");
 }
 
 static void destroy(void *context)

@@ -60,7 +60,13 @@ static void leave_out(const struct visit *visit, const char *because)
 
 static void report_lateness(const struct visit *visit)
 {
-	if (visit->self->started)
+	if (!visit->self->started)
+		return;
+	if (visit->file->role == FILE_LIBRARY)
+		recorder_partial(
+			visit->self->recorder, SOURCE_ID_NVTX,
+			"a new process was reached late, and its first calls are not counted");
+	else
 		recorder_partial(visit->self->recorder, SOURCE_ID_NVTX,
 				 "%s began to use NVTX during the recording, and its first calls "
 				 "are not counted; to have them, " LAUNCH_ADVICE,
@@ -78,8 +84,9 @@ static bool probe_once(const struct visit *visit, const struct patch *patch)
 
 	vec_push(&visit->process->probed, (struct probed_file){ visit->file, placed });
 	visit->self->explained = true;
-	if (placed && visit->file->role != FILE_LIBRARY) {
+	if (placed && (visit->file->role != FILE_LIBRARY || !visit->self->offers))
 		report_lateness(visit);
+	if (placed && visit->file->role != FILE_LIBRARY) {
 		recorder_note(visit->self->recorder, SOURCE_ID_NVTX,
 			      "the names of domains, categories and registered strings cannot be "
 			      "recovered after an attach; to have them, " LAUNCH_ADVICE);
@@ -131,6 +138,7 @@ static void visit_library(const struct visit *visit)
 {
 	struct nvtx *self = visit->self;
 	struct task_status status;
+	struct library_root root;
 
 	probe_once(visit, NULL);
 	if (visit->process->answered || !self->offer.open ||
@@ -146,6 +154,8 @@ static void visit_library(const struct visit *visit)
 	visit->process->answered =
 		guarded_write(place.tid, place.address + offsetof(struct library_root, answer),
 			      answer.word, has_root, &place) == 0;
+	if (read_root(&place, &root) && root.gave_up == status.inner_tid)
+		report_lateness(visit);
 }
 
 static void visit_exports(const struct visit *visit)
@@ -190,9 +200,12 @@ static const char *find_objection(const struct visit *visit)
 {
 	const struct nvtx *self = visit->self;
 
-	if (self->options->read_only || self->options->all)
+	if (self->options->read_only)
 		return "seeing them takes writing to the process, which --read-only and --all "
 		       "rule out";
+	if (strstr(visit->file->mapped->path, "/nvtx/_lib/"))
+		return "Python's nvtx package makes no calls unless a tool was there "
+		       "first; " LAUNCH_ADVICE;
 	return nvtx_file_plan(visit->file);
 }
 
@@ -244,7 +257,7 @@ static void visit_table(const struct visit *visit)
 	struct nvtx *self = visit->self;
 	struct loaded_table *table = find_table(visit);
 	struct patch *patch = &table->patch;
-	union table_image live;
+	union table_image live = { 0 };
 
 	if (table->abandoned)
 		return;
@@ -258,8 +271,9 @@ static void visit_table(const struct visit *visit)
 	if (state == TABLE_ABSENT ||
 	    (state == TABLE_FRESH && !(table->awaited && self->options->dry_run)))
 		return;
-	if (state == TABLE_FILLED && !table->held && is_served(visit) && !patch->planned &&
-	    live.words[FIRST_SLOT + SLOT(CORE2, DomainCreateA)]) {
+	/* A tool fills that slot, and a patch does not. */
+	if (state == TABLE_FILLED && live.words[FIRST_SLOT + SLOT(CORE2, DomainCreateA)] &&
+	    is_served(visit)) {
 		table->abandoned = true;
 		return;
 	}
@@ -305,7 +319,6 @@ static void release(struct nvtx *self, struct nvtx_process *process)
 	vec_for_each(table, &process->tables) {
 		int failure = table->held && alone ? patch_undo(&table->patch) : 0;
 
-		self->awaited |= table->awaited;
 		if (failure && failure != -ECANCELED && failure != -ESRCH && failure != -EFAULT)
 			recorder_warn(self->recorder,
 				      "cannot restore the NVTX table of process %d: %s; its calls "
@@ -325,6 +338,8 @@ void nvtx_release(struct nvtx *self, pid_t pid)
 
 	if (!process)
 		return;
+	vec_for_each(table, &process->tables)
+		self->ended_fresh |= table->awaited && self->started;
 	release(self, process);
 	if (process_is_alive(pid))
 		return;

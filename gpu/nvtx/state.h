@@ -37,8 +37,8 @@ struct nvtx {
 	struct table processes; /* by pid */
 	struct table echoes;
 	bool started;
-	bool explained; /* something was probed, or was left out with a reason */
-	bool awaited;   /* some table was, to the last */
+	bool explained;   /* something was probed, or was left out with a reason */
+	bool ended_fresh; /* a program ended with a table that was still awaited */
 };
 
 /* probes.c. `patch` is that of a table. On false, it has said why. */

@@ -3,6 +3,7 @@
 import collections
 import os
 import subprocess
+import sys
 
 import builds
 import toolkits
@@ -15,6 +16,9 @@ FORMS = [
     *("push ex", "mark", f"mark wide {WIDE}", "mark ex", "start", "start wide", "start ex"),
     *("domain push", "domain mark", "domain start"),
 ]
+
+
+PYTHON_JOB = (sys.executable, builds.PROGRAMS / "nvtx_job.py")
 
 
 def job(*flags, **options):

@@ -8,9 +8,10 @@ import time
 import builds
 import pytest
 import toolkits
-from harness import EBPROF, PATIENCE, run, wait_until
+from harness import EBPROF, PATIENCE, ROOT, run, wait_until
 from nvtx_jobs import (
     FORMS,
+    PYTHON_JOB,
     UNKNOWN,
     WIDE,
     by_name,
@@ -215,10 +216,11 @@ def test_read_only_writes_nothing_and_says_what_is_left_out(start, record):
 @pytest.mark.parametrize("library", ["nvToolsExt", "nvtx3interop"])
 def test_nvidias_shared_libraries_need_no_write(start, record, library):
     check_every_form(start, record, shared_job(library), "--read-only")
-    fresh = start(shared_job(library))
-    recording = record("--pid", fresh.pid, *ONLY, "--read-only")
-    fresh.ask("nest 2")
-    assert names(recording.stop()) == nested(2)
+    pusher, marker = (start(shared_job(library)) for _ in range(2))
+    recording = record("--pid", f"{pusher.pid},{marker.pid}", *ONLY, "--read-only")
+    pusher.ask("nest 2")
+    marker.ask("mark first call")
+    assert names(recording.stop()) == {**nested(2), "first call": 1}
 
 
 @pytest.mark.parametrize("first_call", ["before", "during"])
@@ -286,6 +288,19 @@ def test_the_real_nccl(start, record):
     recording = record("--pid", target.pid, *ONLY)
     assert target.ask("call ncclAllReduce") == result
     assert names(recording.stop()) == {UNKNOWN: 1}
+
+
+def test_the_python_package_is_said_to_be_out_of_reach(start, record):
+    recording = record("--pid", start(*PYTHON_JOB).pid, *ONLY).stop()
+    assert "Python's nvtx package makes no calls" in recording.source("nvtx")["reason"]
+
+
+@pytest.mark.guest
+def test_a_write_never_lands_in_memory_that_has_replaced_the_table():
+    program = builds.PROGRAMS / "nvtx_writes.c"
+    sources = [program, ROOT / "gpu/nvtx/guarded_write.c"]
+    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}", f"-I{ROOT}/user", *sources]
+    subprocess.run([builds.cached(command, sources, "nvtx_writes")], check=True, timeout=PATIENCE)
 
 
 def test_a_target_without_nvtx_is_not_touched(start, record):

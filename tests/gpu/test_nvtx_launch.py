@@ -10,6 +10,7 @@ import toolkits
 from harness import run
 from nvtx_jobs import (
     FORMS,
+    PYTHON_JOB,
     VARIABLE,
     WIDE,
     Launched,
@@ -77,7 +78,13 @@ def test_the_real_nccl_names_its_ranges(record):
     assert by_name(recording)["ncclAllReduce"]["args"]["domain"] == "NCCL"
 
 
-def test_a_command_that_runs_as_another_user(record, tmp_path):
+def test_the_python_package(record):
+    recording = launch(record, *ONLY, "--", *PYTHON_JOB)
+    assert names(recording) == dict.fromkeys(["step", "load", "saved", "epoch"], 1)
+    assert by_name(recording)["load"]["args"] == {"domain": "data", "category": "io", "payload": 3}
+
+
+def test_a_command_that_runs_as_another_user(record):
     """Its program is given as a descriptor's file, since that user cannot reach the folder."""
     environment = {**os.environ, "SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
     with job().open("rb") as program:

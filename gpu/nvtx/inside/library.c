@@ -55,6 +55,8 @@ static __attribute__((noinline)) void wait_for_probe(void)
 		nanosleep(&(struct timespec){ 0, WAIT_STEP_NS }, NULL);
 	if (fd >= 0)
 		close(fd);
+	if (ebprof_nvtx_v1_root.answer.pid != pid)
+		ebprof_nvtx_v1_root.gave_up = pid;
 	*settled = true;
 	pthread_setcancelstate(cancelling, NULL);
 	errno = saved;
@@ -231,6 +233,9 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
 	if (!settled || !callbacks || callbacks->struct_size < sizeof(*callbacks))
 		return 0;
 	ebprof_nvtx_v1_root.serving = true;
+	/* Before the table is filled, or ebprof could take this library for another tool. */
+	if (!*settled)
+		wait_for_probe();
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		NvtxFunctionPointer **slots = NULL;
 		unsigned count = 0, number = handlers[i].number;

@@ -151,6 +151,8 @@ long nvtx_obey(const char *command, const char *argument)
 		pass_odd_names();
 	else if (!strcmp(command, "push"))
 		nvtxRangePushA(argument);
+	else if (!strcmp(command, "mark"))
+		nvtxMarkA(argument);
 	else if (!strcmp(command, "pop"))
 		nvtxRangePop();
 	else if (!strcmp(command, "spin"))
