@@ -95,16 +95,33 @@ static struct agent_slot *slot_in(enum agent_state state, const struct feature *
 	return NULL;
 }
 
+/* Exit handlers run last first, and ours must precede those of a library that a feature uses. */
+static void precede_exit_handlers(void)
+{
+	at_exit(on_exit_call, NULL, NULL);
+}
+
+static void *keep_preceding(void *unused)
+{
+	for (; __atomic_load_n(&agent.starting, __ATOMIC_RELAXED); sleep_one_tick())
+		precede_exit_handlers();
+	return NULL;
+}
+
 static void start_feature(const struct feature *feature, struct agent_slot *slot)
 {
+	pthread_t guard;
+
 	agent_set_clock_shift(agent.channel->clock_shift);
 	__atomic_store_n(&agent.starting, true, __ATOMIC_RELAXED);
 
+	bool guarded = !pthread_create(&guard, NULL, keep_preceding, NULL);
 	bool started = feature->start(slot->settings, slot->settings_size);
 
-	/* Handlers run last first, and this one must precede those of what was just loaded. */
-	at_exit(on_exit_call, NULL, NULL);
+	precede_exit_handlers();
 	__atomic_store_n(&agent.starting, false, __ATOMIC_RELAXED);
+	if (guarded)
+		pthread_join(guard, NULL);
 	set_state(slot, started ? AGENT_RUNNING : AGENT_REFUSED);
 }
 
@@ -151,7 +168,7 @@ static void *run(void *unused)
 	uint32_t last_beat = 0;
 
 	prctl(PR_SET_NAME, "ebprof-agent");
-	for (; !should_stop(); sleep_one_tick()) {
+	for (uint64_t ticks = 1; !should_stop(); sleep_one_tick(), ticks++) {
 		uint32_t beat = __atomic_load_n(&channel->beat, __ATOMIC_ACQUIRE);
 		unsigned quiet = beat == last_beat ? agent.quiet_ticks + 1 : 0;
 
@@ -164,6 +181,9 @@ static void *run(void *unused)
 		if (beat)
 			close_channel_fd();
 		tend_features();
+		/* A library adds handlers as its parts are first used, and so ever more rarely. */
+		if (!(ticks & (ticks - 1)))
+			precede_exit_handlers();
 	}
 	__atomic_store_n(&agent.quiet_ticks, AGENT_LEASE_TICKS, __ATOMIC_RELAXED);
 	close_channel_fd();
