@@ -11,14 +11,17 @@
 
 #define OLDEST_MAJOR 12
 #define NEWEST_MAJOR 13
-/* The collector may have seen a cuInit that has yet to return. With eight GPUs that takes a while.
- */
+/* The collector may have seen a cuInit that has yet to return, as is likely with eight GPUs. */
 #define INIT_PATIENCE_TICKS 1000
 #define LOCK_PATIENCE_TICKS 1000
+#define MAX_REJECTED 16
 #define LOCKED_OUT (-1)
 
 static struct cupti_library library;
 static int users;
+/* Where those that we loaded and could not use are. Even then one may have started a thread. */
+static uintptr_t rejected[MAX_REJECTED];
+static int rejected_count;
 static struct {
 	typeof(cuDriverGetVersion) *cuDriverGetVersion;
 	typeof(cuDeviceGetCount) *cuDeviceGetCount;
@@ -45,6 +48,9 @@ static int match_library(struct dl_phdr_info *info, size_t size, void *context)
 
 	if (strncmp(base_name(info->dlpi_name), wanted->prefix, strlen(wanted->prefix)) != 0)
 		return 0;
+	for (int i = 0; i < rejected_count; i++)
+		if (rejected[i] == info->dlpi_addr)
+			return 0;
 	return snprintf(wanted->path, sizeof(wanted->path), "%s", info->dlpi_name);
 }
 
@@ -123,7 +129,7 @@ static void *open_built_in(const char *path)
 	return handle && dlsym(handle, "cuptiActivityRegisterCallbacks") ? handle : NULL;
 }
 
-static void *open_cupti(enum source_id source, const struct cupti_search *search, int driver_major)
+static void *open_own(enum source_id source, const struct cupti_search *search)
 {
 	void *handle = open_loaded("libcupti");
 
@@ -132,8 +138,13 @@ static void *open_cupti(enum source_id source, const struct cupti_search *search
 	if (handle && search->named[0])
 		agent_say(source, AGENT_NOTE,
 			  "--cupti was not used: the target has a CUPTI loaded");
-	if (handle)
-		return handle;
+	return handle;
+}
+
+static void *load(enum source_id source, const struct cupti_search *search, int driver_major)
+{
+	void *handle = NULL;
+
 	if (search->named[0])
 		return open_named(source, search->named, driver_major);
 	if (search->built_in[0]) {
@@ -207,13 +218,14 @@ static bool open_library(enum source_id source, const struct cupti_search *searc
 	if (!driver_major || library.cupti)
 		return driver_major;
 
-	void *handle = open_cupti(source, search, driver_major);
+	void *own = open_own(source, search), *handle = own ?: load(source, search, driver_major);
+	struct link_map *file;
 
 	if (handle && check_version(source, handle, driver_major))
 		library.cupti = handle;
-	/* Left there, it would be taken for the target's own by the next attempt. */
-	else if (handle)
-		dlclose(handle);
+	else if (handle && !own && rejected_count < MAX_REJECTED &&
+		 dlinfo(handle, RTLD_DI_LINKMAP, &file) == 0)
+		rejected[rejected_count++] = file->l_addr;
 	return library.cupti;
 }
 

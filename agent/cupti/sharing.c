@@ -112,10 +112,10 @@ static int take_callbacks(void)
 {
 	struct callbacks replaced = { 0 };
 
-	if (registered)
+	if (registered) {
 		remember(*registered);
-	if (registered || cupti.cuptiActivityGetEnabledKinds)
 		return register_ours();
+	}
 
 	int result = register_and_find(&replaced);
 

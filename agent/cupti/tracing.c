@@ -184,8 +184,7 @@ static void report_detachment(void)
 		say_it_stays("it could not be detached safely");
 	else if (subscription_detachment() == DETACH_WAITING)
 		cupti_say(AGENT_NOTE,
-			  "CUPTI will detach in a later CUDA call, or stay attached and idle if "
-			  "%d s of calls offer no safe moment",
+			  "CUPTI detaches later, if %d s of CUDA calls offer a safe moment",
 			  DETACH_PATIENCE_S);
 }
 

@@ -133,7 +133,7 @@ static bool defines_cupti(const struct mapped_file *file)
 static const struct mapped_file *find_built_in(const mapping_list *mappings)
 {
 	vec_for_each(mapping, mappings)
-		if (mapping->loaded &&
+		if (mapping->loaded && !starts_with(mapping->file->name, "libcupti") &&
 		    elf_file_find_export(mapping->file->elf, "cuptiActivityRegisterCallbacks"))
 			return mapping->file;
 	vec_for_each(mapping, mappings)
@@ -163,8 +163,7 @@ void cupti_plan_search(const struct target_process *process, const char *named,
 		set_named(search, named);
 	if (built_in)
 		snprintf(search->built_in, sizeof(search->built_in), "%s", built_in->path);
-	/* A later `import torch` takes whatever is loaded under that name, so its own comes first.
-	 */
+	/* A later `import torch` takes what is loaded under that name, so its own comes first. */
 	vec_for_each(mapping, &process->mappings)
 		add_wheels(search, mapping->file->path);
 	vec_for_each(mapping, &process->mappings)

@@ -1,5 +1,4 @@
-/* What the collector tells the agent about where CUPTI may be. Paths are as the target sees them.
- */
+/* Where the collector tells the agent to look for CUPTI. Paths are as the target sees them. */
 #pragma once
 
 #define CUPTI_PATH_SIZE 512

@@ -14,12 +14,12 @@
 /* A program is looked at often while it is new. Making a context takes longer than the slowest. */
 #define FASTEST_LOOK (5 * NS_PER_MS)
 #define SLOWEST_LOOK (100 * NS_PER_MS)
-#define NEVER UINT64_MAX
 
-/* It has loaded the driver, as `import torch` and a fork may do, and may come to use it. */
+/* It has loaded the driver, which `import torch` and a fork do without using it. */
 struct candidate {
 	pid_t pid;
-	uint64_t since, next_look; /* NEVER once it has been reported */
+	bool reported;
+	uint64_t since, next_look;
 };
 
 struct cuda_users {
@@ -84,16 +84,7 @@ static bool uses_cuda(pid_t pid)
 	       (task_read_status(pid, &status) == 0 && !status.forked_only && has_driver_open(pid));
 }
 
-static void report(struct cuda_users *users, const struct target_process *process)
-{
-	struct cupti_search search;
-
-	cupti_plan_search(process, users->options->cupti, &search);
-	users->found_any = true;
-	users->found(users->context, process->pid, &search);
-}
-
-static const struct target_process *find_target(const struct cuda_users *users, pid_t pid)
+static const struct target_process *find_process(struct cuda_users *users, pid_t pid)
 {
 	for (size_t i = 0; i < recorder_process_count(users->recorder); i++)
 		if (recorder_process_at(users->recorder, i)->pid == pid)
@@ -101,33 +92,45 @@ static const struct target_process *find_target(const struct cuda_users *users, 
 	return NULL;
 }
 
-static bool remove_candidate(struct cuda_users *users, pid_t pid)
+/* After an exec, the mappings may not have been read again yet. */
+static bool maps_driver(const struct target_process *process)
 {
-	vec_for_each(candidate, &users->candidates) {
-		if (candidate->pid == pid) {
-			*candidate = users->candidates.items[--users->candidates.count];
+	vec_for_each(mapping, &process->mappings)
+		if (mapping->loaded && cuda_users_inspect(NULL, mapping->file))
 			return true;
-		}
-	}
 	return false;
+}
+
+static void look_at(struct cuda_users *users, struct candidate *candidate,
+		    const struct target_process *process)
+{
+	struct cupti_search search;
+
+	if (candidate->reported || !process || !maps_driver(process) || !uses_cuda(process->pid))
+		return;
+	candidate->reported = users->found_any = true;
+	cupti_plan_search(process, users->options->cupti, &search);
+	users->found(users->context, process->pid, &search);
 }
 
 static void look_again(void *context, uint64_t now)
 {
 	struct cuda_users *users = context;
 
-	for (size_t i = users->candidates.count; i--;) {
-		struct candidate *candidate = &users->candidates.items[i];
-		pid_t pid = candidate->pid;
-
-		if (now < candidate->next_look)
+	vec_for_each(candidate, &users->candidates) {
+		if (candidate->reported || now < candidate->next_look)
 			continue;
 		candidate->next_look = now + MIN((now - candidate->since) / 8, SLOWEST_LOOK);
-		if (uses_cuda(pid)) {
-			candidate->next_look = NEVER;
-			report(users, find_target(users, pid));
-		}
+		look_at(users, candidate, find_process(users, candidate->pid));
 	}
+}
+
+static struct candidate *find_candidate(struct cuda_users *users, pid_t pid)
+{
+	vec_for_each(candidate, &users->candidates)
+		if (candidate->pid == pid)
+			return candidate;
+	return NULL;
 }
 
 struct cuda_users *cuda_users_new(struct recorder *recorder, const struct record_options *options,
@@ -154,20 +157,21 @@ void *cuda_users_inspect(void *unused, const struct mapped_file *file)
 
 void cuda_users_attach(struct cuda_users *users, const struct target_process *process)
 {
-	bool found = uses_cuda(process->pid);
-
-	remove_candidate(users, process->pid);
-	vec_push(&users->candidates,
-		 (struct candidate){ process->pid, clock_now(), found ? NEVER : 0 });
-	if (found)
-		report(users, process);
+	if (!find_candidate(users, process->pid))
+		vec_push(&users->candidates,
+			 (struct candidate){ process->pid, .since = clock_now() });
+	look_at(users, find_candidate(users, process->pid), process);
 }
 
-/* After an exec it stays a candidate: no `attach` follows for a driver that it had before. */
+/* A file is not attached again after an exec, so the process stays a candidate. */
 void cuda_users_forget(struct cuda_users *users, pid_t pid)
 {
-	if (remove_candidate(users, pid) && find_target(users, pid))
-		vec_push(&users->candidates, (struct candidate){ pid, clock_now() });
+	struct candidate *candidate = find_candidate(users, pid);
+
+	if (candidate && find_process(users, pid))
+		*candidate = (struct candidate){ pid, .since = clock_now() };
+	else if (candidate)
+		*candidate = users->candidates.items[--users->candidates.count];
 }
 
 void cuda_users_stop(struct cuda_users *users)

@@ -96,6 +96,13 @@ int selection_parse(const struct record_options *options, uint64_t *selected, st
 			return failure;
 		*selected |= on ? bit : 0;
 	}
+
+	uint64_t named = wishes.only | wishes.added, cupti = sources_named("cupti");
+
+	if ((options->cupti || (named & cupti && named != sources_named("all"))) &&
+	    !(*selected & cupti))
+		return error_usage(error,
+				   "cupti loads an agent into the target; add --gpu for that");
 	if (!*selected)
 		return error_usage(error, "--sources leaves nothing to record; name a source, and "
 					  "give funcs a --func, --usdt or --scope");

@@ -188,6 +188,31 @@ static long start_threads(const struct arguments *arguments)
 	return 0;
 }
 
+static void *copy_and_wait(void *unused)
+{
+	CHECK(cuCtxSetCurrent(device->context));
+	CHECK(cuMemcpyHtoD(device->memory, pageable, 1));
+	return NULL;
+}
+
+static long start_copier(const struct arguments *arguments)
+{
+	return pthread_create(&threads[thread_count++], NULL, copy_and_wait, NULL);
+}
+
+static long capture(const struct arguments *arguments)
+{
+	CUgraph captured;
+
+	return arguments->number[0] ? cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL)
+				    : cuStreamEndCapture(stream, &captured);
+}
+
+static long start_again(const struct arguments *arguments)
+{
+	return execl("/proc/self/exe", "gpu_job", NULL);
+}
+
 static long count_launches(const struct arguments *arguments)
 {
 	return launches;
@@ -242,20 +267,26 @@ static const struct command {
 	const char *name;
 	long (*run)(const struct arguments *arguments);
 } commands[] = {
-	{ "init", init },          { "device", use_device }, /* 0 or 1 */
-	{ "stream", use_stream },                            /* 0 to 3 */
-	{ "launch", launch },                                /* NAME [COUNT [NS]] */
-	{ "copy", copy },          /* HtoD|DtoH[-pageable]|DtoD|PtoP BYTES */
-	{ "memset", fill },        /* BYTES */
-	{ "graph", launch_graph }, /* a memset, two kernels and a copy */
-	{ "sync", synchronize },   { "steps", run_steps }, /* COUNT */
-	{ "busy", start_threads },                         /* THREADS that launch until "rest" */
-	{ "rest", join_threads },  { "launches", count_launches },
-	{ "worker", fork_worker }, /* a child that stays; answers with its pid */
-	{ "child", in_child },     /* a child that exits; answers with its status */
-	{ "sleep", nap },          /* MS */
-	{ "load", load },          /* LIBRARY */
-	{ "call", call },          /* FUNCTION [NUMBER], of a loaded library */
+	{ "init", init },               /* after GPU_JOB_COLD */
+	{ "device", use_device },       /* 0 or 1 */
+	{ "stream", use_stream },       /* 0 to 3 */
+	{ "launch", launch },           /* NAME [COUNT [NS]] */
+	{ "copy", copy },               /* HtoD|DtoH[-pageable]|DtoD|PtoP BYTES */
+	{ "memset", fill },             /* BYTES */
+	{ "graph", launch_graph },      /* a memset, two kernels and a copy */
+	{ "capture", capture },         /* 1 begins a graph, and 0 ends it */
+	{ "sync", synchronize },        /* the whole device */
+	{ "steps", run_steps },         /* COUNT */
+	{ "busy", start_threads },      /* THREADS that launch until "rest" */
+	{ "copier", start_copier },     /* a thread, held in a copy until stream 0 is idle */
+	{ "rest", join_threads },       /* waits for those threads */
+	{ "launches", count_launches }, /* answers with how many there were */
+	{ "worker", fork_worker },      /* a child that stays; answers with its pid */
+	{ "child", in_child },          /* a child that exits; answers with its status */
+	{ "exec", start_again },        /* answers with "ready" */
+	{ "sleep", nap },               /* MS */
+	{ "load", load },               /* LIBRARY */
+	{ "call", call },               /* FUNCTION [NUMBER], of a loaded library */
 };
 
 static void obey(const char *line)

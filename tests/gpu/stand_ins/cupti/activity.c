@@ -22,9 +22,12 @@ struct buffer {
 	struct buffer *next;
 };
 
-/* Side by side, as in the real one. Whoever registered last gets every buffer. */
+/* Whoever registered last gets every buffer. */
 static struct {
 	CUpti_BuffersCallbackRequestFunc request;
+#if CUPTI_API_VERSION >= FIRST_API_TO_LIST_KINDS
+	void *gap; /* the real ones have the two side by side, but that is known only up to 13.0 */
+#endif
 	CUpti_BuffersCallbackCompleteFunc complete;
 } client;
 
@@ -151,7 +154,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 	if (!request || !complete)
 		return CUPTI_ERROR_INVALID_PARAMETER;
 	take_lock(__func__);
-	client = (typeof(client)){ request, complete };
+	client = (typeof(client)){ .request = request, .complete = complete };
 	pthread_mutex_unlock(&lock);
 	return CUPTI_SUCCESS;
 }
