@@ -119,10 +119,10 @@ static void start_feature(const struct feature *feature, struct agent_slot *slot
 	bool started = feature->start(slot->settings, slot->settings_size);
 
 	precede_exit_handlers();
+	set_state(slot, started ? AGENT_RUNNING : AGENT_REFUSED);
 	__atomic_store_n(&agent.starting, false, __ATOMIC_RELAXED);
 	if (guarded)
 		pthread_join(guard, NULL);
-	set_state(slot, started ? AGENT_RUNNING : AGENT_REFUSED);
 }
 
 static bool should_stop(void)

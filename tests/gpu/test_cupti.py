@@ -223,9 +223,9 @@ def test_cuda_that_starts_during_the_recording(jobs, trace):
     job = jobs(own=True, GPU_JOB_COLD=1, start_ms=300)
     recording = trace(job)
     job.do("sleep 200")
-    assert not job.has_agent_thread()
+    assert not job.agent_threads()
     job.do("init", "launch missed")
-    wait_until(lambda: job.call("sim_cupti_kinds") == 4)
+    job.wait_until_traced()
     job.do("launch seen", "sync")
     assert kernel_names(recording.stop())[-1] == "seen"
     assert recording.source("cupti")["status"] == "partial"
@@ -244,7 +244,7 @@ def test_an_exec_keeps_the_two_programs_apart(jobs, trace):
     recording = trace(job)
     job.do("launch first 50", "sync", "sleep 1000")
     assert job.ask("exec") == "ready"
-    wait_until(lambda: job.call("sim_cupti_kinds") == 4)
+    job.wait_until_traced()
     job.do("launch second 50", "sync")
     calls = calls_of(recording.stop())
     assert kernel_names(recording) == ["first"] * 50 + ["second"] * 50

@@ -21,7 +21,7 @@ def test_an_idle_job_is_not_waited_for_and_detaches_later(jobs, trace, version):
     job = jobs(version)
     job.do("graph", "sync")
     assert_whole(trace(job).stop())
-    wait_until(lambda: not job.has_agent_thread())
+    wait_until(lambda: not job.agent_threads())
     assert (job.call("sim_cupti_attached"), job.call("sim_cupti_kinds")) == (1, 0)
     job.assert_detaches()
 
@@ -44,7 +44,7 @@ def test_later_recordings_before_and_after_detaching(jobs, trace, version):
         assert_whole(recording.stop())
         assert kernel_names(recording) == [name, name, "common"]
         if name == "second":
-            wait_until(lambda: not job.has_agent_thread())
+            wait_until(lambda: not job.agent_threads())
             job.do("sleep 30", "launch between", "sync")
             assert job.call("sim_cupti_attached") == (version == "12.1")
     assert job.finish() == 0
@@ -100,7 +100,7 @@ def attach_repeatedly(job, trace, times):
         if attempt % 3 == 1:
             time.sleep(random.uniform(0, 0.1))
             recording.kill()
-            wait_until(lambda: not job.has_agent_thread())
+            wait_until(lambda: not job.agent_threads())
         else:
             assert_whole(recording.stop())
             assert set(kernel_names(recording)) == {"busy"}
@@ -141,7 +141,7 @@ def test_an_ebprof_that_ends_while_cupti_starts(jobs, tmp_path, ending):
     ebprof = start_slowly(job, tmp_path)
     ebprof.send_signal(ending)
     ebprof.wait(PATIENCE)
-    wait_until(lambda: not job.has_agent_thread())
+    wait_until(lambda: not job.agent_threads())
     job.assert_detaches()
 
 
@@ -236,7 +236,7 @@ def test_a_profiler_that_starts_during_the_recording_takes_over(jobs, trace, ver
 def test_a_profiler_that_starts_after_the_recording(jobs, trace, version, detached):
     job = jobs(version, own=True)
     trace(job).stop()
-    wait_until(lambda: not job.has_agent_thread())
+    wait_until(lambda: not job.agent_threads())
     if detached:
         job.do("sleep 30", "sync", "call sim_profiler_subscribe")
     job.do(*OWN_PROFILER, "sleep 30", "launch theirs 3", "sync")

@@ -25,21 +25,25 @@ class TracedJob(simulated.Job):
         self.do(f"load {self.cupti}")
         return int(self.ask(f"call {function} {number}"))
 
-    def has_agent_thread(self):
+    def agent_threads(self):
         names = []
         for comm in Path(f"/proc/{self.pid}/task").glob("*/comm"):
             try:
                 names.append(comm.read_text())
             except OSError:
                 pass
-        return "ebprof-agent\n" in names
+        return names.count("ebprof-agent\n")
+
+    def wait_until_traced(self):
+        """The agent has a second thread while it starts."""
+        wait_until(lambda: self.call("sim_cupti_kinds") == 4 and self.agent_threads() == 1)
 
     def assert_detaches(self):
         wait_until(lambda: self.do("sync") or not self.call("sim_cupti_attached"))
         assert self.finish() == 0
 
     def assert_stays_attached_but_idle(self):
-        wait_until(lambda: not self.has_agent_thread())
+        wait_until(lambda: not self.agent_threads())
         self.do("sleep 30", "sync", "sync")
         states = [self.call(f"sim_cupti_{state}") for state in ("attached", "subscribed", "kinds")]
         assert states == [1, 0, 0]
