@@ -19,7 +19,7 @@ GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*
 
 INSTALLS := install-test install-lint install-vm
 
-.PHONY: test test-all test-unit test-e2e test-slow test-vm test-gpu gpu-bundle bench $(INSTALLS)
+.PHONY: test test-all test-unit test-e2e test-slow test-stress test-vm test-gpu gpu-bundle bench $(INSTALLS)
 
 test: need-root install-test
 	@$(PARALLEL_MAKE) all $(UNIT_TESTS)
@@ -55,6 +55,10 @@ test-e2e: need-root all
 
 test-slow: need-root all
 	$(PYTEST) -m slow $(PYTEST_FLAGS)
+
+test-stress: need-root install-test
+	@$(PARALLEL_MAKE) all
+	EBPROF_STRESS_ATTACHES=1000 $(PYTEST) -s tests/gpu/test_agent_stress.py $(PYTEST_FLAGS)
 
 # The run on the host compiles the target programs, which a guest would take minutes to do.
 test-vm: need-root install-vm

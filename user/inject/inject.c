@@ -1,6 +1,7 @@
 #include "inject/inject.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "base/clock.h"
@@ -20,7 +21,7 @@ struct injector {
 	const struct injection *injection;
 	struct injected *injected;
 	struct error *error;
-	uint64_t deadline;
+	uint64_t deadline, choosy_until;
 	struct library library;
 	struct program *program;
 	bool program_is_current, saw_unknown_code;
@@ -154,7 +155,7 @@ static int try_all_threads(struct injector *injector)
 
 	if (failure)
 		return failure;
-	threads_rank(pid, &tids);
+	threads_rank(pid, clock_now() < injector->choosy_until, &tids);
 	failure = -EAGAIN;
 	for (size_t i = 0; i < tids.count && failure == -EAGAIN && !(i && is_over(injector)); i++)
 		failure = read_program(injector) ?: try_thread(injector, tids.items[i]);
@@ -177,6 +178,7 @@ int inject_call(const struct injection *injection, struct injected *injected, st
 				     injected,
 				     error,
 				     clock_now() + injection->patience_ns,
+				     clock_now() + MIN(injection->patience_ns / 5, NS_PER_S),
 				     .program = program_new(injection->pid),
 				     .obstacle = "did not stop in time" };
 	uint64_t pause = FIRST_PAUSE_NS;

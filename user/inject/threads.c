@@ -60,20 +60,34 @@ static enum rank rank_of(const struct call *call)
 	}
 }
 
-/* The main thread comes after its equals, since it is the one that signals are meant for. */
-void threads_rank(pid_t pid, pid_list *tids)
+/*
+ * The kernel drops an ignored signal, such as SIGCHLD, unless the thread that it is meant for is
+ * traced. Then it wakes another thread, whose epoll_wait would fail.
+ */
+static bool is_addressed_by_signals(pid_t pid, pid_t tid)
+{
+	char children[8];
+
+	return tid == pid ||
+	       io_read_text(children, sizeof(children), "/proc/%d/task/%d/children", pid, tid) > 0;
+}
+
+void threads_rank(pid_t pid, bool choosy, pid_list *tids)
 {
 	pid_list all = { 0 }, ranked[2 * RANKS] = { 0 };
 
 	process_list_threads(pid, &all);
 	vec_for_each(tid, &all) {
+		bool addressed = is_addressed_by_signals(pid, *tid);
 		char text[192] = "";
 
+		if (choosy && addressed && all.count > 1)
+			continue;
 		io_read_text(text, sizeof(text), "/proc/%d/task/%d/syscall", pid, *tid);
 
 		struct call call = parse_call(text);
 
-		vec_push(&ranked[2 * rank_of(&call) + (*tid == pid)], *tid);
+		vec_push(&ranked[RANKS * addressed + rank_of(&call)], *tid);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(ranked); i++) {
 		vec_for_each(tid, &ranked[i])

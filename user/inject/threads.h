@@ -16,8 +16,8 @@ struct candidate {
 	char call[192]; /* what that file said */
 };
 
-/* Those to try first come first. */
-void threads_rank(pid_t pid, pid_list *tids);
+/* Those to try first come first. `choosy` leaves out the ones whose stop others may notice. */
+void threads_rank(pid_t pid, bool choosy, pid_list *tids);
 /* False, with the reason as it follows "because it", if the thread is best left alone now. */
 bool thread_consider(pid_t tid, struct candidate *thread, const char **reason);
 /* Still running, or still in the same call. It is quick. */
