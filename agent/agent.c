@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "agent/features.h"
+#include "agent/loader.h"
 #include "agent/sending.h"
 
 #define STACK_BYTES (8UL << 20)
@@ -72,6 +73,7 @@ static void in_forked_child(void)
 
 	close_channel_fd();
 	sending_abandon();
+	loader_in_child();
 	agent.owner = 0;
 	agent.starting = false;
 	for (const struct feature *const *feature = all_features; *feature; feature++)
@@ -256,8 +258,9 @@ static int open_recording(void)
 			       : -EAGAIN;
 	}
 	if (!agent.watching_forks)
-		agent.watching_forks = !at_fork(NULL, NULL, in_forked_child, NULL) &&
-				       !at_exit(on_exit_call, NULL, NULL);
+		agent.watching_forks =
+			!at_fork(loader_before_fork, loader_in_parent, in_forked_child, NULL) &&
+			!at_exit(on_exit_call, NULL, NULL);
 	agent.quiet_ticks = 0;
 
 	int fd = __atomic_load_n(&agent.exiting, __ATOMIC_SEQ_CST) ? -ESRCH

@@ -1,9 +1,10 @@
 """Rules for every Python test, and fixtures that end whatever a test started."""
 
 import os
+from pathlib import Path
 
 import pytest
-from harness import Recording, Target
+from harness import Recording, Target, wait_until
 from network import two_hosts
 
 
@@ -59,3 +60,15 @@ def hosts():
     """Two Hosts that can reach each other, and nothing else."""
     with two_hosts() as pair:
         yield pair
+
+
+@pytest.fixture
+def cgroup():
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    root = next(mount[1] for mount in mounts if mount[2] == "cgroup2")
+    folder = Path(root) / f"ebprof-test-{os.getpid()}"
+    (folder / "below").mkdir(parents=True)
+    yield folder
+    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+    (folder / "below").rmdir()
+    folder.rmdir()

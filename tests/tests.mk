@@ -89,5 +89,5 @@ $(BUILD)/tests/bench/target: $(wildcard tests/bench/*.[ch]) $(shell find sdk -na
 bench: need-root
 	@$(PACKAGES) install build bench
 	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target
-	@$(TEST_ENV) PYTHONPATH=tests/e2e EBPROF_TEST_PATIENCE=1800 \
+	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/gpu EBPROF_TEST_PATIENCE=1800 \
 		/usr/bin/python3 tests/bench/bench.py $(BENCH_FLAGS)

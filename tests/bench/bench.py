@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import holding
 import measure
 import throughput
 from network import two_hosts
@@ -170,6 +171,21 @@ def attach_and_detach(program, plan):
         )
 
 
+def injection(program, plan):
+    runs = [
+        (holding.longest_gap(True), holding.longest_gap(False)) for _ in range(3 * plan.repeats)
+    ]
+    held, alone = zip(*runs, strict=True)
+    for name, pick in (("Loading the agent holds a thread for", median), ("- at worst", max)):
+        yield Row(
+            name,
+            f"{pick(held) / 1e6:.2f} ms",
+            f"left alone: {pick(alone) / 1e6:.2f} ms",
+            target="under 20 ms",
+            met=pick(held) < 20e6,
+        )
+
+
 def capture_size_row(what, few, many):
     """The row, and whether the size held still while the packet rate did not."""
     growth = many["capture_bytes"] / few["capture_bytes"]
@@ -215,6 +231,7 @@ BENCHMARKS = {
     "flat-out": flat_out_scopes,
     "func": functions,
     "attach": attach_and_detach,
+    "inject": injection,
     "iperf3": iperf3,
 }
 

@@ -33,6 +33,10 @@ def library(*flags):
     return build("inject/library.c", "-shared", "-fPIC", "-nostdlib", *flags)
 
 
+def churn_library():
+    return builds.program("churn.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
+
+
 def witness():
     return build("inject/witness_x86_64.c")
 
@@ -135,3 +139,8 @@ def seccomp_filter(path, default, actions):
     code.append((0x06, 0, 0, default))
     path.write_bytes(b"".join(struct.pack("HBBI", *instruction) for instruction in code))
     return str(path)
+
+
+def allow_what_is_asked(allowed, error):
+    calls = re.search(r"would kill it for ([^;]+)", error)[1].split(", ")
+    allowed.update(dict.fromkeys(calls, ALLOW))

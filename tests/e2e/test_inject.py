@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import build, wait_until
 from injecting import (
     attempt,
     begin,
@@ -171,6 +171,16 @@ def test_the_target_may_be_killed_at_any_step(start):
         assert target.process.wait() == -signal.SIGKILL
 
 
+@pytest.mark.slow
+def test_the_target_may_exec_at_any_step(start):
+    for step in range(1, 81, 2):
+        target = go(start(places()), "before-exec")
+        result = attempt(target.pid, step, signal.SIGUSR1.value, patience=1)
+        assert (result.error, target.read()) == ("", "ready"), step
+        assert go(target, "open").ask("") == "back"
+        target.kill()
+
+
 def test_the_next_attach_reuses_what_is_there(start):
     target = go(start(places()), "open")
     assert not inject(target.pid).reused
@@ -193,6 +203,12 @@ def test_several_injectors_at_once_load_one_copy(start):
         ("", count) for count in range(1, 7)
     ]
     assert target.ask("") == "back"
+
+
+def test_a_restartable_sequence_is_never_resumed_half_way(start):
+    target = start(build("inject/sequence_x86_64.c"))
+    assert [inject(target.pid).result for _ in range(20)] == list(range(1, 21))
+    assert target.ask("") == "unbroken"
 
 
 def test_a_process_whose_main_thread_has_ended(start):

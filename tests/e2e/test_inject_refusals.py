@@ -2,13 +2,13 @@
 
 import errno
 import os
-import re
 import resource
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import old_glibc
 import pytest
 from harness import PATIENCE, build, wait_until
 from injecting import (
@@ -18,6 +18,7 @@ from injecting import (
     KILL,
     NOTIFY,
     TRAP,
+    allow_what_is_asked,
     attempt,
     begin,
     enter,
@@ -88,6 +89,14 @@ def test_the_wait_for_a_busy_loader_ends_and_holds_no_thread(start):
     assert inject(target.pid).result == 1
 
 
+def test_the_wait_for_another_threads_lock_ends(start):
+    target = start_at(start, "malloc-with-worker")
+    assert "took too long to start a thread" in attempt(target.pid).error
+    assert all(status(tid, "TracerPid") == "0" for tid in threads(target.pid))
+    assert target.ask("") == "back"
+    assert inject(target.pid).result == 1
+
+
 def test_a_stopped_process_stays_stopped(start):
     target = start(build("inject/idle.c"))
     os.kill(target.pid, signal.SIGSTOP)
@@ -96,6 +105,19 @@ def test_a_stopped_process_stays_stopped(start):
     assert status(target.pid, "State") == "T"
     os.kill(target.pid, signal.SIGCONT)
     assert inject(target.pid).result == 1
+
+
+def test_a_frozen_process(start, cgroup):
+    target = start(build("inject/idle.c"))
+    (cgroup / "below/cgroup.procs").write_text(str(target.pid))
+    (cgroup / "cgroup.freeze").write_text("1")
+    try:
+        wait_until(lambda: "frozen 1" in (cgroup / "below/cgroup.events").read_text())
+        refusal(target.pid, "is frozen; thaw")
+    finally:
+        (cgroup / "cgroup.freeze").write_text("0")
+    assert inject(target.pid).result == 1
+    target.kill()
 
 
 def test_a_process_under_a_debugger(start):
@@ -123,6 +145,11 @@ def test_a_program_without_a_shared_glibc(start, compiler, flags, cause):
     target = start(build("inject/idle.c", *flags, compiler=compiler))
     refusal(target.pid, cause)
     assert target.ask("alive") == "alive"
+
+
+def test_a_32_bit_program(start):
+    target = start(build("inject/idle_x86_32.S", "-m32", "-static", "-nostdlib", compiler="gcc"))
+    refusal(target.pid, "is a 32-bit program")
 
 
 def test_a_program_under_thread_sanitizer(start):
@@ -203,21 +230,25 @@ def test_a_filter_that_cannot_be_read(start, tmp_path):
     assert target.ask("") == "1 0 intact"
 
 
-def test_the_calls_that_are_checked_are_all_that_are_made(start, tmp_path):
-    allowed = dict.fromkeys(["read", "write", "exit_group"], ALLOW)
-    while True:
+def test_an_injector_that_is_under_a_filter_itself(start, tmp_path):
+    path = seccomp_filter(tmp_path / "filter", ALLOW, {})
+    confined_too = {"wrapper": [build("inject/confine.c")], "env": {"FILTERS": path}}
+    refusal(confined(start, "read", path).pid, "run ebprof unconfined", **confined_too)
+    assert inject(start(witness()).pid, **confined_too).result == 1
+
+
+@pytest.mark.parametrize("flags", [tuple, old_glibc.flags], ids=["new", "old"])
+def test_the_calls_that_are_checked_are_all_that_are_made(start, tmp_path, flags):
+    def start_confined():
         path = seccomp_filter(tmp_path / "filter", KILL, allowed)
-        target = go(start(places(), env={"FILTERS": path}), "open")
-        if not (error := attempt(target.pid).error):
-            break
-        call = re.search(r"would kill it for (\w+)", error)[1]
-        assert call not in allowed
-        allowed[call] = ALLOW
-        assert target.ask("") == "back"
-        target.kill()
+        return go(start(places(*flags(), "-ldl"), env={"FILTERS": path}), "open")
+
+    allowed = dict.fromkeys(["read", "write", "exit_group"], ALLOW)
+    allow_what_is_asked(allowed, refusal(start_confined().pid, "memfd_create"))
+    target = start_confined()
+    assert inject(target.pid).result == 1
     wait_until(lambda: len(threads(target.pid)) == 1)
     assert target.ask("") == "back"
-    assert "memfd_create" in allowed
 
 
 @pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])

@@ -17,18 +17,6 @@ def program():
     return build("scoped.c")
 
 
-@pytest.fixture
-def cgroup():
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    root = next(mount[1] for mount in mounts if mount[2] == "cgroup2")
-    folder = Path(root) / f"ebprof-test-{os.getpid()}"
-    (folder / "below").mkdir(parents=True)
-    yield folder
-    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
-    (folder / "below").rmdir()
-    folder.rmdir()
-
-
 def work_by_pid(recording):
     pids = [span["pid"] for span in recording.spans(name="work")]
     return {pid: pids.count(pid) for pid in set(pids)}

@@ -9,7 +9,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import builds
 import injecting
 import pytest
 import simulated
@@ -21,16 +20,13 @@ SEED = int(os.environ.get("EBPROF_STRESS_SEED", random.randrange(1 << 32)))
 ATTACHES_PER_TARGET = [1, 1, 2, 1, 1, 1, 2, 1]
 
 
-def churn_library():
-    return builds.program("churn.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
-
-
 def start_churning(chance):
     settings = {"CHURN_LIBRARY": injecting.library()}
     if chance.random() < 0.75:
-        settings["CHURN_PARK"] = 1
+        # The injector then has no idle thread to borrow.
+        settings["SIM_EVENTS_BY_EPOLL"] = 1
     job = simulated.traceable_job(**settings)
-    job.do(f"load {churn_library()}")
+    job.do(f"load {injecting.churn_library()}")
     assert job.ask(f"call churn {chance.choice([1, 2, 4])}") == "churning"
     return job
 

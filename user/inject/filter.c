@@ -78,7 +78,7 @@ static uint32_t calculate(int operation, uint32_t left, uint32_t right)
 	case BPF_MUL:
 		return left * right;
 	case BPF_DIV:
-		return right ? left / right : 0;
+		return left / right;
 	case BPF_AND:
 		return left & right;
 	case BPF_OR:
@@ -141,6 +141,8 @@ static void execute(struct run *run, size_t at, struct sock_filter step)
 		/* A division by zero ends the filter with 0, which kills. */
 		if (operation == BPF_DIV && (!operand || operand == UNKNOWN))
 			run->answers |= FILTER_KILLS;
+		if (operation == BPF_DIV && !operand)
+			return;
 		cells[A] = known ? calculate(operation, cells[A], operand) : UNKNOWN;
 		break;
 	default:

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <linux/audit.h>
 #include <sched.h>
-#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -108,19 +108,27 @@ static const char *find_harm(const filter_list *filters, const struct system_cal
 	return call->needed && !all ? "denies" : NULL;
 }
 
-static int check_calls(const filter_list *filters, const struct system_call *calls, size_t count,
-		       pid_t pid, struct error *error)
+/* The first harm that was found, and all the calls that meet it. */
+struct finding {
+	const char *harm;
+	char names[768];
+	const char *last;
+};
+
+static void check_calls(const filter_list *filters, const struct system_call *calls, size_t count,
+			struct finding *finding)
 {
 	for (const struct system_call *call = calls; call < calls + count; call++) {
 		const char *harm = find_harm(filters, call);
+		size_t used = strlen(finding->names);
 
-		if (harm)
-			return error_set(error, EACCES,
-					 "the seccomp filter of process %d %s %s, which the agent "
-					 "calls; allow that call",
-					 pid, harm, call->name);
+		finding->harm = finding->harm ?: harm;
+		if (!harm || harm != finding->harm || (used && !strcmp(call->name, finding->last)))
+			continue;
+		snprintf(finding->names + used, sizeof(finding->names) - used, "%s%s",
+			 used ? ", " : "", call->name);
+		finding->last = call->name;
 	}
-	return 0;
 }
 
 int seccomp_check(const struct injection *injection, const struct program *program, pid_t tid,
@@ -139,6 +147,7 @@ int seccomp_check(const struct injection *injection, const struct program *progr
 		{ injection->calls, injection->call_count },
 	};
 	filter_list filters = { 0 };
+	struct finding finding = { 0 };
 	int failure = read_filters(tid, &filters);
 
 	*may_restart = failure || !find_harm(&filters, &restart_call);
@@ -151,8 +160,12 @@ int seccomp_check(const struct injection *injection, const struct program *progr
 				  "CAP_SYS_ADMIN and a kernel with CONFIG_CHECKPOINT_RESTORE",
 				  program->pid, strerror(-failure));
 	for (size_t i = 0; i < ARRAY_SIZE(lists) && !failure; i++)
-		failure =
-			check_calls(&filters, lists[i].calls, lists[i].count, program->pid, error);
+		check_calls(&filters, lists[i].calls, lists[i].count, &finding);
+	if (finding.harm)
+		failure = error_set(error, EACCES,
+				    "the seccomp filter of process %d %s %s; allow that, since the "
+				    "agent needs it",
+				    program->pid, finding.harm, finding.names);
 	vec_for_each(filter, &filters)
 		free(filter->code);
 	vec_free(&filters);

@@ -29,7 +29,7 @@
 #define LOADING GATE(%rip)
 #define FORKING GATE + 4(%rip)
 #define REGISTERED GATE + 8(%rip)
-#define GATE_PAUSES 1000
+#define GATE_PAUSES 3000
 
 /* A stack, and above it room for any xsave area: with AMX that is 11 KB. */
 #define SCRATCH_STACK (192 << 10)
@@ -260,7 +260,7 @@ write_image:
 
 /*
  * A child that is forked during a dlopen gets the loader half way, and aborts in its own next
- * dlopen. So the loading thread and fork() wait for each other, each for a second at most.
+ * dlopen. So the loading thread and fork() wait for each other, each for 3 s at most.
  */
 close_gate:
 	push	%rbx

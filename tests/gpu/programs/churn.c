@@ -1,10 +1,8 @@
 /*
  * For gpu_job's "call churn THREADS". It says "churning", and then churns malloc, dlopen, signals
  * and fork until the next line comes, checking every result. It answers with the number of forks.
- * CHURN_LIBRARY is what it loads, and with CHURN_PARK the threads that were there before are of no
- * use to the injector.
+ * CHURN_LIBRARY is what it loads.
  */
-#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
@@ -17,6 +15,8 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "../../e2e/programs/inject/commands.h"
 
 #define MAX_THREADS 8
 #define BLOCKS 64
@@ -101,6 +101,8 @@ static void use_child(struct worker *worker)
 
 	if (!child) {
 		alarm(CHILD_LIMIT_S);
+		/* The loader checks its state only for what is open already. */
+		CHECK(dlopen(NULL, RTLD_NOW));
 		use_memory(worker);
 		use_library();
 		_exit(42);
@@ -153,24 +155,30 @@ static void *work(void *context)
 	return NULL;
 }
 
-static void park(int number)
+/* For "call await_input", which offers no safe point. */
+long await_input(long unused)
 {
-	for (;;)
-		pause();
+	struct epoll_event event = { EPOLLIN };
+	int poller = epoll_create1(0);
+
+	epoll_ctl(poller, EPOLL_CTL_ADD, 0, &event);
+	puts("waiting");
+	return epoll_wait(poller, &event, 1, -1);
 }
 
-static void park_other_threads(void)
+/* For "call load_in_child". It forks when the next line comes: "call" itself needs the loader. */
+long load_in_child(long unused)
 {
-	DIR *threads = opendir("/proc/self/task");
+	await_input(0);
+	use_child(workers);
+	return forks;
+}
 
-	signal(SIGUSR2, park);
-	for (struct dirent *entry; (entry = readdir(threads));) {
-		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-		if (tid && tid != gettid())
-			tgkill(getpid(), tid, SIGUSR2);
-	}
-	closedir(threads);
+/* For "call confine". */
+long confine(long unused)
+{
+	install_filters();
+	return 0;
 }
 
 long churn(long threads)
@@ -178,8 +186,6 @@ long churn(long threads)
 	struct sigaction action = { .sa_sigaction = on_signal,
 				    .sa_flags = SA_SIGINFO | SA_RESTART };
 
-	if (getenv("CHURN_PARK"))
-		park_other_threads();
 	sigaction(SIGRTMIN, &action, NULL);
 	worker_count = threads;
 	pthread_barrier_init(&barrier, NULL, threads);

@@ -1,6 +1,6 @@
 /*
  * Goes to the place that a command names, says "there", and stays until the next line comes. Then
- * it says "back". Each thread that it has is in that place.
+ * it says "back".
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -65,7 +65,7 @@ static void in_fork(void)
 	wait(NULL);
 }
 
-static sem_t locked;
+static sem_t locked, over;
 
 static ssize_t on_statistics(void *unused, const char *text, size_t size)
 {
@@ -99,7 +99,7 @@ static void beside(void *(*work)(void *), void (*place)(void))
 
 	pthread_create(&thread, NULL, work, NULL);
 	place();
-	sem_post(&locked);
+	sem_post(&over);
 	pthread_join(thread, NULL);
 }
 
@@ -159,7 +159,7 @@ static void in_epoll_wait(void)
 
 static void *await_semaphore(void *unused)
 {
-	if (sem_wait(&locked) != 0)
+	if (sem_wait(&over) != 0)
 		abort();
 	return NULL;
 }
@@ -167,6 +167,12 @@ static void *await_semaphore(void *unused)
 static void epoll_with_worker(void)
 {
 	beside(await_semaphore, in_epoll_wait);
+}
+
+static void malloc_with_worker(void)
+{
+	mallopt(M_ARENA_MAX, 1);
+	beside(await_semaphore, in_malloc);
 }
 
 static void constructor_with_worker(void)
@@ -222,6 +228,27 @@ static void in_busy_calls(void)
 	hear();
 }
 
+static void *run_again(void *signals)
+{
+	sigwaitinfo(signals, NULL);
+	execl("/proc/self/exe", "places", NULL);
+	abort();
+}
+
+/* At SIGUSR1, another thread replaces the program. */
+static void before_exec(void)
+{
+	pthread_t thread;
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	pthread_create(&thread, NULL, run_again, &signals);
+	say("there");
+	pause();
+}
+
 static void *carry_on(void *unused)
 {
 	stay();
@@ -251,11 +278,13 @@ static const struct {
 	{ "vfork", in_vfork },
 	{ "malloc", in_malloc },
 	{ "awaiting-malloc", awaiting_malloc },
+	{ "malloc-with-worker", malloc_with_worker },
 	{ "other-malloc", in_other_malloc },
 	{ "exit", in_exit },
 	{ "fiber", in_fiber },
 	{ "generated-code", in_generated_code },
 	{ "epoll-with-worker", epoll_with_worker },
+	{ "before-exec", before_exec },
 	{ "busy-calls", in_busy_calls },
 	{ "without-main-thread", without_main_thread },
 };
@@ -263,6 +292,7 @@ static const struct {
 int main(void)
 {
 	sem_init(&locked, 0, 0);
+	sem_init(&over, 0, 0);
 	install_filters();
 	say("ready");
 	for (;;) {

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -90,6 +91,10 @@ static void *handle_events(void *unused)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, NULL);
+	if (sim_setting("SIM_EVENTS_BY_EPOLL", 0)) {
+		epoll_wait(epoll_create1(EPOLL_CLOEXEC), &(struct epoll_event){ 0 }, 1, -1);
+		sim_breach("the driver's thread was interrupted");
+	}
 	for (;;)
 		pause();
 	return NULL;

@@ -1,0 +1,77 @@
+#include "agent/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "agent/sending.h"
+
+/* The forking thread may hold a lock that the loader needs. */
+#define FORK_PATIENCE_TICKS 300
+#define LOADER_PATIENCE_TICKS 1000
+
+#define WRAPPED(name)                                      \
+	typeof(name) real_##name __asm__("__real_" #name); \
+	typeof(name) gated_##name __asm__("__wrap_" #name)
+
+WRAPPED(dlopen);
+WRAPPED(dlclose);
+WRAPPED(dl_iterate_phdr);
+
+static _Atomic int loading, forking;
+
+void loader_before_fork(void)
+{
+	forking++;
+	for (int tick = 0; loading && tick < FORK_PATIENCE_TICKS; tick++) {
+		forking--;
+		sleep_one_tick();
+		forking++;
+	}
+}
+
+void loader_in_parent(void)
+{
+	forking--;
+}
+
+void loader_in_child(void)
+{
+	loading = forking = 0;
+}
+
+static void keep_forks_out(void)
+{
+	loading++;
+	for (int tick = 0; forking > 0 && tick < LOADER_PATIENCE_TICKS; tick++)
+		sleep_one_tick();
+}
+
+void *gated_dlopen(const char *path, int mode)
+{
+	keep_forks_out();
+
+	void *handle = real_dlopen(path, mode);
+
+	loading--;
+	return handle;
+}
+
+int gated_dlclose(void *handle)
+{
+	keep_forks_out();
+
+	int result = real_dlclose(handle);
+
+	loading--;
+	return result;
+}
+
+int gated_dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
+{
+	keep_forks_out();
+
+	int result = real_dl_iterate_phdr(visit, context);
+
+	loading--;
+	return result;
+}
