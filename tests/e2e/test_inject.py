@@ -215,3 +215,10 @@ def test_a_process_whose_main_thread_has_ended(start):
     target = go(start(places()), "without-main-thread")
     assert inject(target.pid).result == 1
     assert target.ask("") == "back"
+
+
+def test_a_real_time_policy_is_not_handed_on(start):
+    target = go(start("chrt", "--fifo", 1, places()), "open")
+    image = library("-DBASE=100*sched_getscheduler(0)", "-include", "sched.h")
+    assert inject(target.pid, image=image).result == 100 * os.SCHED_OTHER + 1
+    assert os.sched_getscheduler(target.pid) == os.SCHED_FIFO

@@ -4,4 +4,4 @@
 #define EMBED(name, file)                                                                 \
 	__asm__(".pushsection .rodata\n.balign 16\n" #name ":\n"                          \
 		".incbin \"" EMBEDDED_FOLDER "/" file "\"\n" #name "_end:\n.popsection"); \
-	extern const char name[], name##_end[]
+	extern const char(name)[], name##_end[]

@@ -123,7 +123,7 @@ static void check_calls(const filter_list *filters, const struct system_call *ca
 		size_t used = strlen(finding->names);
 
 		finding->harm = finding->harm ?: harm;
-		if (!harm || harm != finding->harm || (used && !strcmp(call->name, finding->last)))
+		if (!harm || harm != finding->harm || !strcmp(call->name, finding->last))
 			continue;
 		snprintf(finding->names + used, sizeof(finding->names) - used, "%s%s",
 			 used ? ", " : "", call->name);
@@ -147,7 +147,7 @@ int seccomp_check(const struct injection *injection, const struct program *progr
 		{ injection->calls, injection->call_count },
 	};
 	filter_list filters = { 0 };
-	struct finding finding = { 0 };
+	struct finding finding = { .last = "" };
 	int failure = read_filters(tid, &filters);
 
 	*may_restart = failure || !find_harm(&filters, &restart_call);

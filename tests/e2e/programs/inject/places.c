@@ -36,7 +36,7 @@ static void on_signal(int number)
 
 static void in_handler(void)
 {
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	raise(SIGUSR1);
 }
 
