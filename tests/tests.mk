@@ -76,9 +76,9 @@ gpu-bundle: install-test
 	$(TEST_ENV) PYTHONPATH=tests/e2e $(VENV)/bin/python tests/gpu/bundle.py $(GPU_BUNDLE).part
 	@mv $(GPU_BUNDLE).part $(GPU_BUNDLE)
 
-# A GPU host may have no compiler, so a bundle that is there is never rebuilt.
+# A GPU host may have no compiler, so a bundle is rebuilt only if the sources have changed since.
 test-gpu:
-	@[ -e $(GPU_BUNDLE) ] || $(MAKE) gpu-bundle
+	@python3 tests/gpu/staleness.py $(GPU_BUNDLE) || $(MAKE) gpu-bundle
 	python3 $(GPU_BUNDLE) -o "$${OUT:-$(BUILD)/test-gpu}" $(CHECKS)
 
 # Its flags are fixed, since the figures depend on them.

@@ -88,10 +88,14 @@ struct search_path search_path_find(void)
 	struct search_path path = { xstrdup("") };
 	char *given = xstrdup(getenv("LD_LIBRARY_PATH") ?: "");
 
+	/* A loader that came with ebprof works only with the libc that came with it. */
+	if (started_through_loader())
+		dl_iterate_phdr(add_own_folder, &path);
 	for (char *rest = *given ? given : NULL; rest;)
 		consider(&path, strsep(&rest, ":;"));
 	free(given);
-	dl_iterate_phdr(add_own_folder, &path);
+	if (!started_through_loader())
+		dl_iterate_phdr(add_own_folder, &path);
 	return path;
 }
 

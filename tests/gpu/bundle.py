@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import builds
+import staleness
 import toolkits
 from harness import EBPROF, ROOT
 
@@ -18,7 +19,7 @@ HARDWARE = builds.HERE / "hardware"
 NVCC_FLAGS = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90, 100, 120)]
 NVCC_FLAGS += ["-gencode=arch=compute_75,code=compute_75"]
 # NCCL is left out: it alone is several times the size of all this.
-NVIDIA = ["libcudart.so.*", "libcupti.so.*", "libnvperf_host.so", "libnvperf_target.so"]
+NVIDIA = ["libcudart.so.*", "libcupti.so.*", "libnvperf_host.so"]
 # The host's NVIDIA libraries need these, and they must come from the same glibc as the loader.
 FOR_THE_DRIVER = ["libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1", "libgcc_s.so.1"]
 
@@ -37,12 +38,12 @@ def output_of(*command):
 
 
 def declared_programs():
-    sys.path.insert(0, str(HARDWARE))
-    import runner
-    import workload
-
-    declared = [getattr(module, "PROGRAMS", {}) for module in [workload, *runner.modules()]]
-    return {name: recipe for programs in declared for name, recipe in programs.items()}
+    """In a process of its own, since pytest has other modules with the checks' names."""
+    code = """import json, runner, workload
+modules = [workload, *runner.modules()]
+print(json.dumps({n: r for m in modules for n, r in getattr(m, "PROGRAMS", {}).items()}))"""
+    environment = os.environ | {"PYTHONPATH": f"{HARDWARE}:{builds.HERE}:{ROOT / 'tests/e2e'}"}
+    return json.loads(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
 def compile_program(name, source, *flags):
@@ -74,9 +75,11 @@ def contents(scratch):
     for path in [*HARDWARE.glob("*.py"), ROOT / "tests/e2e/harness.py"]:
         files[str(path.relative_to(ROOT))] = path
     files["__main__.py"] = HARDWARE / "__main__.py"
+    files["staleness.py"] = builds.HERE / "staleness.py"
     manifest = {
         "commit": output_of("git", "describe", "--always", "--dirty") or "unknown commit",
         "glibc": os.confstr("CS_GNU_LIBC_VERSION"),
+        "sources": staleness.digests(ROOT),
         "programs": {name: recipe[0] for name, recipe in declared.items()},
     }
     written = {"manifest.json": json.dumps(manifest), "load": LOAD, "ebprof": RUN_EBPROF}

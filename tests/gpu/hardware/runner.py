@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import evidence
+import staleness
 from harness import BUILD
 from machine import Machine
 from rig import HERE, NotRun, Rig
@@ -21,7 +22,7 @@ PASSED, FAILED, NOT_RUN = "passed", "FAILED", "not run"
 OUT_OF_TIME = "the time ran out"
 ARCHIVES = {PASSED: "recordings.zip", NOT_RUN: "recordings.zip", FAILED: "failures.zip"}
 # If the time runs out, these have had their turn.
-FIRST = ["test_activity", "test_calls", "test_torch"]
+FIRST = ["test_activity", "test_torch", "test_counters"]
 
 
 def modules():
@@ -120,6 +121,7 @@ def parse_options():
     parser.add_argument("-o", "--output", type=Path, default=output, help=f"default: {output}")
     parser.add_argument("--seconds", type=float, default=450, help="for all checks together")
     parser.add_argument("--check-seconds", type=float, default=CHECK_SECONDS, help="for each")
+    parser.add_argument("--stale", action="store_true", help="though the sources have changed")
     options = parser.parse_args()
     options.deadline = time.monotonic() + options.seconds
     return options
@@ -134,6 +136,10 @@ def main():
     if options.list:
         print("\n".join(chosen))
         return 0
+    checkout = staleness.checkout_around(Path.cwd(), Path(sys.argv[0]).resolve())
+    stale = checkout and staleness.why_stale(sys.argv[0], checkout)
+    if stale and not options.stale:
+        sys.exit(f"{stale}, so nothing was checked; run 'make gpu-bundle', or add --stale")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     machine = Machine()
     if not machine.gpus:
@@ -153,6 +159,7 @@ def main():
         say(machine.describe())
         results = run_all(chosen, machine, options, say)
         say(f"\nthe log and the recordings are in {options.output}")
+        say(f"this tested {machine.manifest['commit']}{f'; {stale}' if stale else ''}")
         if machine.is_simulated:
             say("the GPU is a stand-in, so this says nothing about hardware")
         return conclude(results, say)

@@ -37,8 +37,9 @@ def by_ebprof(rig, job):
 
 
 def counts(work):
-    """Two demanglers may space a name differently."""
-    return collections.Counter(name.replace(" ", "")[:60] for _, name, _ in work)
+    """Two demanglers may differ in spaces, and in giving a template's return type."""
+    names = [name[len("void ") :] if name.startswith("void ") else name for _, name, _ in work]
+    return collections.Counter(name.replace(" ", "")[:60] for name in names)
 
 
 def kernel_time(work):

@@ -9,13 +9,14 @@
  *   back, peer          16 MiB to pinned memory, and to the second GPU
  *   within, memsets     256 MiB, which is more than any cache holds
  *   launches            empty kernels; answers with the host's nanoseconds for each
+ *   ranges              each an NVTX range, "one kernel", that waits for `spin`; answers with 0
  *   invalid             a launch with no blocks; answers with its result
  *   allocate            COUNT bytes
  *   busy                1 starts a thread that keeps launching; 0 ends it, and answers how often
- *   clock               answers with CLOCK_BOOTTIME
  */
 #pragma once
 
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -66,7 +67,7 @@ static long timed(enum work work, long count)
 	return stop_timer();
 }
 
-static long boot_time(long unused)
+static long boot_time(void)
 {
 	struct timespec now;
 
@@ -76,10 +77,21 @@ static long boot_time(long unused)
 
 static long launches(long count)
 {
-	long start = boot_time(0);
+	long start = boot_time();
 
 	timed(EMPTY, count);
-	return (boot_time(0) - start) / count;
+	return (boot_time() - start) / count;
+}
+
+static long ranges(long count)
+{
+	while (count--) {
+		nvtxRangePushA("one kernel");
+		queue(KERNEL);
+		wait_for_stream();
+		nvtxRangePop();
+	}
+	return 0;
 }
 
 static bool keep_busy;
@@ -134,12 +146,13 @@ static int serve_workload(void)
 	static const struct command commands[] = {
 		{ "launches", launches }, { "invalid", invalid },
 		{ "allocate", allocate }, { "busy", busy },
-		{ "clock", boot_time },   TIMED_WORK(LIST_COMMAND) COMMANDS_END,
+		{ "ranges", ranges },     TIMED_WORK(LIST_COMMAND) COMMANDS_END,
 	};
 
 	/* The first use of each is slow. */
 	for (int work = KERNEL; work <= MEMSET; work++)
 		if (work != PEER)
 			timed((enum work)work, 1);
+	ranges(1);
 	return serve(commands);
 }
