@@ -25,8 +25,14 @@ struct metric {
 	uint64_t samples, measured_ns;
 };
 
+struct clock {
+	double rate, last_seen; /* nanoseconds for each of CUPTI's ticks */
+	uint64_t reading;       /* the one in which that was seen, by its start */
+};
+
 struct gpu {
 	struct gpu_address address;
+	struct clock clock;
 	uint32_t described, drawn; /* a bit for each metric */
 	struct metric metrics[GPU_COUNTERS_MAX];
 	uint64_t until; /* where its last sample ended; 0 before the first */
@@ -55,7 +61,8 @@ static struct gpu *find_gpu(struct counters *counters, const struct gpu_address 
 
 	for (size_t i = 0; i < sizeof(address.text) - 1 && given->text[i]; i++)
 		address.text[i] = (char)tolower((unsigned char)given->text[i]);
-	if (address.text[strspn(address.text, "0123456789abcdef:.")] ||
+	if (strlen(address.text) < strlen("0000:3b:00.0") ||
+	    address.text[strspn(address.text, "0123456789abcdef:.")] ||
 	    (counters->gpus.count == MAX_GPUS && !table_get(&counters->gpus, &address)))
 		return NULL;
 
@@ -182,15 +189,38 @@ static void add_sample(struct counters *counters, struct gpu *gpu, uint32_t metr
 	gpu->until = end;
 }
 
-/* 0 if no sample of this batch can have that time. */
-static uint64_t our_time(const struct gpu_counters_batch *batch, uint64_t time)
+static bool is_about(double value, double wanted)
 {
-	double passed = (double)(int64_t)(batch->read.ours - batch->earlier.ours);
-	double rate = passed / (double)(int64_t)(batch->read.cupti - batch->earlier.cupti);
-	double after_read =
-		(double)(int64_t)(time - batch->read.cupti) * (fabs(rate - 1) < 0.01 ? 1 : rate);
+	return fabs(value / wanted - 1) < 0.01;
+}
 
-	if (rate > 0 && after_read <= MAX_LATENESS && after_read >= -passed - MAX_EARLINESS &&
+static double since_earlier(const struct gpu_counters_batch *batch)
+{
+	return (double)(int64_t)(batch->read.ours - batch->earlier.ours);
+}
+
+/* A rate that is seen only once is a step of the wall clock. One that lasts is another clock. */
+static void follow_clock(struct clock *clock, const struct gpu_counters_batch *batch)
+{
+	double rate =
+		since_earlier(batch) / (double)(int64_t)(batch->read.cupti - batch->earlier.cupti);
+	bool is_first = batch->flags & GPU_COUNTERS_FIRST;
+
+	if (!is_first && batch->earlier.ours == clock->reading)
+		return;
+	if (is_first || is_about(rate, clock->last_seen))
+		clock->rate = is_about(rate, 1) ? 1 : rate;
+	clock->last_seen = rate;
+	clock->reading = batch->earlier.ours;
+}
+
+/* 0 if no sample of this batch can have that time. */
+static uint64_t our_time(const struct gpu_counters_batch *batch, double rate, uint64_t time)
+{
+	double after_read = (double)(int64_t)(time - batch->read.cupti) * rate;
+
+	if (rate > 0 && after_read <= MAX_LATENESS &&
+	    after_read >= -since_earlier(batch) - MAX_EARLINESS &&
 	    -after_read < (double)batch->read.ours && batch->read.ours < INT64_MAX / 2)
 		return batch->read.ours + (int64_t)after_read;
 	return 0;
@@ -204,9 +234,11 @@ static void decode_batch(struct counters *counters, struct gpu *gpu,
 	/* The first sample has no start, and holds whatever was counted before. */
 	size_t skipped = batch->flags & GPU_COUNTERS_FIRST ? step : 0;
 
+	follow_clock(&gpu->clock, batch);
 	for (size_t at = sizeof(*batch) + skipped; at + step <= size; at += step) {
 		const struct gpu_counters_sample *sample = (const void *)((const char *)batch + at);
-		uint64_t start = our_time(batch, sample->start), end = our_time(batch, sample->end);
+		uint64_t start = our_time(batch, gpu->clock.rate, sample->start);
+		uint64_t end = our_time(batch, gpu->clock.rate, sample->end);
 
 		if (start && start < end)
 			add_sample(counters, gpu, batch->metrics, start, end, sample->values);

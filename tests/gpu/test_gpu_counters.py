@@ -1,6 +1,7 @@
 """--gpu-counters. The samples are a stand-in's; what each chip can count is NVIDIA's own answer."""
 
 import fcntl
+import itertools
 import re
 import signal
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 import simulated
 import toolkits
-from harness import run, wait_until
+from harness import ROOT, report, run, wait_until
 
 FIRST, SECOND = "0000:3b:00.0", "0000:3c:00.0"
 DEFAULT = ["SM active", "tensor active", "DRAM read", "DRAM write"]
@@ -124,6 +125,20 @@ def test_samples_are_on_our_clock(job, sample, drift_ppm):
     assert_whole(recording)
 
 
+@pytest.mark.parametrize("step_ms", [3_600_000, -100])
+def test_a_step_of_the_wall_clock_distorts_nothing(job, sample, step_ms):
+    job = job()
+    recording = sample(job, "sm")
+    job.do(f"launch gemm 1 {600_000 * MS}")
+    job.wait_for_samples()
+    job.do(f"call sim_cupti_step_clock {step_ms}")
+    job.wait_for_samples()
+    starts = [start for start, _ in graph(recording.stop(), "SM active")][1:]
+    assert all(9000 < later - earlier < 11_000 for earlier, later in itertools.pairwise(starts))
+    assert len(starts) > 30
+    assert_whole(recording)
+
+
 # A chip of each generation, and those whose counters have other names.
 @pytest.mark.parametrize("chip", ["TU104", "GA100", "GA102", "AD102", "GH100", "GB100", "GB202"])
 def test_the_default_takes_one_pass_on_each_chip(job, sample, chip):
@@ -212,6 +227,15 @@ def test_the_evaluator_beside_cupti_is_the_one_that_is_loaded(job, sample):
     sample(job).stop()
     loaded = re.findall(r"\S+/libnvperf_host.so", Path(f"/proc/{job.pid}/maps").read_text())
     assert set(loaded) == {str(toolkits.lib("12.9").resolve() / "libnvperf_host.so")}
+
+
+def test_a_cupti_without_its_evaluator(job, sample):
+    folder = simulated.sampling_cupti().resolve().parent
+    alone = f"cp {folder}/libcupti.so.13 /mnt && mount --bind /mnt {folder}"
+    mounts = f"mount -t tmpfs none /mnt && {alone} && mount --bind /dev/null /etc/ld.so.cache"
+    job = job(wrapper=["unshare", "--mount", "sh", "-c", f'{mounts} && exec "$0"'])
+    assert "put it beside libcupti.so" in sample(job).stop().source("cupti")["reason"]
+    assert job.finish() == 0
 
 
 def test_the_targets_own_sampling_is_left_alone(job, sample):
@@ -346,3 +370,13 @@ def test_with_activity_a_refusal_leaves_the_kernels(job, sample):
 def test_bad_options(arguments, reason):
     result = run("--gpu-counters", *arguments, "--dry-run", "--", "true", check=False)
     assert result.returncode == 2 and reason in result.stderr
+
+
+def test_a_capture_of_the_first_format_still_reads():
+    """From the stand-in: a kernel of 100 ms, 8 MiB to the device, and then an overflow."""
+    result = report(ROOT / "tests/data/format-1-gpu-counters.ebprof")
+    counters = {counter["name"].split(": ")[1]: counter for counter in result["counters"]}
+    assert [row["name"] for row in result["gpu_counters"]] == DEFAULT
+    assert counters["PCIe to device"]["total"] == pytest.approx(8 * MIB)
+    assert counters["SM active"]["max"] == pytest.approx(100)
+    assert result["lost"] > 0
