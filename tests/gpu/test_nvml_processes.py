@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import simulated
 import simulated_nvml as nvml
 from harness import EBPROF, PATIENCE, build, read_line, report, run, wait_until
 from simulated_nvml import CRASH, HANG, USERS
@@ -105,9 +106,21 @@ def test_a_user_in_a_container_is_found_by_its_hosts_pid(host, new_job, record):
     assert work_by_pid(recording.stop()) == {pid: 2}
 
 
-def test_a_dry_run_names_them(host, new_job):
-    host.list_users(job := new_job())
-    assert f"pid {job.pid}" in run(*ARGUMENTS, "--dry-run", **host.options()).stdout
+def test_a_cuda_jobs_work_and_health_share_a_row(host, record, request):
+    job = simulated.traceable_job()
+    request.addfinalizer(job.kill)
+    host.set(gpus=2)
+    host.list_users(job)
+    listing = run("--gpu-processes", "--sources", "cuda", "--dry-run", **host.options()).stdout
+    assert f"pid {job.pid}" in listing
+
+    recording = record("--gpu-processes", "--gpu", **host.options())
+    host.settle()
+    job.do("launch 3", "sync")
+    used, spare = sorted(recording.stop().report["gpus"], key=lambda gpu: gpu["index"])
+    assert len(recording.spans("kernel")) == 3
+    assert (used["address"], used["sm_count"], used["sm_clock_mhz"]) == ("0000:3b:00.0", 132, 1950)
+    assert used["used_by_target"] and used["busy_ns"] > 0 and not spare["used_by_target"]
 
 
 @pytest.mark.parametrize(

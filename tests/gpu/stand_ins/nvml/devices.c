@@ -9,12 +9,12 @@
 #define TOTAL_MEMORY (80LL << 30)
 #define RESERVED_MEMORY (512LL << 20)
 
-#define GETTER(function, type, key, otherwise)                  \
-	nvmlReturn_t function(nvmlDevice_t device, type *value) \
-	{                                                       \
-		ENTER();                                        \
-		*value = VALUE(key, otherwise);                 \
-		return result;                                  \
+#define GETTER(function, type, key, otherwise)                          \
+	nvmlReturn_t function(nvmlDevice_t device, typeof(type) *value) \
+	{                                                               \
+		ENTER();                                                \
+		*value = VALUE(key, otherwise);                         \
+		return result;                                          \
 	}
 
 GETTER(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, "max_generation", 5)
