@@ -161,6 +161,7 @@ def test_throttling_is_named_and_idle_clocks_are_not(host, job, watch):
     assert not track(recording, "3d:00.0) slowed")
 
 
+@pytest.mark.slow
 def test_each_generation_of_nvlink_is_counted(host, watch):
     host.set(gpus=4)
     for gpu, generation in enumerate((3, 4, 5)):
@@ -182,6 +183,7 @@ def test_each_generation_of_nvlink_is_counted(host, watch):
     assert max(track(recording, "3b:00.0) NVLink sent")) > 0
 
 
+@pytest.mark.slow
 def test_a_lost_link_or_a_reset_count_gives_no_false_total(host, watch):
     host.set(gpus=2)
     recording = watch()
@@ -226,6 +228,7 @@ def test_without_a_sound_event_set_xids_are_unknown(host, watch):
     assert [(gpu["xid_errors"], gpu["sm_clock_mhz"]) for gpu in gpus] == [(None, 1950)] * 3
 
 
+@pytest.mark.slow
 def test_one_gpu_failing_leaves_the_others(host, watch):
     host.set(gpus=4)
     host.set(2, nvmlDeviceGetHandleByIndex_v2=nvml.GPU_IS_LOST)
@@ -243,6 +246,7 @@ def test_one_gpu_failing_leaves_the_others(host, watch):
     assert source["status"] == "partial" and "GPU 2 is off the bus" in source["reason"]
 
 
+@pytest.mark.slow
 def test_a_gpu_is_tied_to_its_place_in_the_pcie_tree(host, job, watch):
     host.set(gpus=2, max_generation=4, generation=4)
     host.set(0, bus=0xAF, domain=0x10000, width=8, pcie_rx=13_000_000)
@@ -263,6 +267,7 @@ def test_a_gpu_is_tied_to_its_place_in_the_pcie_tree(host, job, watch):
     assert "filled 84% of its 15.8 GB/s PCIe path" in flat(recording.summary)
 
 
+@pytest.mark.slow
 def test_a_link_that_stays_slow_under_load_is_found_without_the_tree(host, job, watch):
     host.set(generation=3)
     host.list_users(job)
@@ -296,6 +301,7 @@ def test_other_processes_are_counted_and_not_named(host, job, start, watch):
     assert "0000:3c:00.0" not in recording.summary
 
 
+@pytest.mark.slow
 def test_a_target_that_has_just_ended_is_not_another_process(host, job, start, record):
     last = start(job.process.args[0])
     host.list_users(job)

@@ -208,6 +208,7 @@ def test_a_monitor_that_cannot_be_killed_holds_nothing_up(host, job, record):
             pass
 
 
+@pytest.mark.slow
 def test_a_late_start_is_not_waited_for(host, job, record):
     host.set(nvmlInit_v2=HANG)
     recording = record("--pid", job.pid, "--sources", "nvml", **host.options())
@@ -251,6 +252,7 @@ def test_counts_that_stop_early_give_no_total(host, job, record):
     assert 0 < gpu["counted_ns"] < recording.report["duration_ns"] - 3e9
 
 
+@pytest.mark.slow
 def test_after_a_crash_nothing_is_claimed(host, job, record):
     recording = record("--pid", job.pid, "--sources", "nvml,scopes", **host.options())
     host.settle()

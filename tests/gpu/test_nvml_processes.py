@@ -72,6 +72,7 @@ def test_the_users_of_any_gpu_are_recorded_and_nobody_else(host, new_job, record
     assert " GPU process" in recording.stderr
 
 
+@pytest.mark.slow
 def test_a_later_user_joins_and_a_duration_outlasts_a_restart(host, new_job, record):
     early, late = new_job(), new_job()
     host.list_users(early)
