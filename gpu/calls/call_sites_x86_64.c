@@ -14,9 +14,9 @@ struct registers {
 };
 
 struct walk {
-	struct code *code;
 	struct extent extent;
 	instruction_list instructions;
+	uint8_t *bytes;
 	struct table arrivals; /* a jump's target: struct registers */
 	bool changed;
 };
@@ -48,11 +48,10 @@ static struct known_argument value_moved(const struct walk *walk, const struct r
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction decoded;
 	ZydisDecoder decoder;
-	uint8_t bytes[LONGEST_INSTRUCTION];
-	size_t size = elf_file_read(code_file(walk->code), is->address, bytes, is->length);
+	const uint8_t *bytes = walk->bytes + (is->address - walk->extent.start);
 
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded, operands)) ||
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, is->length, &decoded, operands)) ||
 	    (decoded.mnemonic != ZYDIS_MNEMONIC_MOV && decoded.mnemonic != ZYDIS_MNEMONIC_LEA) ||
 	    operands[0].size < 32)
 		return (struct known_argument){ 0 };
@@ -136,11 +135,18 @@ static void walk_once(struct walk *walk, call_site_list *sites)
 
 void call_sites_find(struct code *code, uint64_t address, call_site_list *sites)
 {
-	struct walk walk = { code, .arrivals = TABLE_OF(uint64_t, struct registers) };
+	struct walk walk = { .arrivals = TABLE_OF(uint64_t, struct registers) };
 	size_t first = sites->count;
 
-	walk.changed = code_extent(code, address, &walk.extent) &&
-		       code_decode(code, &walk.extent, &walk.instructions);
+	if (!code_extent(code, address, &walk.extent) ||
+	    !code_decode(code, &walk.extent, &walk.instructions)) {
+		vec_free(&walk.instructions);
+		return;
+	}
+	walk.bytes = xcalloc(walk.extent.end - walk.extent.start, 1);
+	elf_file_read(code_file(code), walk.extent.start, walk.bytes,
+		      walk.extent.end - walk.extent.start);
+	walk.changed = true;
 	for (int pass = 0; pass < MOST_PASSES && walk.changed; pass++) {
 		sites->count = first;
 		walk.changed = false;
@@ -148,6 +154,7 @@ void call_sites_find(struct code *code, uint64_t address, call_site_list *sites)
 	}
 	if (walk.changed)
 		sites->count = first;
+	free(walk.bytes);
 	table_free(&walk.arrivals);
 	vec_free(&walk.instructions);
 }

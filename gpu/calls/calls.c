@@ -146,22 +146,22 @@ static void write_open_calls(struct calls *calls, uint64_t now, uint64_t least_a
 	}
 }
 
-static void save(struct calls *calls, uint64_t now, uint64_t least_age)
+static void save(struct calls *calls, uint64_t now, bool is_last)
 {
 	struct record_header lost = { calls->probes.source, GPU_CALLS_HANDLES_LOST,
 				      .time = calls->bpf->bss->handles_lost_at };
 
-	write_open_calls(calls, now, least_age);
+	write_open_calls(calls, now, is_last ? 0 : AGE_TO_SAVE);
 	if (lost.time && !calls->told_of_lost_handles)
 		recorder_write(calls->probes.recorder, &lost, sizeof(lost), NULL, 0);
 	calls->told_of_lost_handles = lost.time;
-	kernel_names_write(&calls->names, calls->bpf);
+	kernel_names_write(&calls->names, calls->bpf, !is_last);
 }
 
 static void poll_calls(void *self, uint64_t now)
 {
 	if (is_loaded(self))
-		save(self, now, AGE_TO_SAVE);
+		save(self, now, false);
 }
 
 /* The pid may come back, and its noted kernels must not. */
@@ -195,7 +195,7 @@ static void stop(void *self, uint64_t end)
 	struct calls *calls = self;
 
 	if (is_loaded(calls)) {
-		save(calls, end, 0);
+		save(calls, end, true);
 	} else if (calls->awake ? !calls->load_failure : is_named(calls)) {
 		recorder_wake(calls->probes.recorder, calls->probes.source);
 		recorder_unavailable(calls->probes.recorder, calls->probes.source,

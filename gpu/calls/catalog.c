@@ -8,7 +8,8 @@ struct survey {
 	bool defines_calls;
 	bool throws;
 	bool may_have_runtime; /* the CUDA runtime imports dlvsym, and little else does */
-	bool has_runtime, imports_runtime;
+	bool has_runtime;
+	bool imports_library; /* so it has no copy of its own */
 	unsigned major;
 };
 
@@ -17,7 +18,9 @@ static void survey_import(struct survey *survey, const char *name)
 	survey->throws |= !strcmp(name, "__cxa_throw") || !strcmp(name, "_Unwind_Resume") ||
 			  (!strncmp(name, "_ZSt", 4) && strstr(name, "__throw_"));
 	survey->may_have_runtime |= !strcmp(name, "dlvsym");
-	survey->imports_runtime |= !strcmp(name, "__cudaRegisterFatBinary");
+	survey->imports_library |=
+		!strcmp(name, survey->source == SOURCE_ID_NCCL ? "ncclAllReduce"
+							       : "__cudaRegisterFatBinary");
 }
 
 static void survey_symbol(void *context, const char *name, const GElf_Sym *entry)
@@ -27,7 +30,7 @@ static void survey_symbol(void *context, const char *name, const GElf_Sym *entry
 
 	if (entry->st_shndx == SHN_UNDEF) {
 		survey_import(survey, name);
-	} else if (GELF_ST_TYPE(entry->st_info) == STT_FUNC) {
+	} else if (GELF_ST_TYPE(entry->st_info) == STT_FUNC && strncmp(name, "_Z", 2) != 0) {
 		survey->defines_calls |=
 			calls_find(name, 0, &call) && calls_source(call.api) == survey->source;
 		survey->has_runtime |= !strcmp(name, "__cudaRegisterFatBinary");
@@ -82,7 +85,8 @@ struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id 
 
 	symbols_visit(file->elf, SHT_DYNSYM, survey_symbol, &survey);
 	/* The full table may be huge, so it is read only where a static library is likely. */
-	if (source != SOURCE_ID_HIP && (kernels || survey.may_have_runtime))
+	if (source != SOURCE_ID_HIP && !survey.imports_library &&
+	    (kernels || survey.may_have_runtime))
 		symbols_visit(file->elf, SHT_SYMTAB, survey_symbol, &survey);
 	kernels &= source != SOURCE_ID_NCCL;
 	if (!survey.defines_calls && !kernels)
@@ -92,7 +96,7 @@ struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id 
 
 	*catalog = (struct catalog){ file, .major = survey.major };
 	catalog->hidden_runtime = source == SOURCE_ID_CUDA && kernels && survey.may_have_runtime &&
-				  !survey.has_runtime && !survey.imports_runtime;
+				  !survey.has_runtime && !survey.imports_library;
 	if (survey.defines_calls)
 		list_functions(catalog, &survey);
 	return catalog;

@@ -16,8 +16,6 @@
 #include "gpu/calls/call_sites.h"
 
 #define MOST_INITIALIZERS 65536
-/* From an initializer: to nvcc's callback, or to the function that clang registers from. */
-#define REGISTRATION_DEPTH 1
 
 struct kernel_code {
 	const struct elf_file *file;
@@ -25,8 +23,8 @@ struct kernel_code {
 	struct code *code;
 	bool registrations_read;
 	struct table registered; /* a stub's address: its name's address */
-	struct table visited;    /* a set of functions */
 	struct table pointers;   /* where the loader stores an address of this file: that address */
+	struct table callees;    /* a call's target: const char * */
 	VEC(char *) names;
 };
 
@@ -36,8 +34,8 @@ struct kernel_code *kernel_code_new(const struct elf_file *file)
 
 	*kernels = (struct kernel_code){ file, symbols_load(file),
 					 .registered = TABLE_OF(uint64_t, uint64_t),
-					 .visited = TABLE_OF(uint64_t, bool),
-					 .pointers = TABLE_OF(uint64_t, uint64_t) };
+					 .pointers = TABLE_OF(uint64_t, uint64_t),
+					 .callees = TABLE_OF(uint64_t, const char *) };
 	kernels->code = code_new(file, kernels->symbols);
 	return kernels;
 }
@@ -48,19 +46,34 @@ void kernel_code_free(struct kernel_code *kernels)
 		free(*name);
 	vec_free(&kernels->names);
 	table_free(&kernels->registered);
-	table_free(&kernels->visited);
 	table_free(&kernels->pointers);
+	table_free(&kernels->callees);
 	code_free(kernels->code);
 	symbols_free(kernels->symbols);
 	free(kernels);
 }
 
+bool kernel_code_has_all_symbols(const struct kernel_code *kernels)
+{
+	return symbols_complete(kernels->symbols);
+}
+
+static const char *callee_of(struct kernel_code *kernels, const struct instruction *call)
+{
+	const char **known = table_get(&kernels->callees, &call->target);
+
+	if (known && call->target)
+		return *known;
+
+	const struct symbol *symbol = symbols_around(kernels->symbols, call->target);
+	const char *name = symbol ? symbol->name : code_import(kernels->code, call) ?: "";
+
+	return *(const char **)table_put(&kernels->callees, &call->target) = name;
+}
+
 static bool calls(struct kernel_code *kernels, const struct call_site *site, const char *function)
 {
-	const struct symbol *symbol = symbols_around(kernels->symbols, site->call.target);
-	const char *name = symbol ? symbol->name : code_import(kernels->code, &site->call);
-
-	return name && strcmp(name, function) == 0;
+	return strcmp(callee_of(kernels, &site->call), function) == 0;
 }
 
 /* 0 if it is not known. */
@@ -73,41 +86,51 @@ static uint64_t address_in(const struct kernel_code *kernels, struct known_argum
 	return argument.kind == ARGUMENT_ADDRESS ? argument.address : 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static void search_function(struct kernel_code *kernels, uint64_t function, int depth)
+/* Returns whether it registers device code, or may have another function do so. */
+static bool search_function(struct kernel_code *kernels, uint64_t function)
 {
 	call_site_list sites = { 0 };
-	struct extent extent;
+	bool is_registrar = false;
 
-	if (!code_extent(kernels->code, function, &extent) || extent.start != function ||
-	    (depth && table_get(&kernels->visited, &function)))
-		return;
-	table_put(&kernels->visited, &function);
 	call_sites_find(kernels->code, function, &sites);
 	vec_for_each(site, &sites) {
+		const char *callee = callee_of(kernels, &site->call);
 		uint64_t stub = address_in(kernels, site->arguments[1]);
 
-		if (calls(kernels, site, "__cudaRegisterFunction") ||
-		    calls(kernels, site, "__hipRegisterFunction")) {
+		is_registrar |= !strncmp(callee, "__cudaRegister", strlen("__cudaRegister")) ||
+				!strncmp(callee, "__hipRegister", strlen("__hipRegister"));
+		if (stub && (!strcmp(callee, "__cudaRegisterFunction") ||
+			     !strcmp(callee, "__hipRegisterFunction")))
 			*(uint64_t *)table_put(&kernels->registered, &stub) =
-				stub ? address_in(kernels, site->arguments[3]) : 0;
-		} else if (depth < REGISTRATION_DEPTH) {
-			search_function(kernels, site->call.target, depth + 1);
-			search_function(kernels, address_in(kernels, site->arguments[0]),
-					depth + 1);
-		}
-	}
-	/* Unoptimised code calls the callback through a variable. */
-	if (depth < REGISTRATION_DEPTH) {
-		instruction_list instructions = { 0 };
-
-		code_decode(kernels->code, &extent, &instructions);
-		vec_for_each(is, &instructions)
-			if (is->takes_address && is->reference)
-				search_function(kernels, is->reference, depth + 1);
-		vec_free(&instructions);
+				address_in(kernels, site->arguments[3]);
 	}
 	vec_free(&sites);
+	return is_registrar;
+}
+
+static bool find_function(struct kernel_code *kernels, uint64_t address, struct extent *extent)
+{
+	return address && code_extent(kernels->code, address, extent) && extent->start == address;
+}
+
+/* Unless it was inlined, the work is in a function that the initializer calls or passes on. */
+static void search_initializer(struct kernel_code *kernels, uint64_t initializer)
+{
+	instruction_list instructions = { 0 };
+	size_t known = kernels->registered.count;
+	struct extent extent;
+
+	if (!find_function(kernels, initializer, &extent) ||
+	    !search_function(kernels, initializer) || kernels->registered.count > known)
+		return;
+	code_decode(kernels->code, &extent, &instructions);
+	vec_for_each(is, &instructions) {
+		uint64_t function = is->takes_address ? is->reference : is->target;
+
+		if (function != initializer && find_function(kernels, function, &extent))
+			search_function(kernels, function);
+	}
+	vec_free(&instructions);
 }
 
 static void note_pointer(void *context, uint64_t place, uint64_t address)
@@ -135,7 +158,7 @@ static void read_registrations(struct kernel_code *kernels)
 
 			if (!function)
 				elf_file_read(kernels->file, place, &function, sizeof(function));
-			search_function(kernels, function, 0);
+			search_initializer(kernels, function);
 		}
 		break;
 	}

@@ -9,6 +9,8 @@ struct kernel_code;
 struct kernel_code *kernel_code_new(const struct elf_file *file);
 void kernel_code_free(struct kernel_code *kernels);
 
+/* Without them, the first name takes a search of all the start-up code. */
+bool kernel_code_has_all_symbols(const struct kernel_code *kernels);
 /* The kernel that the program refers to by this address, or NULL. */
 const char *kernel_code_name_at(struct kernel_code *kernels, uint64_t address);
 /*

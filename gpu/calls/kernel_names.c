@@ -4,9 +4,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
+#include "base/units.h"
 #include "bpf/gpu_calls.h"
 #include "gpu/calls/kernel_code.h"
 #include "gpu_calls.skel.h"
+
+#define HURRIED_TIME (50 * NS_PER_MS)
+#define LARGEST_QUICK_FILE (32 * MIB)
 
 struct file_address {
 	struct kernel_file *file; /* NULL if it is in none */
@@ -82,16 +87,30 @@ static struct file_address find(const struct kernel_names *names, pid_t pid,
 	return found;
 }
 
-static void write_name(struct kernel_names *names, const struct gpu_handle *handle,
-		       const struct gpu_first_use *use, bool is_current)
+/* HIP's kernels are known by the addresses of variables, which only the start-up code names. */
+static bool is_slow(const struct kernel_names *names, const struct kernel_file *file)
+{
+	return file && file->size > LARGEST_QUICK_FILE &&
+	       (names->source == SOURCE_ID_HIP || !kernel_code_has_all_symbols(file->code));
+}
+
+/* False if it was put off. */
+static bool write_name(struct kernel_names *names, const struct gpu_handle *handle,
+		       const struct gpu_first_use *use, bool is_current, bool hurried)
 {
 	pid_t pid = is_current ? (pid_t)handle->pid : 0;
 	struct file_address stub = find(names, pid, &use->handle);
+
+	if (hurried && is_slow(names, stub.file))
+		return false;
+
 	const char *name = stub.file ? kernel_code_name_at(stub.file->code, stub.address) : NULL;
 
 	if (!name) {
 		struct file_address caller = find(names, pid, &use->caller);
 
+		if (hurried && is_slow(names, caller.file))
+			return false;
 		if (caller.file)
 			name = kernel_code_name_launched(caller.file->code, caller.address,
 							 use->outer_caller - use->caller.address +
@@ -100,7 +119,7 @@ static void write_name(struct kernel_names *names, const struct gpu_handle *hand
 	/* An opaque handle may have its name from a look-up. An address may have an outdated one.
 	 */
 	if (!name && !stub.file && !use->handle.inode)
-		return;
+		return true;
 
 	struct gpu_kernel_name record = { { names->source, GPU_CALLS_KERNEL_NAME,
 					    .time = use->time },
@@ -111,10 +130,12 @@ static void write_name(struct kernel_names *names, const struct gpu_handle *hand
 	if (record.length > GPU_LONGEST_NAME)
 		record.length = 0;
 	recorder_write(names->recorder, &record.header, sizeof(record), name, record.length);
+	return true;
 }
 
-void kernel_names_write(struct kernel_names *names, struct gpu_calls_bpf *bpf)
+void kernel_names_write(struct kernel_names *names, struct gpu_calls_bpf *bpf, bool hurried)
 {
+	uint64_t deadline = hurried ? clock_now() + HURRIED_TIME : UINT64_MAX;
 	VEC(struct gpu_handle) handles = { 0 };
 	int map = bpf_map__fd(bpf->maps.kernels);
 	struct gpu_first_use use;
@@ -130,9 +151,10 @@ void kernel_names_write(struct kernel_names *names, struct gpu_calls_bpf *bpf)
 
 		if (bpf_map_lookup_elem(map, handle, &use) != 0)
 			continue;
-		if (!use.answered)
-			write_name(names, handle, &use, is_current);
-		if (!is_current) {
+		if (!use.answered && (clock_now() > deadline ||
+				      !write_name(names, handle, &use, is_current, hurried))) {
+			bpf->bss->has_new_kernels = true;
+		} else if (!is_current) {
 			bpf_map_delete_elem(map, handle);
 		} else if (!use.answered) {
 			use.answered = true;

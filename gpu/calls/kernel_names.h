@@ -20,6 +20,6 @@ struct kernel_names {
 
 /* Any file that a target has mapped. */
 void kernel_names_add_file(struct kernel_names *names, const struct mapped_file *file);
-/* The first name from a file takes as long as reading its symbols does. */
-void kernel_names_write(struct kernel_names *names, struct gpu_calls_bpf *bpf);
+/* With `hurried`, it leaves for a later call what would hold up the recorder. */
+void kernel_names_write(struct kernel_names *names, struct gpu_calls_bpf *bpf, bool hurried);
 void kernel_names_free(struct kernel_names *names);
