@@ -17,7 +17,7 @@ KERNELS ?= 6.1 6.12
 # Only these files are named, because importing the others is slow in a guest.
 GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*.py tests/vm/test_*.py)
 
-INSTALLS := install-test install-lint install-vm
+INSTALLS := install-test install-lint install-vm install-bench
 
 .PHONY: test test-all test-unit test-e2e test-slow test-stress test-vm test-gpu gpu-bundle bench $(INSTALLS)
 
@@ -86,8 +86,7 @@ $(BUILD)/tests/bench/target: $(wildcard tests/bench/*.[ch]) $(shell find sdk -na
 	@mkdir -p $(@D)
 	$(CC) -O2 -fcf-protection -falign-loops=64 -pthread -Isdk/include -o $@ $(filter %.c,$^)
 
-bench: need-root
-	@$(PACKAGES) install build bench
+bench: need-root install-bench
 	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target
 	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/gpu EBPROF_TEST_PATIENCE=1800 \
 		/usr/bin/python3 tests/bench/bench.py $(BENCH_FLAGS)

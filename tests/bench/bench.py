@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import cuda_calls
 import holding
 import measure
 import throughput
@@ -159,6 +160,28 @@ def functions(program, plan):
     return [function_row(program, plan, name) for name in FUNCTIONS]
 
 
+def cuda_call(program, plan):
+    launcher, count = cuda_calls.Launcher(), 5 * plan.calls
+    try:
+        plain, ebprof, peer = interleaved(
+            plan.repeats,
+            lambda: launcher.time(None, count),
+            lambda: cuda_calls.time_traced(launcher, count),
+            lambda: cuda_calls.time_with_empty_probes(launcher, count),
+        )
+    finally:
+        launcher.kill()
+    ebprof, peer = ebprof - plain, peer - plain
+    yield Row(
+        "`cuda`: a traced launch",
+        f"{ebprof / 1000:.2f} us",
+        f"empty uprobe and uretprobe: {peer / 1000:.2f} us",
+        f"{ebprof / peer:.2f}x",
+        "at most 1.3x",
+        ebprof <= 1.3 * peer,
+    )
+
+
 def attach_and_detach(program, plan):
     runs = [measure.time_attach_and_detach(program) for _ in range(plan.repeats)]
     for name, times in zip(("Attach", "Detach"), zip(*runs, strict=True), strict=True):
@@ -230,6 +253,7 @@ BENCHMARKS = {
     "paced": paced_scopes,
     "flat-out": flat_out_scopes,
     "func": functions,
+    "cuda": cuda_call,
     "attach": attach_and_detach,
     "inject": injection,
     "iperf3": iperf3,

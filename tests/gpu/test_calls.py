@@ -1,9 +1,12 @@
 """The cuda, hip and nccl sources on the real libraries, whose calls all fail without a driver."""
 
+import collections
 import ctypes
 import errno
+import json
 import os
 import re
+import shutil
 import signal
 import struct
 import subprocess
@@ -13,7 +16,7 @@ import calls_programs as programs
 import pytest
 import toolkits
 from calls_programs import link, runtime_object, shared, static
-from harness import chrome_events, report, run, spans, wait_until
+from harness import ROOT, chrome_events, report, run, spans, wait_until
 
 KERNELS = [
     "scale(float*)",
@@ -32,11 +35,11 @@ def launch(index, grid, block, shared_bytes, stream):
 def expected_work(default_stream="0x0"):
     stream = {"stream_handle": "0x5000"}
     calls = [
-        ("cudaLaunchKernel", launch(0, [8, 2, 1], [64, 1, 1], 512, "0x5000")),
-        ("cudaLaunchKernel", launch(1, [1, 1, 1], [4, 4, 4], 0, default_stream)),
-        ("cudaLaunchKernel", launch(2, [3, 1, 1], [32, 1, 1], 0, default_stream)),
-        ("cudaLaunchKernel", launch(3, [4, 1, 1], [32, 1, 1], 0, default_stream)),
-        ("cudaLaunchKernelExC", launch(4, [6, 5, 4], [3, 2, 1], 48, "0x5000")),
+        ("cudaLaunchKernel", launch(0, "8,2,1", "64,1,1", 512, "0x5000")),
+        ("cudaLaunchKernel", launch(1, "1,1,1", "4,4,4", 0, default_stream)),
+        ("cudaLaunchKernel", launch(2, "3,1,1", "32,1,1", 0, default_stream)),
+        ("cudaLaunchKernel", launch(3, "4,1,1", "32,1,1", 0, default_stream)),
+        ("cudaLaunchKernelExC", launch(4, "6,5,4", "3,2,1", 48, "0x5000")),
         ("cudaGraphLaunch", {"graph_handle": "0x6000", **stream}),
         ("cudaMalloc", {"bytes": 12345}),
         ("cudaMemcpy", {"bytes": 1000, "direction": "HtoD"}),
@@ -179,8 +182,22 @@ def open_files(pid):
     return subprocess.run(["ls", "-l", f"/proc/{pid}/fd"], capture_output=True, text=True).stdout
 
 
-def wait_for_probes(pid):
-    wait_until(lambda: is_probed(pid, toolkits.lib() / "libcudart.so.13", "cudaLaunchKernel"))
+def work_until_traced(target, recording, earlier_rounds=0):
+    """Ends with a round that is traced whole. Probes that are placed late come one by one."""
+    per_round = collections.Counter(name for name, _ in expected_work())
+
+    def all_are_seen():
+        target.ask("work")
+        result = run("report", recording.folder / "capture.ebprof", "--json", check=False)
+        counts = {
+            op["name"]: op["count"] for op in json.loads(result.stdout or "{}").get("ops", [])
+        }
+        return all(
+            counts.get(name, 0) > count * earlier_rounds for name, count in per_round.items()
+        )
+
+    wait_until(all_are_seen)
+    target.ask("work")
 
 
 def test_nothing_is_loaded_or_reported_until_cuda_is(start, record):
@@ -190,11 +207,9 @@ def test_nothing_is_loaded_or_reported_until_cuda_is(start, record):
     recording = record("--pid", target.pid, "--sources", "cuda,hip,-nccl")
     assert not has_gpu_maps(recording.process.pid)
     target.ask(f"load {link(runtime_object(), *shared(), name='kernels.so')}")
-    wait_for_probes(target.pid)
+    work_until_traced(target, recording)
     assert has_gpu_maps(recording.process.pid)
-    target.ask("work")
-    recording.stop()
-    assert kernels_in(recording.events)[:4] == KERNELS[:4]
+    assert calls_in(recording.stop().events)[-len(expected_work()) :] == expected_work()
     assert recording.source("cuda")["status"] == "partial"
     assert "before their probes were in place" in recording.source("cuda")["reason"]
     assert recording.source("hip")["status"] == "unavailable"
@@ -202,7 +217,9 @@ def test_nothing_is_loaded_or_reported_until_cuda_is(start, record):
 
 def has_gpu_maps(pid):
     ids = re.findall(r"^map_id:\s+(\d+)", read_all(f"/proc/{pid}/fdinfo"), re.M)
-    maps = subprocess.check_output(["/usr/sbin/bpftool", "map", "show"], text=True)
+    maps = subprocess.check_output(
+        [shutil.which("bpftool") or "/usr/sbin/bpftool", "map", "show"], text=True
+    )
     return any(re.search(rf"^{number}: .* name gpu_call", maps, re.M) for number in ids)
 
 
@@ -222,13 +239,12 @@ def test_a_forked_child_is_traced_as_itself(start, record):
     target = start(link(runtime_object(), *shared()))
     recording = record("--pid", target.pid, "--sources", "cuda")
     target.ask("work")
-    links = open_files(recording.process.pid).count("bpf_link")
     child = int(target.ask("fork"))
-    wait_until(lambda: open_files(recording.process.pid).count("bpf_link") >= links + 2)
-    target.ask("work")
+    work_until_traced(target, recording, earlier_rounds=1)
     events = recording.stop().events
     for pid in (target.pid, child):
-        assert kernels_in([event for event in events if event["pid"] == pid])[:4] == KERNELS[:4]
+        calls = calls_in([event for event in events if event["pid"] == pid])
+        assert calls[-len(expected_work()) :] == expected_work()
 
 
 @pytest.mark.guest
@@ -264,21 +280,22 @@ def test_return_instructions_stand_in_where_return_probes_are_in_doubt(start, re
 
 
 def test_the_target_outlives_a_killed_ebprof(start, record):
+    runtime = toolkits.lib() / "libcudart.so.13"
     target = start(link(runtime_object(), *shared()))
     recording = record("--pid", target.pid, "--sources", "cuda")
-    target.tell("time 300000")
+    assert is_probed(target.pid, runtime, "cudaLaunchKernel")
+    target.tell("time 100000")
     recording.kill()
     assert int(target.read()) > 0
     assert target.ask("work") == "35"
-    wait_until(
-        lambda: not is_probed(target.pid, toolkits.lib() / "libcudart.so.13", "cudaLaunchKernel")
-    )
+    wait_until(lambda: not is_probed(target.pid, runtime, "cudaLaunchKernel"))
 
 
 def test_calls_that_do_not_fit_are_counted(start, record):
     target = start(link(runtime_object(), *shared()))
     recording = record("--pid", target.pid, "--sources", "cuda", "--buffer-size", "256K")
     recording.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, recording.process.pid, os.WSTOPPED)
     target.ask("time 2000")
     recording.process.send_signal(signal.SIGCONT)
     source = recording.stop().source("cuda")
@@ -308,7 +325,7 @@ def test_hip(start, record, linking):
     recording = record_work(record, start(programs.hip_job(*linking)), source="hip")
     calls = calls_in(recording.events)
     assert kernels_in(recording.events) == ["scale(float*)", "fill<int>(int*)"]
-    assert (calls[0][1]["grid"], calls[0][1]["block"]) == ([8, 2, 1], [64, 1, 1])
+    assert (calls[0][1]["grid"], calls[0][1]["block"]) == ("8,2,1", "64,1,1")
     assert [(name, args.get("bytes")) for name, args in calls[2:]] == [
         ("hipMalloc", 12345),
         ("hipMemcpy", 1000),
@@ -317,3 +334,16 @@ def test_hip(start, record, linking):
         ("hipDeviceSynchronize", None),
     ]
     assert calls[-1][1]["result"] == recording.result != 0
+
+
+def test_a_released_capture_opens_whole():
+    """It is of calls_runtime.cu with opaque handles, then of the scenes in calls_layers.cpp."""
+    capture = ROOT / "tests/data/format-1-calls.ebprof"
+    events = json.loads(run("export", capture, "-f", "chrome", "-o", "-").stdout)["traceEvents"]
+    assert calls_in(events)[: len(expected_work())] == expected_work()
+    assert [args["bytes"] for _, args in calls_in(events, "nccl")] == [32]
+    assert [args["kernel"] for _, args in calls_in(events, "cuda_driver") if "kernel" in args] == [
+        "ncclDevKernel"
+    ]
+    assert [event["name"] for event in events if event.get("cat") == "memory"] == ["alloc", "free"]
+    assert calls_in(events)[-1][1]["unfinished"]

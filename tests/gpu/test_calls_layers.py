@@ -43,7 +43,7 @@ def test_driver_calls(job, attach):
     stream = launch["args"]["stream_handle"]
     assert launch["args"] == {
         "kernel": "gemm(float const*, float const*, float*, int)",
-        **{"grid": [8, 2, 1], "block": [128, 1, 1], "dynamic_shared": 512},
+        **{"grid": "8,2,1", "block": "128,1,1", "dynamic_shared": 512},
         **{"stream_handle": stream, "result": 0},
     }
     assert (copy["name"], copy["cat"]) == ("cuMemcpyHtoDAsync", "cuda_driver")
@@ -57,7 +57,7 @@ def test_driver_calls(job, attach):
     assert sync["ts"] + sync["dur"] >= launch["ts"] + 50_000
 
 
-@pytest.mark.parametrize("length", [255, 256, 4000])
+@pytest.mark.parametrize("length", "255,256,4000")
 def test_a_long_name_is_whole(job, attach, length):
     recording = attach()
     job.do(f"launch {'k' * length}")

@@ -36,7 +36,7 @@ VERSION_MARKS = {"cudaLaunchCooperativeKernelMultiDevice", "cudaMemDiscardBatchA
 KERNEL, NEW_KERNEL, MODULE, OUTPUT, PITCH = 0xA000, 0xA100, 0xB000, 0xC00000000000, 512
 WIDE = 2**33
 
-GRID, BLOCK = {"grid": [2, 3, 4]}, {"block": [5, 6, 7]}
+GRID, BLOCK = {"grid": "2,3,4"}, {"block": "5,6,7"}
 EXTENT = "$.extent = { 100, 20, 3 };"
 STREAM = {"stream_handle": "0x500000000"}
 
