@@ -40,6 +40,12 @@ __u32 generations[GPU_GENERATIONS];
 __u64 handles_lost_at;
 static struct gpu_frame no_frame;
 
+/* Newer kernels inline this, and not bpf_get_current_pid_tgid. */
+static __always_inline __u32 own_id(void)
+{
+	return bpf_get_current_task_btf()->pid;
+}
+
 static __always_inline struct gpu_frame *frame_of(__u32 id)
 {
 	return ended ? NULL : bpf_map_lookup_elem(&frames, &id);
@@ -244,7 +250,7 @@ static __always_inline int begin_call(struct pt_regs *regs, bool may_sleep)
 		return 0;
 	}
 
-	struct gpu_frame *frame = frame_of(bpf_get_current_pid_tgid()) ?: add_frame();
+	struct gpu_frame *frame = frame_of(own_id()) ?: add_frame();
 	__u64 address = frame_address(regs);
 
 	if (!frame || is_within(frame, site, address))
@@ -327,7 +333,7 @@ static __always_inline int end_call(struct pt_regs *regs, bool may_sleep)
 {
 	__u64 address =
 		bpf_get_attach_cookie(regs) ? frame_address(regs) : returned_frame_address(regs);
-	struct gpu_frame *frame = frame_of(bpf_get_current_pid_tgid());
+	struct gpu_frame *frame = frame_of(own_id());
 
 	if (!frame || frame->address != address)
 		return 0;
@@ -388,7 +394,7 @@ static __always_inline int forget_thread(__u32 id)
 SEC("raw_tp/sched_process_exit")
 int on_thread_exit(void *context)
 {
-	return forget_thread(bpf_get_current_pid_tgid());
+	return forget_thread(own_id());
 }
 
 SEC("raw_tp/sched_process_exec")
