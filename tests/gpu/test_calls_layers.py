@@ -57,7 +57,7 @@ def test_driver_calls(job, attach):
     assert sync["ts"] + sync["dur"] >= launch["ts"] + 50_000
 
 
-@pytest.mark.parametrize("length", "255,256,4000")
+@pytest.mark.parametrize("length", [255, 256, 4000])
 def test_a_long_name_is_whole(job, attach, length):
     recording = attach()
     job.do(f"launch {'k' * length}")
@@ -113,6 +113,13 @@ def test_a_call_that_ends_with_a_jump_has_its_result(job, attach):
     recording = attach()
     assert job.ask("call through_a_table") == "7"
     assert [span["args"] for span in calls_of(recording.stop())] == [{"result": 7}]
+
+
+@pytest.mark.guest
+def test_a_call_that_starts_as_the_real_drivers_do(job, attach):
+    recording = attach()
+    assert job.ask("call through_a_branch") == "7"
+    assert [span["args"] for span in calls_of(recording.stop())] == [{"bytes": 100, "result": 7}]
 
 
 def test_a_call_that_is_left_by_longjmp_hides_nothing(job, attach):

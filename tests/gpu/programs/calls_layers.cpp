@@ -62,7 +62,7 @@ API int hipMemset(void *address, int value, size_t bytes)
 	return 0;
 }
 
-static int (*volatile dispatched)() = [] { return 7; };
+static __attribute__((used)) int (*volatile dispatched)() asm("dispatch") = [] { return 7; };
 
 API int hipDeviceSynchronize()
 {
@@ -84,6 +84,23 @@ API int cudaStreamSynchronize(void *forever)
 	}
 	return 0;
 }
+
+/* The real driver's functions start by testing a variable, so their probes are on a branch. */
+asm(R"(
+	.lcomm	driver_state, 4
+	.text
+	.globl	cuMemsetD32_v2
+	.type	cuMemsetD32_v2, @function
+cuMemsetD32_v2:
+	cmpl	$1, driver_state(%rip)
+	je	1f
+	push	%rbp
+	call	*dispatch(%rip)
+	pop	%rbp
+	ret
+1:	jmp	*dispatch(%rip)
+	.size	cuMemsetD32_v2, . - cuMemsetD32_v2
+)");
 
 /* What a real runtime would tell by: it never throws, though this file does. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -115,6 +132,11 @@ SCENE throw_and_catch(long unused)
 SCENE through_a_table(long unused)
 {
 	return counted(hipDeviceSynchronize());
+}
+
+SCENE through_a_branch(long unused)
+{
+	return counted(cuMemsetD32(0, 0, 25));
 }
 
 static __attribute__((noinline)) int synchronize_from_deeper()
