@@ -11,11 +11,10 @@ from pathlib import Path
 
 import pytest
 import simulated_nvml as nvml
-import test_targets
 from harness import EBPROF, PATIENCE, report, run, wait_until
 from simulated_nvml import ACTIVITY, CRASH, HANG
 
-host, job, cgroup = nvml.host, nvml.job, test_targets.cgroup
+host, job = nvml.host, nvml.job
 NOBODY = 65534
 
 
