@@ -79,9 +79,10 @@ $(BUILD)/embedded/agent.so: $(AGENT_SOURCES:%.c=$(BUILD)/inside/%.o)
 
 $(BUILD)/user/record/agent_link.o $(BUILD)/sanitized/user/record/agent_link.o: $(BUILD)/embedded/agent.so
 
+# It needs no library, so a static program fails to load it instead of loading a second libc.
 $(BUILD)/embedded/nvtx.so: $(patsubst %.c,$(BUILD)/inside/%.o,$(wildcard gpu/nvtx/inside/*.c))
 	@mkdir -p $(@D)
-	$(LINK_INSIDE)
+	$(filter-out -l:%,$(LINK_INSIDE))
 
 $(BUILD)/gpu/nvtx/offer.o $(BUILD)/sanitized/gpu/nvtx/offer.o: $(BUILD)/embedded/nvtx.so
 

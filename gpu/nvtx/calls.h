@@ -29,6 +29,6 @@ struct nvtx_call {
 /* Pops and ends come first, so that in this order no range opens whose end would be missed. */
 extern const struct nvtx_call nvtx_calls[NVTX_CALL_COUNT];
 
-#define for_each_nvtx_call(call)                                                               \
-	for (const struct nvtx_call *call = nvtx_calls; (call) < nvtx_calls + NVTX_CALL_COUNT; \
+#define for_each_nvtx_call(call)                                                                 \
+	for (const struct nvtx_call *(call) = nvtx_calls; (call) < nvtx_calls + NVTX_CALL_COUNT; \
 	     (call)++)

@@ -12,6 +12,7 @@ from harness import Target, read_line
 WIDE = "\u00e9\u4e16\U0001f600"
 UNKNOWN = "(registered string)"
 VARIABLE = "NVTX_INJECTION64_PATH"
+PATCHED = 24  # slots: 15 calls, and the results of 9
 FORMS = [
     *("push ex", "mark", f"mark wide {WIDE}", "mark ex", "start", "start wide", "start ex"),
     *("domain push", "domain mark", "domain start"),

@@ -11,6 +11,7 @@ import toolkits
 from harness import EBPROF, PATIENCE, ROOT, run, wait_until
 from nvtx_jobs import (
     FORMS,
+    PATCHED,
     PYTHON_JOB,
     UNKNOWN,
     WIDE,
@@ -27,7 +28,6 @@ from nvtx_jobs import (
 
 ONLY = ("--sources", "nvtx")
 SLOTS = 64
-PATCHED = 24
 
 
 def filled(target):
@@ -274,6 +274,20 @@ def test_a_busy_target_survives_ebprofs_that_are_killed_at_any_moment(start, rec
     assert target.ask("rest").isdigit()
     record("--pid", target.pid, *ONLY).stop()
     assert filled(target) == 0
+    assert target.finish() == 0
+
+
+@pytest.mark.slow
+def test_a_library_may_be_unloaded_while_its_table_is_written(start, record):
+    target = start(job())
+    recording = record("--pid", target.pid, *ONLY, "--format", "none")
+    for _ in range(200):
+        assert target.ask(f"load {plugin()}") == "0"
+        target.ask("plugin register")
+        time.sleep(random.uniform(0, 0.02))
+        target.ask("plugin nest")
+        assert target.ask("unload") == "0"
+    assert "cannot" not in recording.stop().stderr
     assert target.finish() == 0
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import builds
 import pytest
 import toolkits
-from harness import run
+from harness import run, wait_until
 from nvtx_jobs import (
     FORMS,
+    PATCHED,
     PYTHON_JOB,
     VARIABLE,
     WIDE,
@@ -76,6 +77,15 @@ def test_the_real_nccl_names_its_ranges(record):
     load = f"load {toolkits.lib() / 'libnccl.so.2'}"
     recording = launch(record, *ONLY, "--", job(), load, "call ncclAllReduce")
     assert by_name(recording)["ncclAllReduce"]["args"]["domain"] == "NCCL"
+
+
+def test_a_static_program_loads_nothing_and_is_treated_as_if_attached_to(record):
+    target = Launched(record, *ONLY, "--", job("-static", "-s"), "register")
+    # Two more, since no push can be shown to be unused.
+    wait_until(lambda: target.ask("filled") == str(PATCHED + 2))
+    target.ask("nest 2")
+    assert names(target.recording.wait()) == nested(2)
+    assert "first calls are not counted" in target.recording.source("nvtx")["reason"]
 
 
 def test_the_python_package(record):
@@ -146,7 +156,7 @@ def test_read_only_and_dry_run_offer_no_library(tmp_path):
 
 def scopes_job(*flags):
     strict = ("-Wall", "-Wextra", "-Wshadow", "-Werror")
-    return builds.program("nvtx_scopes.c", "-DEBPROF_NVTX", *strict, *flags)
+    return builds.program("nvtx_scopes.c", *strict, *flags)
 
 
 SCOPE_CALLS = [
@@ -158,7 +168,7 @@ SCOPE_CALLS = [
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_another_tool_sees_our_scopes(start, tmp_path, language):
     source = builds.PROGRAMS / "nvtx_scopes.c"
-    command = ["g++", "-x", language, "-DEBPROF_NVTX", "-Wall", "-Wextra", "-Werror", source]
+    command = ["g++", "-x", language, "-Wall", "-Wextra", "-Werror", source]
     command += [f"-I{builds.INCLUDE}", "-isystem", toolkits.include()]
     program = builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "nvtx_scopes")
     start(program, env=tool_environment(tmp_path / "calls")).ask("")

@@ -22,6 +22,10 @@
 #include "gpu/nvtx/inside/probe_x86_64.h"
 #include "gpu/nvtx/inside/texts.h"
 
+/* Before glibc 2.34 they are in libdl, which may be out of this library's reach. */
+#pragma weak dlsym
+#pragma weak dlerror
+
 #define EXPORTED __attribute__((visibility("default")))
 #define WAIT_STEP_NS 500000
 #define WAIT_STEPS 4000
@@ -215,6 +219,9 @@ typedef int tool_entry(NvtxGetExportTableFunc_t get_export_table);
 /* One that NVTX would have turned to, had the variable not been set. */
 static tool_entry *find_other_tool(void)
 {
+	if (!dlsym)
+		return NULL;
+
 	tool_entry *preloaded = dlsym(RTLD_DEFAULT, "InitializeInjectionNvtx2Preinject");
 	tool_entry **linked = dlsym(RTLD_DEFAULT, "InitializeInjectionNvtx2_fnptr");
 

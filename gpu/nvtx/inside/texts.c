@@ -108,9 +108,12 @@ void texts_name_category(const char *domain, uint32_t category, const char *kept
 
 const char *texts_category(const char *domain, uint32_t category)
 {
-	struct category_key key = { domain, category };
-	struct entry **bucket = bucket_of((const char *)&key, sizeof(key));
-	struct entry *entry = find(__atomic_load_n(bucket, __ATOMIC_ACQUIRE), &key, sizeof(key));
+	char key[sizeof(struct category_key)];
+
+	memcpy(key, &(struct category_key){ domain, category }, sizeof(key));
+
+	struct entry **bucket = bucket_of(key, sizeof(key));
+	struct entry *entry = find(__atomic_load_n(bucket, __ATOMIC_ACQUIRE), key, sizeof(key));
 
 	return entry ? __atomic_load_n(&entry->name, __ATOMIC_ACQUIRE) : NULL;
 }

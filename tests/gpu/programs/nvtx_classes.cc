@@ -1,5 +1,7 @@
 /* NVTX's C++ interface, once before it is ready and once for each line. */
 #include <cstdio>
+#include <string>
+
 #include <nvtx3/nvtx3.hpp>
 
 static void work()

@@ -1,5 +1,6 @@
 /* For -DEBPROF_NVTX, in C and in C++: each kind of scope, inside a range of its own, for each line.
  */
+#define EBPROF_NVTX
 #include <ebprof/trace.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
