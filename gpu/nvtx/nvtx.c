@@ -1,22 +1,20 @@
 /* NVTX ranges and marks. A target without NVTX gets no probe, and no program is loaded for it. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpu/nvtx/decoder.h"
 #include "gpu/nvtx/library.h"
 #include "gpu/nvtx/state.h"
+#include "record/selection.h"
 
 static void offer_library(struct nvtx *self)
 {
-	struct error error;
-
 	if (getenv(LIBRARY_VARIABLE))
-		recorder_note(self->recorder, SOURCE_ID_NVTX,
-			      LIBRARY_VARIABLE " is set, and was left as it is");
-	else if (self->options->dry_run || offer_make(&self->offer, &error) == 0)
-		self->offers = true;
+		error_set(&self->no_offer, EEXIST,
+			  LIBRARY_VARIABLE " is set, and was left as it is");
 	else
-		recorder_note(self->recorder, SOURCE_ID_NVTX, "%s", error.text);
+		self->offers = self->options->dry_run || !offer_make(&self->offer, &self->no_offer);
 	if (self->offers)
 		recorder_describe(
 			self->recorder,
@@ -38,7 +36,8 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 	};
 	if (options->command && !options->read_only)
 		offer_library(self);
-	return 0;
+	/* The doctor asks whether it would work. */
+	return options->quiet ? nvtx_load(self, error) : 0;
 }
 
 static const char *variable(void *context)
@@ -51,8 +50,12 @@ static void *inspect(void *context, const struct mapped_file *mapped)
 	struct nvtx *self = context;
 	struct nvtx_file *file = nvtx_file_inspect(mapped);
 
-	if (file)
-		*(struct nvtx_file **)table_put(&self->files, &mapped->id) = file;
+	if (!file)
+		return NULL;
+	*(struct nvtx_file **)table_put(&self->files, &mapped->id) = file;
+	recorder_wake(self->recorder, SOURCE_ID_NVTX);
+	if (self->no_offer.text[0])
+		recorder_note(self->recorder, SOURCE_ID_NVTX, "%s", self->no_offer.text);
 	return file;
 }
 
@@ -126,6 +129,9 @@ static void stop(void *context, uint64_t end)
 
 	nvtx_save_open_ranges(self, true);
 	nvtx_save_gaps(self);
+	if (!self->files.count && !selection_mentions(self->options, "nvtx"))
+		return;
+	recorder_wake(self->recorder, SOURCE_ID_NVTX);
 	if (!self->explained)
 		recorder_unavailable(self->recorder, SOURCE_ID_NVTX,
 				     self->files.count ? "no NVTX call was seen"
@@ -158,6 +164,7 @@ const struct source nvtx_source = {
 	.id = SOURCE_ID_NVTX,
 	.decoder = &nvtx_decoder,
 	.reports_late_starts = true,
+	.dormant = true,
 	.prepare = prepare,
 	.variable = variable,
 	.inspect = inspect,

@@ -6,7 +6,7 @@
 #include "nvtx.skel.h"
 #include "sources/scope_calls/open_spans.h"
 
-static int load(struct nvtx *self, struct error *error)
+int nvtx_load(struct nvtx *self, struct error *error)
 {
 	bool may_sleep = recorder_features(self->recorder)->sleepable_uprobes;
 	struct nvtx_bpf *bpf = self->bpf =
@@ -61,7 +61,7 @@ bool nvtx_probe(struct nvtx *self, struct target_process *target, const struct n
 {
 	site_list sites = { 0 };
 	struct error error;
-	int failure = self->bpf ? 0 : load(self, &error);
+	int failure = self->bpf ? 0 : nvtx_load(self, &error);
 
 	if (self->program) {
 		list_sites(file, patch, &sites);

@@ -32,6 +32,7 @@ struct nvtx {
 	struct nvtx_bpf *bpf;              /* loaded when the first probe needs it */
 	const struct bpf_program *program; /* NULL if that failed */
 	struct offer offer;
+	struct error no_offer;  /* why not, for a command that turns out to have NVTX */
 	bool offers;            /* also in a dry run, which makes no file */
 	struct table files;     /* by id, to a struct nvtx_file * */
 	struct table processes; /* by pid */
@@ -41,7 +42,9 @@ struct nvtx {
 	bool ended_fresh; /* a program ended with a table that was still awaited */
 };
 
-/* probes.c. `patch` is that of a table. On false, it has said why. */
+/* probes.c */
+int nvtx_load(struct nvtx *self, struct error *error);
+/* `patch` is that of a table. On false, it has said why. */
 bool nvtx_probe(struct nvtx *self, struct target_process *target, const struct nvtx_file *file,
 		const struct patch *patch);
 /* Writes the pushed ranges that are open: all of them, or those whose thread has gone. */

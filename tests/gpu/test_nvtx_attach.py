@@ -320,5 +320,6 @@ def test_a_write_never_lands_in_memory_that_has_replaced_the_table():
 def test_a_target_without_nvtx_is_not_touched(start, record):
     target = start("sh", "-c", "echo ready; read line")
     assert "NVTX" not in run("--pid", target.pid, "--dry-run").stdout
-    source = record("--pid", target.pid).stop().source("nvtx")
+    assert "nvtx" not in [s["name"] for s in record("--pid", target.pid).stop().report["sources"]]
+    source = record("--pid", target.pid, *ONLY).stop().source("nvtx")
     assert (source["status"], source["reason"]) == ("unavailable", "the target has no NVTX")

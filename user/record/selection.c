@@ -130,3 +130,13 @@ bool selection_can_do_without_bpf(const struct record_options *options)
 	}
 	return asked || !some_need_it;
 }
+
+bool selection_mentions(const struct record_options *options, const char *name)
+{
+	struct wishes wishes = { 0 };
+	struct error ignored;
+
+	vec_for_each(list, &options->sources)
+		parse_list(*list, &wishes, &ignored);
+	return (wishes.only | wishes.added) & sources_named(name);
+}
