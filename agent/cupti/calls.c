@@ -27,8 +27,8 @@ static const struct {
 	{ "StreamEndCapture", ROLE_ENDS_CAPTURE },
 	{ "StreamSynchronize", ROLE_WAITS },
 	{ "EventSynchronize", ROLE_WAITS },
-	{ "DeviceSynchronize", ROLE_WAITS },
-	{ "CtxSynchronize", ROLE_WAITS },
+	{ "DeviceSynchronize", ROLE_WAITS_FOR_ALL },
+	{ "CtxSynchronize", ROLE_WAITS_FOR_ALL },
 };
 
 static uint8_t roles[CUPTI_CB_DOMAIN_RUNTIME_API + 1][MAX_CALL_ID];
@@ -64,7 +64,7 @@ static int watch_domain(void *subscriber, uint32_t domain)
 			continue;
 		roles[domain][id] = role_of(name);
 		/* A driver that is older than CUPTI may not know them all. */
-		if (roles[domain][id] != ROLE_NONE && roles[domain][id] != ROLE_WAITS &&
+		if (roles[domain][id] != ROLE_NONE && roles[domain][id] < ROLE_WAITS &&
 		    cupti.cuptiEnableCallback(1, subscriber, domain, id) == CUPTI_SUCCESS)
 			result = CUPTI_SUCCESS;
 	}

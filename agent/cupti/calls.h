@@ -11,7 +11,9 @@ enum call_role {
 	ROLE_STARTS_WORK,
 	ROLE_BEGINS_CAPTURE,
 	ROLE_ENDS_CAPTURE,
+	/* These matter only while detaching. */
 	ROLE_WAITS,
+	ROLE_WAITS_FOR_ALL,
 };
 
 /* Returns a CUPTI result. */

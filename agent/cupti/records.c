@@ -1,5 +1,7 @@
 #include "agent/cupti/records.h"
 
+#include <string.h>
+
 #include "agent/cupti/calls.h"
 #include "agent/cupti/facts.h"
 #include "bpf/cupti.h"
@@ -12,6 +14,8 @@ struct batch {
 	struct cupti_batch head;
 	struct cupti_work items[BATCH_ITEMS];
 };
+
+static _Atomic bool dependent_work;
 
 /* Every kind of record has these, each in its own place. */
 #define WORK_OF(record, its_type)                                                               \
@@ -30,6 +34,13 @@ static bool looks_like_a_kernel(const CUpti_ActivityKernel9 *kernel)
 	       (uintptr_t)kernel->name >> 56 == 0 && (uintptr_t)kernel->name >> 16 != 0;
 }
 
+/* Some builds of NCCL have one kernel for everything. */
+static bool may_receive(const char *name)
+{
+	return name && memmem(name, strnlen(name, 16), "nccl", 4) &&
+	       (strstr(name, "SendRecv") || strstr(name, "Generic"));
+}
+
 static struct cupti_work read_kernel(const CUpti_ActivityKernel9 *kernel)
 {
 	if (cupti.library->version > NEWEST_CHECKED_VERSION && !looks_like_a_kernel(kernel))
@@ -37,6 +48,8 @@ static struct cupti_work read_kernel(const CUpti_ActivityKernel9 *kernel)
 
 	struct cupti_work work = WORK_OF(kernel, CUPTI_WORK_KERNEL);
 
+	if (may_receive(kernel->name))
+		dependent_work = true;
 	work.kernel = (typeof(work.kernel)){
 		facts_name(kernel->name),
 		{ kernel->gridX, kernel->gridY, kernel->gridZ },
@@ -98,6 +111,9 @@ static void send_batch(struct batch *batch)
 {
 	size_t size = sizeof(batch->head) + batch->head.count * sizeof(*batch->items);
 
+	for (int i = 0; batch->head.forced && i < batch->head.count; i++)
+		if (!batch->items[i].end)
+			dependent_work = true;
 	if (batch->head.count && !cupti_send(CUPTI_RECORD_WORK, batch, size))
 		agent_lost(SOURCE_ID_CUPTI, batch->head.count);
 	batch->head.count = 0;
@@ -122,4 +138,9 @@ bool records_send(uint8_t *buffer, size_t used, bool forced)
 		cupti_say(AGENT_PARTIAL, "CUPTI could not read the end of a buffer of its own (%s)",
 			  cupti_result_name(result));
 	return all_ours;
+}
+
+bool records_showed_dependent_work(void)
+{
+	return dependent_work;
 }

@@ -105,7 +105,8 @@ static void remember(struct callbacks replaced)
 	if (are_ours(&replaced) || !replaced.request || !replaced.complete)
 		return;
 	theirs = replaced;
-	ever_shared = listening = true;
+	ever_shared = true;
+	listening = true;
 }
 
 static int take_callbacks(void)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "agent/cupti/calls.h"
+#include "agent/cupti/records.h"
 #include "agent/cupti/sharing.h"
 #include "agent/sending.h"
 
@@ -38,13 +39,20 @@ static void note_thread(uint64_t now)
 }
 
 /*
- * Finalizing may wait for the GPU. Between the launches of one collective on several GPUs that wait
- * would never end, and in a graph's capture it would be an error.
+ * Finalizing may wait for the GPU. That would never end between the launches of one collective on
+ * several GPUs, or under a receive whose peer awaits our next send.
  */
+static bool can_wait_for_gpu(enum call_role role)
+{
+	if (records_showed_dependent_work())
+		return role == ROLE_WAITS_FOR_ALL && !calls_used_several_contexts();
+	return role >= ROLE_WAITS || !calls_used_several_contexts();
+}
+
 static bool is_safe_moment(enum call_role role, uint64_t now)
 {
 	return !threads_inside && last_thread == &self && now >= last_call_elsewhere + QUIET_NS &&
-	       !calls_are_capturing() && (role == ROLE_WAITS || !calls_used_several_contexts());
+	       !calls_are_capturing() && can_wait_for_gpu(role);
 }
 
 static void leave(bool safe)

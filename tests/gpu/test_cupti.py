@@ -1,4 +1,4 @@
-"""--gpu: what is recorded, and on which clock. The injector, agent and exporters are the real ones."""
+"""--gpu: what is recorded, and on which clock. Only the driver and CUPTI are stand-ins."""
 
 import subprocess
 import time

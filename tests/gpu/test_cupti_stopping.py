@@ -64,9 +64,10 @@ def test_no_finalizing_while_a_graph_is_captured(jobs, trace):
 def test_no_finalizing_under_a_thread_that_is_held_in_a_call(jobs, trace):
     job = jobs()
     recording = trace(job)
-    job.do("launch long 1 3000000000", "copier", "sleep 100")
+    job.do("stream 1", "capture 1")
     recording.stop()
-    job.do("stream 1", "sleep 30", "launch other 5", "rest")
+    job.do("stream 0", "launch long 1 1000000000", "copier", "sleep 100")
+    job.do("stream 1", "capture 0", "launch other 5", "rest")
     job.assert_detaches()
 
 
@@ -78,6 +79,22 @@ def test_no_finalizing_between_launches_on_several_gpus(jobs, trace):
     job.do("sleep 30", "device 0", "launch one", "device 1")
     assert job.call("sim_cupti_attached")
     job.assert_detaches()
+
+
+@pytest.mark.parametrize(
+    "work",
+    ["_Z22ncclDevKernel_SendRecv24ncclDevKernelArgsStorageILm4096EE", "persistent 1 900000000000"],
+    ids=["a receive", "unended"],
+)
+def test_work_that_may_wait_for_the_job_allows_only_a_wait_for_the_whole_gpu(jobs, trace, work):
+    job = jobs()
+    recording = trace(job)
+    job.do("stream 1", f"launch {work}", "stream 2")
+    recording.stop()
+    job.do("sleep 30", "steps 2")
+    assert job.call("sim_cupti_attached")
+    if "nccl" in work:
+        job.assert_detaches()
 
 
 @pytest.mark.slow

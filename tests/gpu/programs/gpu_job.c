@@ -230,8 +230,9 @@ static long fork_worker(const struct arguments *arguments)
 {
 	pid_t child = fork();
 
-	while (!child)
-		pause();
+	if (!child)
+		for (;;)
+			pause();
 	return child;
 }
 

@@ -121,7 +121,7 @@ void activity_queued(struct sim_call *call, const struct sim_work *work)
 			reallocarray(buffer->entries, buffer->count + 1, sizeof(struct entry));
 		buffer->entries[buffer->count++] = (struct entry){ *work, call->correlation };
 		buffer->used += size;
-		buffer->full = buffer->count == SETTING(BUFFER_RECORDS);
+		buffer->full = buffer->count == (size_t)SETTING(BUFFER_RECORDS);
 		if (buffer->complete_at < work->end)
 			buffer->complete_at = work->end;
 	}
