@@ -134,6 +134,9 @@ bool records_send(uint8_t *buffer, size_t used, bool forced)
 			send_batch(&batch);
 	}
 	send_batch(&batch);
+	/* CUPTI may also stop at a record that is incomplete. */
+	if (result != CUPTI_ERROR_MAX_LIMIT_REACHED && forced)
+		dependent_work = true;
 	if (result != CUPTI_ERROR_MAX_LIMIT_REACHED)
 		cupti_say(AGENT_PARTIAL, "CUPTI could not read the end of a buffer of its own (%s)",
 			  cupti_result_name(result));
