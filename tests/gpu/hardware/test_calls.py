@@ -1,4 +1,4 @@
-"""CUDA calls, from outside. Only a real driver gives the opaque handles that hide kernels' names."""
+"""CUDA calls, from outside. Only a real driver has the handles that hide kernels' names."""
 
 import collections
 

@@ -306,7 +306,8 @@ long sim_cupti_pm_samples(long unused)
 /* The hardware buffer will be found to have overflowed this often. Returns how often is left. */
 long sim_cupti_pm_overflow(long times)
 {
-	return overflows_due += times;
+	overflows_due += times;
+	return overflows_due;
 }
 
 /* The job takes the device's counters for itself. */
