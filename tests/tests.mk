@@ -28,6 +28,7 @@ test: need-root install-test
 
 test-all: test
 	@$(MAKE) test-slow
+	@$(MAKE) test-stress
 	@$(MAKE) test-vm
 
 install-vm: install-test

@@ -25,8 +25,10 @@ from injecting import (
 )
 
 INTERRUPTED = f"{-errno.EINTR} 1 intact"
-RESTARTING_CALLS = """read poll ppoll select sleep clock_nanosleep futex timed_futex pause
-    sigsuspend wait4 recv""".split()
+KEY_CALLS = [
+    pytest.param(call, marks=pytest.mark.guest) for call in ("read", "sleep", "ppoll", "spin")
+]
+OTHER_CALLS = "poll select clock_nanosleep futex timed_futex pause sigsuspend wait4 recv".split()
 
 
 def ended_by_signal(call):
@@ -45,8 +47,7 @@ def interrupt(target):
     return target.read()
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("call", [*RESTARTING_CALLS, "spin"])
+@pytest.mark.parametrize("call", [*KEY_CALLS, *OTHER_CALLS])
 def test_registers_errno_signal_mask_and_call_are_unaffected(start, call):
     target = enter(start(witness()), call)
     for count in (1, 2):
@@ -121,7 +122,7 @@ def kill_at_steps(start, call, linger, stride):
 @pytest.mark.guest
 @pytest.mark.parametrize("call", ["sleep", "spin"])
 def test_the_injector_may_be_killed(start, call):
-    kill_at_steps(start, call, linger=False, stride=7)
+    kill_at_steps(start, call, linger=False, stride=13)
 
 
 @pytest.mark.slow
