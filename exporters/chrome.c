@@ -42,19 +42,20 @@ static struct fragment fragment_of(char *text)
 	return (struct fragment){ text, strlen(text) };
 }
 
-static void put_name(struct chrome *chrome, name_id name)
+static void escape_name(struct chrome *chrome, name_id name)
 {
+	const char *text = timeline_text(chrome->timeline, name);
+
 	while (chrome->names.count <= name)
 		vec_push(&chrome->names, (struct fragment){ 0 });
+	chrome->names.items[name] = fragment_of(text_to_json(text, strlen(text)));
+}
 
-	struct fragment *escaped = &chrome->names.items[name];
-
-	if (!escaped->text) {
-		const char *text = timeline_text(chrome->timeline, name);
-
-		*escaped = fragment_of(text_to_json(text, strlen(text)));
-	}
-	writer_put(chrome->out, escaped->text, escaped->length);
+static inline void put_name(struct chrome *chrome, name_id name)
+{
+	if (name >= chrome->names.count || !chrome->names.items[name].text)
+		escape_name(chrome, name);
+	writer_put(chrome->out, chrome->names.items[name].text, chrome->names.items[name].length);
 }
 
 static uint32_t take_id(struct chrome *chrome, uint32_t *from)

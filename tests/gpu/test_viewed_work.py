@@ -18,7 +18,7 @@ WORK = ("kernel", "gpu_memcpy", "gpu_memset")
 COPY = "Memcpy HtoD (Pinned -> Device)"
 REDUCE = "reduce<float>(float*)"
 
-# See synthetic_job.c for the times.
+# See synthetic_gpu_job.c for the times.
 GEMM, NCCL, AWKWARD = "gemm(float const*, int)", "ncclDevKernel_AllReduce", 'k"\\ <b>#a=1#\xe9'
 ARROWS_OF_A_STEP = {
     ("cudaMemcpyAsync", COPY): 1,
@@ -39,7 +39,7 @@ RECORDED_ARROWS = {
 
 def export_job(folder, formats, ranks=1, steps=STEPS, *more):
     export_synthetic(
-        folder, formats, ranks, steps, *more, source=ROOT / "tests/gpu/synthetic_job.c"
+        folder, formats, ranks, steps, *more, source=ROOT / "tests/e2e/synthetic_gpu_job.c"
     )
     return folder
 

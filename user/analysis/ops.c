@@ -14,7 +14,8 @@ void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 				      .step_category = timeline_intern(timeline, CAT_STEP) };
 }
 
-static uint32_t find_or_add(struct op_list *list, name_id name, name_id category, bool on_gpu)
+static inline uint32_t find_or_add(struct op_list *list, name_id name, name_id category,
+				   bool on_gpu)
 {
 	while (name >= list->first_with_name.count)
 		vec_push(&list->first_with_name, 0);

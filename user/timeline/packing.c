@@ -59,7 +59,8 @@ static bool is_replaced(const struct event *event, uint32_t index)
 	return false;
 }
 
-static uint8_t *pack_link(uint8_t *at, const struct gpu_link *link)
+/* Few events have one, and inlined it would slow all the others. */
+__attribute__((noinline)) static uint8_t *pack_link(uint8_t *at, const struct gpu_link *link)
 {
 	uint64_t numbers[] = { link->launch, link->piece, link->launched, link->step,
 			       link->thread, link->path,  link->is_call };

@@ -21,7 +21,12 @@ static inline bool track_can_have_steps(const struct track *track)
 	return track->kind == TRACK_THREAD || track->kind == TRACK_ASYNC;
 }
 
-/* Call this for each span of a track that can have steps. */
+static inline bool step_rule_has_noted(const struct step_rule *rule, name_id name)
+{
+	return name < rule->marks.count && rule->marks.items[name];
+}
+
+/* Call this for each name of span on a track that can have steps. */
 void step_rule_note_span(struct step_rule *rule, name_id name);
 /* Finds the names that are wanted, once all spans have been noted. */
 void step_rule_resolve(struct step_rule *rule, struct names *names);

@@ -106,7 +106,8 @@ track_id timeline_track(struct timeline *timeline, struct track track)
 
 void timeline_add(struct timeline *timeline, track_id track, const struct event *event)
 {
-	if (event->kind == EVENT_SPAN && track_can_have_steps(&timeline->tracks.items[track]))
+	if (event->kind == EVENT_SPAN && track_can_have_steps(&timeline->tracks.items[track]) &&
+	    !step_rule_has_noted(&timeline->step_rule, event->name))
 		step_rule_note_span(&timeline->step_rule, event->name);
 	if (!gpu_linking_wants(&timeline->gpu, &timeline->tracks.items[track], event) ||
 	    !gpu_linking_take(timeline, track, event))

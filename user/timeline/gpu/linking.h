@@ -69,7 +69,8 @@ void gpu_linking_free(struct gpu_linking *linking);
 static inline bool gpu_linking_wants(const struct gpu_linking *linking, const struct track *track,
 				     const struct event *event)
 {
-	return track->kind == TRACK_DEVICE || event->category - linking->echo_category < 3;
+	return event->arg_count &&
+	       (track->kind == TRACK_DEVICE || event->category - linking->echo_category < 3);
 }
 
 /* True if the event is now the linking's to store. */

@@ -8,7 +8,7 @@
  *	550-750   an NCCL kernel           on a second stream
  *	950-1050  a memset, two kernels    by one graph launch: 20, 40 and 40 us
  *
- *	synthetic_job FOLDER FORMATS RANKS STEPS [XSPACE_LIMIT]
+ *	synthetic_gpu_job FOLDER FORMATS RANKS STEPS [XSPACE_LIMIT]
  */
 #include "base/units.h"
 #include "exporters/export.h"
