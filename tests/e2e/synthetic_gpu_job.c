@@ -9,6 +9,9 @@
  *	950-1050  a memset, two kernels    by one graph launch: 20, 40 and 40 us
  *
  *	synthetic_gpu_job FOLDER FORMATS RANKS STEPS [XSPACE_LIMIT]
+ *
+ * In the environment, ONLY_COPIES leaves all else out, COPY_AT moves the copy to that microsecond,
+ * and FIRST_RANK makes the processes say their ranks.
  */
 #include "base/units.h"
 #include "exporters/export.h"
@@ -23,12 +26,16 @@ static void add_training_step(uint32_t pid, const char *gpu, int number)
 {
 	track_id thread = thread_of(pid, pid), backward = thread_of(pid, pid + 1);
 	track_id stream = stream_of(pid, gpu, 7);
-	uint64_t call = 10ULL * number + 1;
+	uint64_t call = 10ULL * number + 1,
+		 copy_at = strtoull(getenv("COPY_AT") ?: "100", NULL, 10);
 
 	add_step(thread, number, AT(0), AT(STEP_US));
 	add_scope(thread, "load", AT(10), AT(40));
 	add_call(thread, "cudaMemcpyAsync", AT(20), AT(30), call);
-	add_copy(stream, "Memcpy HtoD (Pinned -> Device)", 2000000, AT(100), AT(200), call++);
+	add_copy(stream, "Memcpy HtoD (Pinned -> Device)", 2000000, AT(copy_at), AT(copy_at + 100),
+		 call++);
+	if (getenv("ONLY_COPIES"))
+		return;
 	add_scope(thread, "forward", AT(40), AT(90));
 	add_scope(thread, "aten::mm", AT(45), AT(80));
 	add_call(thread, "cudaLaunchKernel", AT(50), AT(60), call);
@@ -49,13 +56,31 @@ static void add_training_step(uint32_t pid, const char *gpu, int number)
 /* The later pid has the earlier GPU. */
 static void add_rank(int rank, int steps)
 {
-	const char *gpu = rank ? FIRST_GPU : SECOND_GPU;
+	const char *gpu = rank ? FIRST_GPU : SECOND_GPU, *first_rank = getenv("FIRST_RANK");
 	uint32_t pid = 100 * (rank + 1);
 
 	describe_gpu(gpu, rank ? 2 : 5);
 	timeline_process(timeline, pid)->name = id("trainer");
+	if (first_rank) {
+		char *number = xasprintf("%ld", strtol(first_rank, NULL, 10) + rank);
+
+		timeline_set_label(timeline, pid, id("rank"), id(number));
+		free(number);
+	}
 	for (int step = 0; step < steps; step++)
 		add_training_step(pid, gpu, step);
+}
+
+/* getrusage would count the parent's too. */
+static void print_peak_memory(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[256];
+
+	while (fgets(line, sizeof(line), status))
+		if (strstr(line, "VmHWM:"))
+			fputs(line, stdout);
+	fclose(status);
 }
 
 int main(int argc, char **argv)
@@ -78,5 +103,6 @@ int main(int argc, char **argv)
 		return error_report(&error);
 	folder_close(target.folder);
 	timeline_free(timeline);
+	print_peak_memory();
 	return 0;
 }

@@ -1,6 +1,7 @@
 """The real viewers show GPU work as it was: of a made-up job, and of a recording with --gpu."""
 
 import json
+import shutil
 
 import pytest
 import simulated
@@ -12,6 +13,7 @@ from workloads import export_synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore:::hta")
 
+SYNTHETIC_JOB = ROOT / "tests/e2e/synthetic_gpu_job.c"
 STEPS = 8
 ALL_FORMATS = ",".join([*FORMATS, "hta"])
 WORK = ("kernel", "gpu_memcpy", "gpu_memset")
@@ -38,9 +40,7 @@ RECORDED_ARROWS = {
 
 
 def export_job(folder, formats, ranks=1, steps=STEPS, *more):
-    export_synthetic(
-        folder, formats, ranks, steps, *more, source=ROOT / "tests/e2e/synthetic_gpu_job.c"
-    )
+    export_synthetic(folder, formats, ranks, steps, *more, source=SYNTHETIC_JOB)
     return folder
 
 
@@ -224,6 +224,39 @@ def test_a_split_xspace_has_all_work_once_on_planes_numbered_as_by_nvidia_smi(tm
         assert {"/device:GPU:2", "/device:GPU:5"} < {plane.name for plane in space.planes}
 
 
+@pytest.mark.slow
+def test_work_before_its_launch_has_no_arrow_and_upsets_no_viewer(perfetto, tmp_path, monkeypatch):
+    monkeypatch.setenv("COPY_AT", "15")
+    folder = export_job(tmp_path / "out", ",".join(FORMATS))
+    wanted = {key: STEPS * count for key, count in ARROWS_OF_A_STEP.items() if COPY not in key}
+    assert perfetto_arrows(perfetto, folder / "trace.json") == wanted
+    assert perfetto_arrows(perfetto, folder / "trace.pftrace") == wanted
+    with serving(tmp_path, early=folder) as xprof:
+        assert xprof_arrows(xprof, "early") == wanted
+    assert {copy.args["before_launch_ns"] for copy in read(folder, "chrome").named(COPY)} == {5000}
+
+
+def test_xprof_keeps_the_hosts_step_times_if_no_kernel_ran(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONLY_COPIES", "1")
+    with serving(tmp_path, copies=export_job(tmp_path / "out", "xspace")) as xprof:
+        assert xprof_arrows(xprof, "copies") == {("cudaMemcpyAsync", COPY): STEPS}
+        steps = xprof_rows(xprof, "copies", "input_pipeline_analyzer", "stepnum")
+        assert steps["train 3"]["stepTimeMs"] == 1
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_work(tmp_path):
+    def peak_kib(steps):
+        result = export_synthetic(
+            tmp_path / "out", "perfetto,xspace", 1, steps, source=SYNTHETIC_JOB
+        )
+        shutil.rmtree(tmp_path / "out")
+        return int(result.stdout.split()[1])
+
+    # Both fill every buffer. The second has 700,000 more pieces of work, and 500,000 more calls.
+    assert peak_kib(200_000) - peak_kib(100_000) < 700_000 * 8 / 1024
+
+
 def check_breakdown(analysis, ranks, steps):
     """Its window runs from the first copy to the last kernel."""
     columns = ["compute_time(us)", "non_compute_time(us)", "idle_time(us)"]
@@ -266,6 +299,11 @@ def test_hta_gets_a_file_for_each_rank_in_the_order_of_their_gpus(two_ranks):
         assert {event["pid"] for event in events} == {pid}
     # It takes a file for one GPU, so this is why the format exists.
     assert hta_kernels(hta(two_ranks))[GEMM][1] == 2 * 300 * STEPS
+
+
+def test_ranks_have_the_numbers_that_their_processes_give(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRST_RANK", "8")
+    check_breakdown(hta(export_job(tmp_path, "hta", 2) / "hta"), [8, 9], STEPS)
 
 
 def test_hta_reads_a_recording(recorded):

@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analysis/report.h"
 #include "base/units.h"
+#include "exporters/export.h"
 #include "tests/unit/made_up_gpu.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/scratch.h"
 #include "timeline/internal.h"
 
 #define BASE NS_PER_S
@@ -284,6 +286,21 @@ static void each_echo_finds_its_call_though_the_clocks_differ(void **state)
 		merge_a_burst(offsets[i], i % 2 ? 3000 : -3000, i);
 }
 
+static void export_and_report(void)
+{
+	struct export_target target = { .replace = true };
+	FILE *out = fopen("report", "w");
+	export_formats formats;
+	struct error error;
+
+	assert_int_equal(export_parse_formats("chrome,xspace,perfetto,hta", &formats, &error), 0);
+	assert_int_equal(folder_open(".", &target.folder, &error), 0);
+	assert_int_equal(export_to_target(timeline, &target, &formats, &error), 0);
+	assert_int_equal(report_print(timeline, REPORT_FULL, out, &error), 0);
+	folder_close(target.folder);
+	fclose(out);
+}
+
 static void nonsense_loses_no_work_and_no_probed_call(void **state)
 {
 	static const uint64_t scales[] = { 10, 1000, NS_PER_MS, UINT64_MAX / 4 };
@@ -322,6 +339,8 @@ static void nonsense_loses_no_work_and_no_probed_call(void **state)
 		assert_int_equal(timeline_cursor_close(cursor, &error), 0);
 		assert_int_equal(probed, added[0]);
 		assert_int_equal(timeline_track_events(timeline, stream), added[1]);
+		if (round < 20)
+			export_and_report();
 	}
 }
 
@@ -340,7 +359,7 @@ int main(void)
 		cmocka_unit_test(work_before_its_launch_stays_where_it_was_measured),
 		cmocka_unit_test(a_programs_own_spans_are_left_alone),
 		cmocka_unit_test(each_echo_finds_its_call_though_the_clocks_differ),
-		cmocka_unit_test(nonsense_loses_no_work_and_no_probed_call),
+		scratch_test(nonsense_loses_no_work_and_no_probed_call),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 

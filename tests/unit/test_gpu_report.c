@@ -123,6 +123,17 @@ static void an_unknown_link_has_no_rate(void **state)
 	assert_contains(SHORT, "10 GB/s -\n");
 }
 
+static void nvml_gives_the_link_where_sysfs_does_not(void **state)
+{
+	begin();
+	row_set(timeline, rows_put(timeline, TABLE_GPUS, FIRST_GPU),
+		FIELDS(field_uint("pcie_generation", 1), field_uint("max_pcie_generation", 4),
+		       field_uint("pcie_width", 8), field_uint("max_pcie_width", 16)));
+	add_copy(stream, PINNED_IN, 100000000, 0, 10 * MS, 1);
+	report();
+	assert_contains(SHORT, "10 GB/s 15.8 GB/s\n");
+}
+
 static void launch(uint64_t at_ms, uint64_t from_ms, uint64_t to_ms)
 {
 	add_call(thread, "cudaLaunchKernel", at_ms * MS, at_ms * MS + 8000, at_ms);
@@ -201,6 +212,7 @@ int main(void)
 		cmocka_unit_test(a_moment_is_busy_once_whatever_runs_in_it),
 		cmocka_unit_test(copies_that_share_the_link_share_their_time),
 		cmocka_unit_test(an_unknown_link_has_no_rate),
+		cmocka_unit_test(nvml_gives_the_link_where_sysfs_does_not),
 		cmocka_unit_test(gpu_time_goes_to_the_scopes_and_steps_that_launched_it),
 		cmocka_unit_test(a_gpu_is_idle_only_if_nothing_was_missed),
 		cmocka_unit_test(what_a_program_says_of_its_devices_is_kept_apart),

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "sources/pcie/tables.h"
+#include "sources/pcie/topology.h"
 #include "timeline/gpu/devices.h"
 #include "timeline/gpu/links.h"
 #include "timeline/vocabulary.h"
@@ -186,6 +187,17 @@ static bool activity_is_whole(struct timeline *timeline)
 	return false;
 }
 
+/* In a virtual machine only NVML sees the link. Its speed drops when idle, so the highest is taken.
+ */
+static double link_rate(struct timeline *timeline, const struct row *gpu)
+{
+	double rate = row_number(rows_find(timeline, PCIE_DEVICES, gpu->key), "path_bytes_per_s");
+
+	return !isnan(rate) ? rate
+			    : generation_bytes_per_s(row_number(gpu, "max_pcie_generation"),
+						     row_number(gpu, "pcie_width"));
+}
+
 static void fill_rows(struct gpu_totals *totals)
 {
 	struct timeline *timeline = totals->timeline;
@@ -206,11 +218,9 @@ static void fill_rows(struct gpu_totals *totals)
 	for (size_t i = 0; rows && i < rows->count; i++) {
 		struct row *row = rows->items[i];
 		struct queue work = { .owner = timeline_intern(timeline, row->key) };
-		const struct row *device = rows_find(timeline, PCIE_DEVICES, row->key);
 
 		row_set(timeline, row,
-			FIELDS(field_double("pcie_path_bytes_per_s",
-					    row_number(device, "path_bytes_per_s"))));
+			FIELDS(field_double("pcie_path_bytes_per_s", link_rate(timeline, row))));
 		/* Only CUPTI gives `sm_count`, for the GPUs that it watched. */
 		if (sorter_has(&totals->sorter, work) ||
 		    (whole && !isnan(row_number(row, "sm_count"))))

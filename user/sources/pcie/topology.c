@@ -212,6 +212,11 @@ static double usable_bytes_per_s(double speed_gts, double width)
 	return round(speed_gts * 1e9 * width * payload / 8);
 }
 
+double generation_bytes_per_s(double generation, double width)
+{
+	return usable_bytes_per_s(generation < 3 ? 2.5 * generation : exp2(generation), width);
+}
+
 /* Whether a link that is below what both ends can do may yet be sound. */
 static bool may_be_meant(const struct hop *hop, bool slow, double both_width)
 {

@@ -51,3 +51,6 @@ static inline double hop_number(const struct hop *hop, const char *key)
 void list_append(char **list, const char *item);
 /* The addresses of the devices below a bridge, as such a list. */
 char *topology_devices_below(const struct topology *topology, const struct hop *bridge);
+
+/* What such a link carries in each direction. NaN if either is. */
+double generation_bytes_per_s(double generation, double width);
