@@ -1,19 +1,13 @@
 /* The report's figures for GPU work, on timelines small enough to work out by hand. */
-#include "analysis/report.h"
 #include "base/units.h"
 #include "sources/pcie/tables.h"
 #include "tests/unit/made_up_gpu.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/reports.h"
 
 #define MS NS_PER_MS
 #define PINNED_IN "Memcpy HtoD (Pinned -> Device)"
 
 static track_id thread, stream;
-static char *texts[REPORT_JSON + 1];
-
-#define SHORT texts[REPORT_SHORT]
-#define FULL texts[REPORT_FULL]
-#define JSON texts[REPORT_JSON]
 
 static void begin(void)
 {
@@ -24,32 +18,21 @@ static void begin(void)
 	timeline_source(timeline, "cupti");
 }
 
-/* Quotes become apostrophes, and each run of spaces becomes one. */
-static void simplify(char *text)
+static void squeeze_spaces(char *text)
 {
 	char *out = text;
 
 	for (const char *at = text; *at; at++)
 		if (at[0] != ' ' || at[1] != ' ')
-			*out++ = *at == '"' ? (char)'\'' : *at;
+			*out++ = *at;
 	*out = 0;
 }
 
 static void report(void)
 {
-	struct error error;
-	size_t size;
-
-	assert_int_equal(timeline_seal(timeline, &error), 0);
-	for (enum report_style style = 0; style <= REPORT_JSON; style++) {
-		free(texts[style]);
-
-		FILE *out = open_memstream(&texts[style], &size);
-
-		assert_int_equal(report_print(timeline, style, out, &error), 0);
-		fclose(out);
-		simplify(texts[style]);
-	}
+	seal_and_report(timeline);
+	for (enum report_style style = 0; style <= REPORT_JSON; style++)
+		squeeze_spaces(texts[style]);
 }
 
 /* Of the JSON, the line that has `head` also has `part`. */

@@ -1,18 +1,12 @@
 /* The report's figures and wording, on timelines small enough to work out by hand. */
 #include <math.h>
 
-#include "analysis/report.h"
 #include "analysis/summary.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/reports.h"
 #include "timeline/vocabulary.h"
 
 static struct timeline *timeline;
 static track_id thread;
-static char *texts[REPORT_JSON + 1];
-
-#define SHORT texts[REPORT_SHORT]
-#define FULL texts[REPORT_FULL]
-#define JSON texts[REPORT_JSON]
 
 static name_id id(const char *text)
 {
@@ -70,21 +64,7 @@ static void add_sample(const char *name, uint64_t time, double value)
 
 static void report(void)
 {
-	struct error error;
-	size_t size;
-
-	assert_int_equal(timeline_seal(timeline, &error), 0);
-	for (enum report_style style = 0; style <= REPORT_JSON; style++) {
-		free(texts[style]);
-
-		FILE *out = open_memstream(&texts[style], &size);
-
-		assert_int_equal(report_print(timeline, style, out, &error), 0);
-		fclose(out);
-	}
-	/* So that the tests need no backslashes. */
-	for (char *quote = JSON; (quote = strchr(quote, '"'));)
-		*quote = '\'';
+	seal_and_report(timeline);
 }
 
 static void recursion_counts_once_in_wall_time(void **state)
