@@ -12,6 +12,8 @@
 
 /* A younger call is likely to end before a capture could be cut off. */
 #define AGE_TO_SAVE (100 * NS_PER_MS)
+/* As single links, they take several seconds to close. */
+#define MANY_PROBES 100
 
 struct calls {
 	const struct record_options *options;
@@ -180,6 +182,11 @@ static void finish(void *self, uint64_t end)
 
 	if (is_loaded(calls))
 		calls->bpf->bss->ended = true;
+	if (calls->probes.probe_count > MANY_PROBES &&
+	    !recorder_features(calls->probes.recorder)->multi_uprobes)
+		warn_user("%s: this kernel removes probes one at a time, so finishing may take a "
+			  "while",
+			  source_by_id(calls->probes.source)->name);
 }
 
 static bool is_named(const struct calls *calls)

@@ -191,6 +191,9 @@ int call_probes_attach(struct call_probes *probes, struct target_process *proces
 
 	int failure = attach_all(&placement, process, error);
 
+	if (!failure)
+		probes->probe_count += placement.entries.count + placement.return_probes.count +
+				       placement.return_instructions.count;
 	live_code_close(&placement.code);
 	vec_free(&placement.entries);
 	vec_free(&placement.return_probes);

@@ -11,6 +11,7 @@ struct call_probes {
 	const struct bpf_program *on_entry, *on_end;
 	enum return_filtering return_filtering;
 	uint32_t function_count;
+	size_t probe_count; /* in all processes, with those that have ended */
 };
 
 int call_probes_attach(struct call_probes *probes, struct target_process *process,
