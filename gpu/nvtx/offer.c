@@ -26,13 +26,14 @@ EMBED(nvtx_library, "nvtx.so");
 /* /run is often mounted noexec. */
 static const char *const folders[] = { "/run/ebprof", "/var/lib/ebprof", "/opt/ebprof" };
 
-/* Anyone may pass through it, and only root may change it. */
-static bool is_roots(const char *folder)
+/* Anyone may pass through it, and only root may change it: or root's entries, with S_ISVTX. */
+static bool is_roots(const char *folder, mode_t excuse)
 {
 	struct stat status;
 
 	return lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == 0 &&
-	       (status.st_mode & (S_IWGRP | S_IWOTH | S_IXOTH)) == S_IXOTH;
+	       status.st_mode & S_IXOTH &&
+	       (status.st_mode & excuse || !(status.st_mode & (S_IWGRP | S_IWOTH)));
 }
 
 static bool allows_code(const char *folder)
@@ -45,16 +46,16 @@ static bool allows_code(const char *folder)
 static bool make_safe_folder(const char *folder)
 {
 	char *parent = xstrdup(folder);
-	bool safe = is_roots("/");
+	bool safe = is_roots("/", S_ISVTX);
 
 	*strrchr(parent, '/') = '\0';
 	safe = safe && (access(folder, F_OK) == 0 || allows_code(parent));
 	for (char *slash; safe && (slash = strrchr(parent, '/')); *slash = '\0')
-		safe = is_roots(parent);
+		safe = is_roots(parent, S_ISVTX);
 	free(parent);
 	if (safe && mkdir(folder, 0755) == 0)
 		chmod(folder, 0755);
-	return safe && is_roots(folder) && allows_code(folder);
+	return safe && is_roots(folder, 0) && allows_code(folder);
 }
 
 /* What a killed ebprof has left. */

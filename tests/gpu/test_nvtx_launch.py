@@ -2,12 +2,13 @@
 
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 import builds
 import pytest
 import toolkits
-from harness import run, wait_until
+from harness import EBPROF, PATIENCE, run, wait_until
 from nvtx_jobs import (
     FORMS,
     PATCHED,
@@ -110,6 +111,25 @@ def test_only_root_can_replace_the_library_and_it_is_removed(record):
         assert status.st_uid == 0 and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     target.recording.wait()
     assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "safe"),
+    [
+        ("true", True),
+        (f"mkdir /run/ebprof; chown {NOBODY} /run/ebprof", False),
+        ("mkdir -m 1777 /run/ebprof", False),
+        ("chmod 777 /run", False),
+        ("ln -s /tmp /run/ebprof", False),
+        ("mount -o remount,noexec /run", False),
+    ],
+)
+def test_a_folder_that_others_could_change_is_not_used(tmp_path, spoil, safe):
+    mounts = "for folder in /run /var/lib; do mount -t tmpfs none $folder; done"
+    command = ["unshare", "--mount", "sh", "-ec", f'{mounts}; {spoil}; exec "$@"', "sh", EBPROF]
+    command += [*ONLY, "-o", tmp_path / "out", "--", "printenv", VARIABLE]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE).stdout
+    assert output.startswith("/run/ebprof/" if safe else "/var/lib/ebprof/")
 
 
 def test_a_killed_ebprof_leaves_a_library_that_declines(start, record):
