@@ -264,8 +264,9 @@ static void visit_table(const struct visit *visit)
 
 	enum table_state state = visit->mapping->loaded ? patch_read(patch, &live) : TABLE_FRESH;
 
+	/* Not will_be_served: a program's table is there before its environment is. */
 	if (state == TABLE_FRESH && !table->seen)
-		table->awaited = !will_be_served(visit) && !is_served(visit);
+		table->awaited = !self->offers && !is_served(visit);
 	table->seen |= state != TABLE_ABSENT;
 	table->awaited &= state <= TABLE_FRESH;
 	if (state == TABLE_ABSENT ||
