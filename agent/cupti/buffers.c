@@ -86,8 +86,8 @@ void buffers_on_completion(void *context, uint32_t stream, uint8_t *buffer, size
 		sharing_pass_on_buffer(context, stream, buffer, size, used);
 		return;
 	}
-	if (used && !records_send(buffer, used, forcing))
-		sharing_note_rival();
+	if (used)
+		records_send(buffer, used, forcing);
 	free(buffer);
 	lent--;
 }

@@ -4,6 +4,7 @@
 
 #include "agent/cupti/calls.h"
 #include "agent/cupti/facts.h"
+#include "agent/cupti/sharing.h"
 #include "bpf/cupti.h"
 
 #define BATCH_ITEMS 32
@@ -119,17 +120,16 @@ static void send_batch(struct batch *batch)
 	batch->head.count = 0;
 }
 
-bool records_send(uint8_t *buffer, size_t used, bool forced)
+void records_send(uint8_t *buffer, size_t used, bool forced)
 {
 	struct batch batch = { { agent_now(), 0, sizeof(struct cupti_work), forced } };
 	CUpti_Activity *record = NULL;
-	bool all_ours = true;
 	int result;
 
 	while ((result = cupti.cuptiActivityGetNextRecord(buffer, used, &record)) ==
 	       CUPTI_SUCCESS) {
 		if (!read_record(record, &batch.items[batch.head.count]))
-			all_ours = false;
+			sharing_note_foreign_record(record->kind);
 		else if (++batch.head.count == BATCH_ITEMS)
 			send_batch(&batch);
 	}
@@ -140,7 +140,6 @@ bool records_send(uint8_t *buffer, size_t used, bool forced)
 	if (result != CUPTI_ERROR_MAX_LIMIT_REACHED)
 		cupti_say(AGENT_PARTIAL, "CUPTI could not read the end of a buffer of its own (%s)",
 			  cupti_result_name(result));
-	return all_ours;
 }
 
 bool records_showed_dependent_work(void)

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* False if it holds a kind of record that we never ask for. On any thread. */
-bool records_send(uint8_t *buffer, size_t used, bool forced);
+/* On any thread. */
+void records_send(uint8_t *buffer, size_t used, bool forced);
 /* Whether the program has had work that may not end until the program does something more. */
 bool records_showed_dependent_work(void);

@@ -29,8 +29,7 @@ struct words {
 
 static const volatile struct callbacks *registered;
 static struct callbacks theirs;
-static _Atomic bool listening, rival;
-static bool ever_shared;
+static _Atomic bool listening, rival, ever_shared;
 static uint32_t our_kinds;
 
 static int find_static_data(struct dl_phdr_info *file, size_t size, void *found)
@@ -155,11 +154,36 @@ void sharing_note_rival(void)
 	rival = true;
 }
 
+void sharing_note_other_user(void)
+{
+	ever_shared = true;
+}
+
+/*
+ * Giving way leaves tracing on, so a stray record is not enough. But every tracer asks for calls,
+ * and one that registered before us need not do so again.
+ */
+void sharing_note_foreign_record(uint32_t kind)
+{
+	sharing_note_other_user();
+	if (theirs.request &&
+	    (kind == CUPTI_ACTIVITY_KIND_DRIVER || kind == CUPTI_ACTIVITY_KIND_RUNTIME))
+		rival = true;
+}
+
+bool sharing_rival_gets_records(void)
+{
+	if (!registered)
+		return true;
+	return are_ours(registered) ? theirs.request : registered->request;
+}
+
 bool sharing_has_rival(void)
 {
 	if ((registered && !are_ours(registered)) || enabled_kinds() != our_kinds)
 		rival = true;
-	ever_shared |= rival;
+	if (rival)
+		ever_shared = true;
 	return rival;
 }
 

@@ -14,9 +14,11 @@
 /* Before it, finalizing crashes a program with graphs, and we cannot know that it has none. */
 #define FIRST_VERSION_TO_FINALIZE 1206
 #define KIND_COUNT (sizeof(kinds) / sizeof(*kinds))
+/* PyTorch's profiler uses the first three, and turns them off. It would leave the last on. */
+#define COMMON_KINDS 3
 
 static const uint32_t kinds[] = { CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-				  CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET };
+				  CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMCPY2 };
 
 static size_t enabled;
 static unsigned ticks;
@@ -57,9 +59,9 @@ static int enable_kinds(void)
 	return result;
 }
 
-static void disable_kinds(void)
+static void keep_kinds(size_t count)
 {
-	while (enabled)
+	while (enabled > count)
 		cupti.cuptiActivityDisable(kinds[--enabled]);
 	sharing_note_kinds();
 }
@@ -85,7 +87,7 @@ static bool attach(void)
 	if (!result && (result = begin_tracing(subscriber))) {
 		bool had_begun = enabled;
 
-		disable_kinds();
+		keep_kinds(0);
 		if (had_begun)
 			buffers_drain();
 		sharing_end();
@@ -118,12 +120,12 @@ static bool start(const void *settings, size_t size)
 	return true;
 }
 
-/* The kinds stay enabled, as they are the other's now. */
 static bool yield_to_rival(void)
 {
 	if (yielded || !sharing_has_rival())
 		return yielded;
 	yielded = true;
+	keep_kinds(sharing_rival_gets_records() ? COMMON_KINDS : 0);
 	sharing_end();
 	buffers_abandon();
 	subscription_drop();
@@ -148,7 +150,7 @@ static void flush(void)
 		return;
 	facts_send_clocks();
 	buffers_flush();
-	disable_kinds();
+	keep_kinds(0);
 	if (!buffers_drain()) {
 		cupti_say(AGENT_PARTIAL, "CUPTI did not hand over its last records");
 		/* Most likely it gave them to someone else. */
@@ -199,7 +201,7 @@ static void stop(bool exiting)
 	else
 		subscription_detach_later();
 	cupti_release();
-	if (exiting)
+	if (exiting || (yielded && enabled))
 		return;
 	if (reason)
 		say_it_stays(reason);

@@ -100,6 +100,6 @@ void pm_explain(const struct gpu_address *gpu, int result)
 	else if (result != PM_EXPLAINED)
 		pm_refuse(gpu,
 			  "%s gave %s; check that CUPTI is no newer than the driver, and "
-			  "that no other profiler runs",
+			  "that neither DCGM nor another profiler holds the counters",
 			  pm.last_call, cupti_result_name(result));
 }

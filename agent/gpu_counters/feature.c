@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "agent/cupti/sharing.h"
 #include "agent/features.h"
 #include "agent/gpu_counters/sampler.h"
 #include "gpu/counters/settings.h"
@@ -52,11 +53,14 @@ static bool is_in_use(const struct gpu *gpu)
 static void close_after(struct gpu *gpu, int result)
 {
 	bool is_held = result == CUPTI_ERROR_HARDWARE_BUSY;
+	bool is_programs = result == CUPTI_ERROR_INVALID_OPERATION && !gpu->sampler.session;
 
+	if (is_programs)
+		sharing_note_other_user();
 	if (is_held && !gpu->said_held)
 		gpu->said_held = agent_send(SOURCE_ID_GPU_COUNTERS, GPU_COUNTERS_HELD,
 					    &gpu->address, sizeof(gpu->address));
-	else if (result == CUPTI_ERROR_INVALID_OPERATION && !gpu->sampler.session)
+	else if (is_programs)
 		pm_refuse(&gpu->address, "the process samples them itself; wait until it stops");
 	else if (!is_held)
 		pm_explain(&gpu->address, result);

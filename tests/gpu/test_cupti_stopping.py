@@ -245,7 +245,34 @@ def test_a_profiler_that_starts_during_the_recording_takes_over(jobs, trace, ver
     assert kernel_names(recording)[0] == "ours"
     assert recording.source("cupti")["status"] == "partial"
     assert "the program's own profiler" in recording.source("cupti")["reason"]
+    assert "idle" not in warnings(recording)
+    job.assert_stays_attached_but_idle()
     assert job.finish() == 0
+
+
+def test_a_stray_record_is_no_rival_but_a_record_of_a_call_is(jobs, trace):
+    job = jobs(own=True)
+    job.do("call sim_profiler_register")
+    recording = trace(job)
+    job.do("launch stray_kind", "sync", "sleep 300", "launch ours", "sync")
+    assert_whole(recording.stop())
+    assert kernel_names(recording) == ["ours"]
+    job.assert_stays_attached_but_idle()
+
+    recording = trace(job)
+    job.do("call sim_profiler_start", "launch call_kind", "sync")
+    wait_until(lambda: not job.call("sim_cupti_subscribed"))
+    job.do("launch theirs 3", "sync")
+    assert job.call("sim_profiler_stop") == 3
+    assert recording.stop().source("cupti")["status"] == "partial"
+
+
+def test_tracing_is_not_left_on_for_nobody(jobs, trace):
+    job = jobs()
+    recording = trace(job)
+    job.call("sim_cupti_forget_callbacks")
+    assert recording.stop().source("cupti")["status"] == "partial"
+    job.assert_stays_attached_but_idle()
 
 
 @pytest.mark.parametrize("version", BOTH_WAYS)

@@ -138,6 +138,13 @@ long sim_cupti_kinds(long unused)
 	return count;
 }
 
+long sim_cupti_forget_callbacks(long unused)
+{
+	take_lock(__func__);
+	client = (typeof(client)){ 0 };
+	return pthread_mutex_unlock(&lock);
+}
+
 void activity_finalize(void)
 {
 	take_lock("cuptiFinalize");

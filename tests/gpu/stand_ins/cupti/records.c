@@ -50,6 +50,8 @@ size_t record_size(CUpti_ActivityKind kind)
 {
 	switch (kind) {
 	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+	case CUPTI_ACTIVITY_KIND_OVERHEAD: /* these two take the place of a kernel's */
+	case CUPTI_ACTIVITY_KIND_RUNTIME:
 		return sizeof(kernel_record);
 	case CUPTI_ACTIVITY_KIND_MEMCPY:
 		return sizeof(copy_record);
@@ -129,6 +131,10 @@ static kernel_record kernel_of(const struct sim_work *work, struct times times,
 		       sizeof(kernel) - sizeof(kernel.kind));
 	if (is_named(work, "invalid_kind"))
 		kernel.kind = CUPTI_ACTIVITY_KIND_INVALID;
+	if (is_named(work, "stray_kind"))
+		kernel.kind = CUPTI_ACTIVITY_KIND_OVERHEAD;
+	if (is_named(work, "call_kind"))
+		kernel.kind = CUPTI_ACTIVITY_KIND_RUNTIME;
 	return kernel;
 }
 
