@@ -29,7 +29,9 @@ def program(source, *flags, version=toolkits.MAIN, name=None):
     path, lib = PROGRAMS / source, toolkits.lib(version)
     compiler = {".cu": toolkits.NVCC, ".c": "gcc"}.get(path.suffix, "g++")
     command = [compiler, "-O2", "-g", f"-I{INCLUDE}", f"-I{STAND_INS}", path]
-    command += ["-isystem", toolkits.include(version), f"-L{lib}", "-Xlinker", f"-rpath={lib}"]
+    headers = toolkits.header_flags(version, language="c" if compiler == "gcc" else "c++")
+    command += ["-Xcompiler", ",".join(headers)] if compiler == toolkits.NVCC else headers
+    command += [f"-L{lib}", "-Xlinker", f"-rpath={lib}"]
     inputs = [path, *HERE.rglob("*.h"), *INCLUDE.rglob("*.h")]
     return cached([*command, *flags], inputs, name or path.stem)
 
@@ -39,5 +41,5 @@ def stand_in(folder, soname, *flags, version=toolkits.MAIN):
     """A library from all of tests/gpu/stand_ins/FOLDER, compiled against the real headers."""
     sources = sorted((STAND_INS / folder).glob("*.c"))
     command = ["gcc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-shared", "-fPIC", *sources]
-    command += [f"-I{STAND_INS}", "-isystem", toolkits.include(version), f"-Wl,-soname,{soname}"]
+    command += [f"-I{STAND_INS}", *toolkits.header_flags(version), f"-Wl,-soname,{soname}"]
     return cached([*command, *flags], [*sources, *STAND_INS.rglob("*.h")], soname)

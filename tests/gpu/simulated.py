@@ -30,7 +30,7 @@ def job_program(version=toolkits.MAIN):
     """It has no search path: the toolkit's folder would bring the real CUPTI with it."""
     source = builds.PROGRAMS / "gpu_job.c"
     command = ["gcc", "-O2", "-g", "-pthread", f"-I{builds.INCLUDE}", source, driver(version)]
-    command += ["-isystem", toolkits.include(version)]
+    command += toolkits.header_flags(version)
     return builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "gpu_job")
 
 

@@ -33,6 +33,12 @@ template <class R, class... A> struct pointer_to<R (*)(A...)> {
 """
 
 
+@pytest.fixture(autouse=True)
+def no_ccache(monkeypatch):
+    """It can answer with the syntax tree of an earlier version of a header."""
+    monkeypatch.setenv("CCACHE_DISABLE", "1")
+
+
 def field_paths(record, prefix=""):
     """Those of a nested struct or union with no type name follow their field's."""
     nested = None
@@ -107,7 +113,7 @@ def compare(names, values, functions, version):
     source += "".join(f"static_assert((long long)({f}) == {v}LL);\n" for f, v in values.items())
     options = ["-fsyntax-only", "-ferror-limit=0", "-fno-spell-checking"]
     errors = subprocess.run(
-        [*CLANG, *options, "-isystem", toolkits.include(version), "-"],
+        [*CLANG, *options, *toolkits.header_flags(version, "clang", "c++"), "-"],
         input=source,
         text=True,
         capture_output=True,
@@ -165,3 +171,9 @@ def test_each_kind_of_mistake_is_found(tmp_path):
         "differs in 13.0: sizeof(nvmlUtilization_t)",
         "in no toolkit: NVML_MADE_UP",
     ]
+
+
+def test_a_header_that_a_toolkit_lacks_is_not_taken_from_elsewhere():
+    facts = {"CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL": 1}
+    assert compare(["cupti_pmsampling.h"], facts, [], "12.1") == (set(), set(facts))
+    assert compare(["cupti_pmsampling.h"], facts, [], "13.0") == (set(), set())

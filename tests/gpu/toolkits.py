@@ -1,5 +1,6 @@
 """NVIDIA's own headers, libraries and compiler, from its packages on PyPI. Run it to install them."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -27,6 +28,21 @@ VERSIONS = list(PACKAGES)
 
 def include(version=MAIN):
     return CACHE / version / "include"
+
+
+@functools.cache
+def system_folders(compiler, language):
+    command = [compiler, "-x", language, "-E", "-v", "-"]
+    log = subprocess.run(command, input="", capture_output=True, text=True, check=True).stderr
+    return log.split("<...> search starts here:")[1].split("End of search list")[0].split()
+
+
+def header_flags(version=MAIN, compiler="gcc", language="c"):
+    """Without /usr/local/include, where another toolkit would fill in for what this one lacks."""
+    system = [
+        f for f in system_folders(compiler, language) if not f.startswith("/usr/local/include")
+    ]
+    return ["-nostdinc", *(f"-isystem{folder}" for folder in (include(version), *system))]
 
 
 def lib(version=MAIN):
