@@ -161,10 +161,14 @@ static void leave_gap(struct counters *counters, struct gpu *gpu, uint64_t end, 
 	for (int i = 0; i < GPU_COUNTERS_MAX; i++)
 		if (gpu->drawn >> i & 1)
 			draw(counters->timeline, &gpu->metrics[i], from, to, NAN);
-	if (lost && from < to)
+	if (lost && from < to) {
 		decoding_lost(counters->decoding, from,
 			      MAX(1, (to - from + gpu->period / 2) / gpu->period) *
 				      __builtin_popcount(gpu->drawn));
+		timeline_warn(counters->timeline,
+			      "samples of GPU counters were lost; unless the target that took them "
+			      "ended, raise --counter-interval");
+	}
 	gpu->until = MAX(gpu->until, end);
 }
 

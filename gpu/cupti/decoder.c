@@ -198,6 +198,10 @@ static void decode_call(struct cupti_decoding *self, const struct process *proce
 		return;
 	if (!tid || call->end < call->start) {
 		decoding_lost(self->decoding, call->start, 1);
+		timeline_warn(self->timeline,
+			      "some CUDA calls of process %u had an unknown thread or impossible "
+			      "times; they are counted as lost",
+			      process->pid);
 		return;
 	}
 	decoding_add_with(
@@ -296,10 +300,17 @@ static void decode_batch(struct cupti_decoding *self, struct process *process,
 	if (!lost)
 		return;
 	decoding_lost(self->decoding, batch->delivered, lost);
-	timeline_warn(self->timeline,
-		      "CUPTI gave some work of process %u no times, or impossible ones; that work "
-		      "is counted as lost",
-		      process->pid);
+	if (batch->forced && batch->delivered <= timeline_info(self->timeline)->end)
+		timeline_warn(self->timeline,
+			      "unfinished GPU work of process %u was given up, as it held too many "
+			      "of CUPTI's buffers or the process ended; it is counted as lost",
+			      process->pid);
+	else
+		timeline_warn(self->timeline,
+			      "CUPTI gave some work of process %u no times, or impossible ones; "
+			      "that work "
+			      "is counted as lost",
+			      process->pid);
 }
 
 static void decode(void *context, const struct record_header *record, size_t size)

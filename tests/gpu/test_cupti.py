@@ -166,6 +166,8 @@ def test_dropped_and_impossible_records_are_counted(jobs, trace):
     assert recording.spans("kernel")[0]["args"]["before_launch_ns"] > 0
     assert recording.source("cupti")["lost"] == 2 ** len(FAULTS) - 1
     assert "impossible" in recording.summary
+    assert "dropped inside a target" in recording.summary
+    assert "--buffer-size" not in recording.summary
 
 
 def test_a_buffer_that_cannot_be_read_to_its_end(jobs, trace):
@@ -194,6 +196,7 @@ def test_buffers_that_pile_up_behind_slow_work_are_taken_back(jobs, trace, versi
     lost = recording.stop().source("cupti")["lost"]
     assert lost > 0
     assert len(recording.spans("kernel")) + lost == 200
+    assert "too many of CUPTI's buffers" in warnings(recording)
     assert job.finish() == 0
 
 

@@ -242,7 +242,9 @@ def test_the_targets_own_sampling_is_left_alone(job, sample):
     job = job()
     job.call("take")
     assert "samples them itself" in sample(job).stop().source("cupti")["reason"]
-    assert job.call("sessions") == 1
+    assert "may be using it too" in sample(job, "sm", "--gpu").stop().stderr
+    job.do("sleep 30", "sync", "sync")
+    assert (job.call("sessions"), job.ask("call sim_cupti_attached")) == (1, "1")
 
 
 @pytest.mark.parametrize("let_go", [False, True])
@@ -287,6 +289,8 @@ def test_an_overflow_is_loss_and_sampling_goes_on(job, sample):
     job.wait_for_samples()
     source = recording.stop().source("cupti")
     assert source["status"] == "partial" and "raise --counter-interval" in source["reason"]
+    assert "--counter-interval" in str(recording.report["warnings"])
+    assert "--buffer-size" not in recording.summary
     row = recording.report["gpu_counters"][0]
     missing = (recording.report["duration_ns"] - row["measured_ns"]) / (10 * MS)
     assert 3 * 15 <= source["lost"] <= 3 * (missing + 2)

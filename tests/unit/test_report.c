@@ -252,6 +252,20 @@ static void losses_lead_the_summary(void **state)
 	assert_contains(JSON, "'instants': [],");
 }
 
+static void the_remedy_suits_the_buffer_that_lost(void **state)
+{
+	begin();
+	timeline_add_loss(timeline, "scopes", 1, 5);
+	report();
+	assert_contains(SHORT, "too low; record less, or raise --buffer-size\n");
+
+	begin();
+	timeline_add_loss(timeline, "scopes", 1, 5);
+	timeline_add_loss(timeline, "cupti", 1, 5);
+	report();
+	assert_contains(SHORT, "warnings for cupti, and raise --buffer-size for the rest\n");
+}
+
 static void doubt_is_never_shown_as_none_lost(void **state)
 {
 	begin();
@@ -349,6 +363,7 @@ int main(void)
 		cmocka_unit_test(counters_leave_out_what_is_not_a_number),
 		cmocka_unit_test(an_empty_recording_has_nulls_and_a_hint),
 		cmocka_unit_test(losses_lead_the_summary),
+		cmocka_unit_test(the_remedy_suits_the_buffer_that_lost),
 		cmocka_unit_test(probes_that_were_never_hit_get_no_advice_to_add_them),
 		cmocka_unit_test(doubt_is_never_shown_as_none_lost),
 		cmocka_unit_test(no_text_from_a_target_reaches_the_terminal_raw),

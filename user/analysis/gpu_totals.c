@@ -10,8 +10,6 @@
 #include "timeline/gpu/links.h"
 #include "timeline/vocabulary.h"
 
-#define ACTIVITY_SOURCE "cupti"
-
 const struct copy_class copy_classes[COPY_CLASSES] = {
 	{ "htod", "HtoD" },
 	{ "htod_pinned", "HtoD", "pinned" },

@@ -8,6 +8,8 @@
 #include "timeline/rows.h"
 #include "timeline/sorter.h"
 
+#define ACTIVITY_SOURCE "cupti"
+
 /* Copies that have figures of their own: KEY_bytes, KEY_ns and KEY_bytes_per_s. */
 struct copy_class {
 	const char *key, *direction;

@@ -82,6 +82,21 @@ static void print_origin(const struct page *page)
 	fputc('\n', page->out);
 }
 
+/* What the agent records does not pass through the ring buffers. */
+static const char *remedy_for_losses(const struct summary *summary)
+{
+	uint64_t in_agent = 0;
+
+	vec_for_each(source, &summary->info->sources)
+		if (strcmp(timeline_text(summary->timeline, source->name), ACTIVITY_SOURCE) == 0)
+			in_agent = source->lost;
+	if (!in_agent)
+		return "record less, or raise --buffer-size";
+	if (in_agent == summary->lost)
+		return "see the warnings";
+	return "see the warnings for " ACTIVITY_SOURCE ", and raise --buffer-size for the rest";
+}
+
 static void print_losses(const struct page *page)
 {
 	const struct summary *summary = page->summary;
@@ -92,10 +107,9 @@ static void print_losses(const struct page *page)
 
 		put_count(page, summary->lost_unknown ? "LOST at least " : "LOST ", summary->lost,
 			  "event");
-		fprintf(page->out,
-			" (%s%.1f%%), so counts and totals are too low; record less, or raise "
-			"--buffer-size\n",
-			percent < 0.1 ? "under " : "", MAX(percent, 0.1));
+		fprintf(page->out, " (%s%.1f%%), so counts and totals are too low; %s\n",
+			percent < 0.1 ? "under " : "", MAX(percent, 0.1),
+			remedy_for_losses(summary));
 	} else if (summary->lost_unknown && !summary->info->truncated) {
 		fputs("EVENTS MAY BE LOST without a count, so counts and totals may be too low\n",
 		      page->out);

@@ -168,6 +168,11 @@ static void follow_slot(struct recorder *recorder, struct agent *agent, struct u
 			MAX(outcome->longest_hold, agent_link_entry(agent->link)->held_ns);
 	}
 	use->state = MAX(use->state, state);
+	if (lost > use->lost)
+		recorder_warn(
+			recorder,
+			"events were dropped inside a target, as they came faster than they were "
+			"collected; record fewer processes, or give ebprof more CPU time");
 	notice_loss(recorder, use->source, clock_now(), lost, &use->lost);
 }
 
