@@ -64,7 +64,7 @@ struct event chrome_widener(struct timeline *timeline, struct arg *room)
 {
 	*room = (struct arg){ timeline_intern(timeline, KEY_CORRELATION), ARG_UINT,
 			      .u = UNUSED_CORRELATION };
-	return (struct event){ .name = timeline_intern(timeline, "start"),
+	return (struct event){ .name = timeline_intern(timeline, "(placeholder)"),
 			       .category = timeline_intern(timeline, CAT_EBPROF),
 			       .start = timeline_info(timeline)->start,
 			       .args = room,

@@ -251,6 +251,9 @@ static void put_warnings(const struct space *space, size_t part)
 				   part + 1, space->count,
 				   format_duration(space->parts[part].from - info->start).text,
 				   format_duration(until - info->start).text));
+	if (space->gpu)
+		vec_push(&notes, xstrdup("Kernels' occupancy was not measured, though XProf shows "
+					 "it as 0"));
 	vec_for_each(note, &notes)
 		put_warning(&space->parts[part].output.writer, *note);
 	notes_free(&notes);

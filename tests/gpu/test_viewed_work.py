@@ -187,6 +187,21 @@ def test_xprofs_kernel_statistics(xprof):
     }
 
 
+def test_xprof_warns_that_occupancy_was_not_measured(xprof):
+    assert "occupancy was not measured" in json.dumps(xprof.tool("two", "overview_page"))
+
+
+def test_a_step_that_is_another_threads_is_marked_as_a_guess(one_rank):
+    for name in FORMATS:
+        guessed = [event for event in read(one_rank, name).events if "step_guessed" in event.args]
+        assert [event.name for event in guessed] == [REDUCE] * STEPS
+
+
+def test_the_span_that_hta_needs_cannot_pass_for_work(one_rank):
+    (span,) = read(one_rank, "chrome").named("(placeholder)")
+    assert (span.cat, span.end) == ("ebprof", span.start)
+
+
 def test_xprof_breaks_each_step_down_under_its_own_number(xprof, recorded):
     steps = xprof_rows(xprof, "one", "input_pipeline_analyzer", "stepnum")
     # It may leave out the first and the last.

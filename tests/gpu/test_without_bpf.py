@@ -117,6 +117,13 @@ def test_a_commands_children_and_execs_are_followed(confined, tmp_path, how, wra
     assert {span["name"] for span in spans(chrome_events(tmp_path / "out"), "kernel")} == {"gemm"}
 
 
+def test_sources_that_never_ran_are_not_said_to_have_lost_or_found_anything(confined):
+    ebprof = confined("--gpu", "--", "true")
+    summary, _ = ebprof.communicate(timeout=PATIENCE)
+    assert b"it needs BPF" in summary
+    assert b"LOST" not in summary and b"--func" not in summary
+
+
 @pytest.mark.parametrize("options", [[], ["--gpu", "--func", "main"], ["--sources", "sched"]])
 def test_it_still_fails_if_bpf_is_what_was_asked_for(job, confined, tmp_path, options):
     ebprof = confined("--pid", job.pid, *options)

@@ -152,6 +152,19 @@ static void gpu_time_goes_to_the_scopes_and_steps_that_launched_it(void **state)
 			"train 35.0 ms 25.0 ms 88%\nforward 10.0 ms 2.00 ms 25%\n"
 			"layer 8.00 ms 8.00 ms 20%\n(no scope, or launch not seen) 5.00 ms 12%\n");
 	assert_contains(FULL, "GPU time per step Count Mean p50 p99 Max\ntrain 3 15.0 ms");
+	assert_lacks(FULL, "have no steps");
+}
+
+static void work_whose_step_is_a_guess_is_owned_up_to(void **state)
+{
+	begin();
+	add_step(thread, 0, 0, 10 * MS);
+	launch(1, 20, 22);
+	thread = thread_of(1, 2);
+	launch(3, 22, 30);
+	launch(11, 30, 50);
+	report();
+	assert_contains(FULL, "include 8.00 ms of GPU work from threads that have no steps");
 }
 
 static void a_gpu_is_idle_only_if_nothing_was_missed(void **state)
@@ -197,6 +210,7 @@ int main(void)
 		cmocka_unit_test(an_unknown_link_has_no_rate),
 		cmocka_unit_test(nvml_gives_the_link_where_sysfs_does_not),
 		cmocka_unit_test(gpu_time_goes_to_the_scopes_and_steps_that_launched_it),
+		cmocka_unit_test(work_whose_step_is_a_guess_is_owned_up_to),
 		cmocka_unit_test(a_gpu_is_idle_only_if_nothing_was_missed),
 		cmocka_unit_test(what_a_program_says_of_its_devices_is_kept_apart),
 		cmocka_unit_test(names_stay_text),

@@ -76,6 +76,7 @@ void gpu_totals_init(struct gpu_totals *totals, struct timeline *timeline)
 		.key_direction = timeline_intern(timeline, KEY_DIRECTION),
 		.key_from_kind = timeline_intern(timeline, KEY_FROM_KIND),
 		.key_to_kind = timeline_intern(timeline, KEY_TO_KIND),
+		.key_step_guessed = timeline_intern(timeline, KEY_STEP_GUESSED),
 		.path_ns = xcalloc(gpu_path_count(timeline) + 1, sizeof(uint64_t)),
 	};
 	op_totals_init(&totals->steps, timeline);
@@ -123,6 +124,8 @@ void gpu_totals_add(struct gpu_totals *totals, const struct track *track, const 
 	sorter_put(&totals->sorter, (struct queue){ .owner = track->name }, work->start, &piece,
 		   sizeof(piece), NULL);
 	add_saturating(&totals->work_ns, work->duration);
+	if (event_arg(work, totals->key_step_guessed))
+		add_saturating(&totals->guessed_ns, work->duration);
 	add_saturating(&totals->path_ns[work->link ? work->link->path : 0], work->duration);
 }
 

@@ -22,11 +22,12 @@ extern const struct copy_class copy_classes[COPY_CLASSES];
 struct gpu_totals {
 	struct timeline *timeline;
 	bool any_work;
-	uint64_t work_ns, unscoped_ns; /* plain sums */
-	struct op_totals steps;        /* each step that has work, as a span as long as that work */
+	uint64_t work_ns, unscoped_ns, guessed_ns; /* plain sums */
+	struct op_totals steps; /* each step that has work, as a span as long as that work */
 
 	/* Private. */
-	name_id kernel, copy, key_bytes, key_direction, key_from_kind, key_to_kind;
+	name_id kernel, copy, key_bytes, key_direction, key_from_kind, key_to_kind,
+		key_step_guessed;
 	struct sorter sorter;
 	uint64_t *path_ns;
 };

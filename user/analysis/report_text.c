@@ -313,6 +313,15 @@ static bool has_probes(const struct page *page)
 	return false;
 }
 
+/* Then --func would not work either. */
+static bool bpf_was_refused(const struct page *page)
+{
+	vec_for_each(source, &page->summary->info->sources)
+		if (strcmp(page_text(page, source->name), "scopes") == 0)
+			return strcmp(page_text(page, source->reason), REASON_NO_BPF) == 0;
+	return false;
+}
+
 /* As opposed to what ebprof records of any program. */
 static bool has_own_events(const struct page *page)
 {
@@ -350,6 +359,8 @@ static void print_hint(const struct page *page)
 			      page->out);
 		return;
 	}
+	if (bpf_was_refused(page))
+		return;
 	fputs("\nNo scopes were recorded. --func GLOB times any function; 'ebprof list --pid ",
 	      page->out);
 	if (find_target(page, &first) == 1 && !page->full)

@@ -177,7 +177,7 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	vec_for_each(source, &info->sources) {
 		add_saturating(&summary->events, source->events);
 		add_saturating(&summary->lost, source->lost);
-		summary->lost_unknown |= source->lost_unknown;
+		summary->lost_unknown |= source->lost_unknown && source_was_measured(source);
 	}
 	op_totals_init(&summary->totals, timeline);
 	gpu_totals_init(&summary->gpu, timeline);

@@ -15,6 +15,7 @@
 #include "record/targets.h"
 #include "record/window.h"
 #include "sources/table.h"
+#include "timeline/vocabulary.h"
 
 int recorder_check(const struct record_options *options, struct error *error)
 {
@@ -50,7 +51,7 @@ static int prepare_source(struct recorder *recorder, const struct source *source
 	if (!source->dormant || is_refused)
 		notice_text(recorder, RECORD_SOURCE_OK, source->id, source->name, NULL);
 	if (is_refused) {
-		recorder_unavailable(recorder, source->id, "it needs BPF");
+		recorder_unavailable(recorder, source->id, REASON_NO_BPF);
 		return 0;
 	}
 

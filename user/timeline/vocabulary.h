@@ -75,6 +75,9 @@
 #define KEY_TID "tid"           /* uint */
 #define KEY_PRIORITY "priority" /* int: the kernel's, where 120 is normal */
 
+/* Why a source is unavailable where the kernel refused BPF. */
+#define REASON_NO_BPF "it needs BPF"
+
 /*
  * GPU calls, on the thread that made them. A HIP call has the runtime's category, as in PyTorch's
  * traces. The stream that a call names is an address, and not the number of a device track.
@@ -109,6 +112,7 @@
 #define KEY_CORRELATION "correlation"
 /* Sealing adds these, and KEY_STEP_NUM, to work whose call it finds. */
 #define KEY_SCOPE "scope"                       /* text: the innermost one around the call */
+#define KEY_STEP_GUESSED "step_guessed"         /* bool: present if its thread has no steps */
 #define KEY_BEFORE_LAUNCH_NS "before_launch_ns" /* uint: present if the clocks say so */
 
 /*

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "analysis/sections.h"
+#include "base/units.h"
 #include "sources/pcie/labels.h"
 #include "timeline/gpu/devices.h"
 #include "timeline/gpu/links.h"
@@ -184,6 +185,20 @@ static void print_scopes(const struct page *page)
 	vec_free(&scopes);
 }
 
+static void print_guess(const struct page *page)
+{
+	if (!page->summary->gpu.guessed_ns)
+		return;
+
+	char *text = xasprintf("The steps include %s of GPU work from threads that have no steps. "
+			       "It is counted in the step that was open at its launch, which suits "
+			       "a backward pass, but not a prefetch or a checkpoint.",
+			       format_duration(page->summary->gpu.guessed_ns).text);
+
+	page_print_wrapped(page, text);
+	free(text);
+}
+
 static void print(const struct page *page)
 {
 	if (!page->summary->gpu.any_work)
@@ -197,6 +212,7 @@ static void print(const struct page *page)
 	if (page->full) {
 		print_scopes(page);
 		page_print_steps(page, &page->summary->gpu.steps, "<GPU time per step");
+		print_guess(page);
 	}
 	vec_free(&gpus);
 }

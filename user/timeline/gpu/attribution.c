@@ -125,7 +125,8 @@ static void attribute(struct attribution *state, struct launch *launch, uint64_t
 	if (step) {
 		launch->step = step->id;
 		launch->step_number = step->step.number;
-		if (!state->has_own_steps)
+		launch->step_guessed = !state->has_own_steps;
+		if (launch->step_guessed)
 			path = extend_path(state, 0, (name_id)step->step.name,
 					   state->step_category);
 	}

@@ -42,7 +42,7 @@ struct launch {
 	uint64_t correlation, call_correlation;
 	uint64_t id, first_piece;
 	uint64_t thread, start, duration;
-	uint64_t path, step, step_number;
+	uint64_t path, step, step_number, step_guessed;
 };
 
 /* Its id is its place in the queue, counted on from the last process's. */

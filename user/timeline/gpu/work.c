@@ -12,7 +12,7 @@ struct step_work {
 struct joining {
 	struct timeline *timeline;
 	uint32_t pid;
-	name_id key_scope, key_step_num, key_before_launch;
+	name_id key_scope, key_step_num, key_step_guessed, key_before_launch;
 	uint64_t step; /* that `sum` is of, or 0 */
 	struct step_work sum;
 };
@@ -72,6 +72,9 @@ static void link_piece(struct joining *joining, struct whole_event *whole, struc
 	if (launch->step)
 		event_set_arg(whole, (struct arg){ joining->key_step_num, ARG_INT,
 						   .u = launch->step_number });
+	if (launch->step_guessed)
+		event_set_arg(whole,
+			      (struct arg){ joining->key_step_guessed, ARG_BOOL, .u = true });
 	/* It stays where it was measured: moving it would hide that its neighbours are off too. */
 	if (work->start < launch->start) {
 		event_set_arg(whole, (struct arg){ joining->key_before_launch, ARG_UINT,
@@ -165,6 +168,7 @@ void gpu_link_work(struct timeline *timeline, uint32_t pid)
 		.pid = pid,
 		.key_scope = timeline_intern(timeline, KEY_SCOPE),
 		.key_step_num = timeline_intern(timeline, KEY_STEP_NUM),
+		.key_step_guessed = timeline_intern(timeline, KEY_STEP_GUESSED),
 		.key_before_launch = timeline_intern(timeline, KEY_BEFORE_LAUNCH_NS),
 	};
 
