@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-import old_glibc
+import glibcs
 import pytest
 import runtime_filters
 from harness import build
@@ -82,38 +82,40 @@ def test_a_container_under_a_runtimes_default_filter(start, tmp_path, profile):
     assert target.finish() == 0
 
 
-def start_on_old_glibc(start, program):
+def start_on(start, version, program):
     target = start(program)
     maps = Path(f"/proc/{target.pid}/maps").read_text()
-    assert "libc-2.31.so" in maps
+    assert f"/{version}/lib64/libc" in maps
     return target, maps
 
 
+@pytest.mark.parametrize("version", glibcs.VERSIONS)
 @pytest.mark.parametrize("place", ["open", "epoll-with-worker"])
-def test_a_glibc_with_dlopen_in_libdl(start, place):
-    target, maps = start_on_old_glibc(start, places(*old_glibc.flags(), "-ldl"))
-    assert "libdl-2.31.so" in maps
+def test_another_glibc(start, version, place):
+    target, _ = start_on(start, version, places(*glibcs.flags(version), "-ldl"))
     check_agent_starts(go(target, place).pid)
     assert target.ask("") == "back"
 
 
-def test_an_old_glibc_without_libdl(start):
-    program = build("inject/idle.c", *old_glibc.flags(), "-Wl,--no-as-needed")
-    target, maps = start_on_old_glibc(start, program)
+@pytest.mark.parametrize("version", glibcs.OLD)
+def test_an_old_glibc_without_libdl(start, version):
+    program = build("inject/idle.c", *glibcs.flags(version), "-Wl,--no-as-needed")
+    target, maps = start_on(start, version, program)
     assert "libdl" not in maps
     check_agent_starts(target.pid)
     assert target.ask("alive") == "alive"
 
 
 def test_an_old_glibc_without_libpthread(start):
-    program = build("inject/idle.c", *old_glibc.flags(), "-Wl,--as-needed")
-    target, _ = start_on_old_glibc(start, program)
+    program = build("inject/idle.c", *glibcs.flags("2.28"), "-Wl,--as-needed")
+    target, _ = start_on(start, "2.28", program)
     refusal(target.pid, "LD_PRELOAD=libpthread.so.0")
     assert target.ask("alive") == "alive"
 
 
+@pytest.mark.parametrize("version", glibcs.VERSIONS)
 @pytest.mark.parametrize("place", ["handler", "fork", "awaiting-malloc", "library-list"])
-def test_unsafe_places_in_an_old_glibc(start, place):
-    target, _ = start_on_old_glibc(start, places(*old_glibc.flags(), "-ldl"))
+def test_unsafe_places_in_another_glibc(start, version, place):
+    target, _ = start_on(start, version, places(*glibcs.flags(version), "-ldl"))
     refusal(go(target, place).pid, "came to a safe point")
     assert target.ask("") == "back"

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import old_glibc
+import glibcs
 import pytest
 from harness import PATIENCE, build, wait_until
 from injecting import (
@@ -58,7 +58,9 @@ def start_at(start, place):
 @pytest.mark.parametrize("place", UNSAFE_PLACES)
 def test_an_unsafe_place_is_waited_out_for_a_limited_time(start, place):
     target = start_at(start, place)
-    assert "came to a safe point within" in refusal(target.pid, UNSAFE_PLACES[place])
+    error = refusal(target.pid, UNSAFE_PLACES[place])
+    assert "came to a safe point within" in error
+    assert ("frame information" in error) == ("cannot be followed" in error)
     patient = begin(target.pid)
     assert target.ask("") == "back"
     assert outcome(patient).result == 1
@@ -152,6 +154,38 @@ def test_a_32_bit_program(start):
     refusal(target.pid, "is a 32-bit program")
 
 
+def test_a_process_with_two_copies_of_libc(start):
+    target = go(start(places()), "second-libc")
+    refusal(target.pid, "has two copies of libc")
+    assert target.ask("") == "back"
+
+
+def test_a_process_with_a_shadow_stack(start, tmp_path):
+    """Few CPUs have one, so the injector is shown the status that the kernel would give."""
+    target = start(build("inject/idle.c"))
+    real, shown = Path(f"/proc/{target.pid}/task/{target.pid}/status"), tmp_path / "status"
+    script = f'mount --bind {shown} {real} && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    common = real.read_text().partition("x86_Thread_features")[0]
+    shown.write_text(f"{common}x86_Thread_features:\tshstk \nx86_Thread_features_locked:\t\n")
+    refusal(target.pid, "uses a shadow stack", wrapper=wrapper)
+    # glibc locks the feature also when it leaves it off.
+    shown.write_text(f"{common}x86_Thread_features:\t\nx86_Thread_features_locked:\tshstk wrss \n")
+    assert inject(target.pid, wrapper=wrapper).result == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "place", "cause"),
+    [("ptrace", "read", "ptrace_scope"), ("perf_event_open", "spin", "perf_event_paranoid")],
+)
+def test_a_host_that_forbids_what_the_injector_needs(start, tmp_path, call, place, cause):
+    path = seccomp_filter(tmp_path / "filter", ALLOW, {call: ERRNO | errno.EPERM})
+    target = enter(start(witness()), place)
+    error = refusal(target.pid, cause, wrapper=[build("inject/confine.c")], env={"FILTERS": path})
+    assert "at work" not in error
+    target.kill()
+
+
 def test_a_program_under_thread_sanitizer(start):
     target = start("setarch", "-R", build("inject/idle.c", "-fsanitize=thread"))
     refusal(target.pid, "ThreadSanitizer")
@@ -237,12 +271,13 @@ def test_an_injector_that_is_under_a_filter_itself(start, tmp_path):
     assert inject(start(witness()).pid, **confined_too).result == 1
 
 
-@pytest.mark.parametrize("flags", [tuple, old_glibc.flags], ids=["new", "old"])
-def test_the_calls_that_are_checked_are_all_that_are_made(start, tmp_path, flags):
+@pytest.mark.parametrize("version", [None, *glibcs.VERSIONS])
+def test_the_calls_that_are_checked_are_all_that_are_made(start, tmp_path, version):
     def start_confined():
         path = seccomp_filter(tmp_path / "filter", KILL, allowed)
-        return go(start(places(*flags(), "-ldl"), env={"FILTERS": path}), "open")
+        return go(start(places(*flags, "-ldl"), env={"FILTERS": path}), "open")
 
+    flags = glibcs.flags(version) if version else ()
     allowed = dict.fromkeys(["read", "write", "exit_group"], ALLOW)
     allow_what_is_asked(allowed, refusal(start_confined().pid, "memfd_create"))
     target = start_confined()

@@ -1,6 +1,7 @@
 #include "inject/inject.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -27,7 +28,7 @@ struct injector {
 	bool program_is_current, saw_unknown_code;
 	struct placement placement;
 	struct candidate thread;
-	const char *obstacle; /* why the last thread would not do */
+	const char *obstacle; /* why the last thread would not do; any remedy follows a ";" */
 	enum stack_end stack;
 	struct user_regs_struct registers; /* from which that was followed */
 };
@@ -73,7 +74,8 @@ static int attempt(void *context)
 
 	if (failure == -EPERM) {
 		injector->obstacle =
-			"may not be traced: a debugger has it, or the host forbids ptrace";
+			"may not be traced: a debugger has it, or the host forbids ptrace; check "
+			"kernel.yama.ptrace_scope and that ebprof has CAP_SYS_PTRACE";
 		failure = -EAGAIN;
 	}
 	failure = failure ?: check_held_thread(injector, &hold);
@@ -147,6 +149,17 @@ static int try_thread(struct injector *injector, pid_t tid)
 	return failure;
 }
 
+static void explain_obstacle(const struct injector *injector)
+{
+	const char *obstacle = injector->obstacle, *remedy = strchrnul(obstacle, ';');
+
+	error_set(injector->error, EAGAIN,
+		  "no thread of process %d came to a safe point within %s (the last one %.*s)%s",
+		  injector->injection->pid, format_duration(injector->injection->patience_ns).text,
+		  (int)(remedy - obstacle), obstacle,
+		  *remedy ? remedy : "; record it again when it is at work");
+}
+
 static int try_all_threads(struct injector *injector)
 {
 	pid_t pid = injector->injection->pid;
@@ -161,12 +174,7 @@ static int try_all_threads(struct injector *injector)
 		failure = read_program(injector) ?: try_thread(injector, tids.items[i]);
 	vec_free(&tids);
 	if (failure == -EAGAIN && injector->program_is_current)
-		error_set(
-			injector->error, EAGAIN,
-			"no thread of process %d came to a safe point within %s (the last one %s); "
-			"record it again when it is at work",
-			pid, format_duration(injector->injection->patience_ns).text,
-			injector->obstacle);
+		explain_obstacle(injector);
 	if (injector->saw_unknown_code)
 		injector->program_is_current = injector->saw_unknown_code = false;
 	return failure;

@@ -117,8 +117,11 @@ struct objection safe_point_judge(const struct program *program, pid_t tid,
 				  const struct user_regs_struct *registers)
 {
 	frame_list frames = { 0 };
-	struct objection objection = { "has a stack that cannot be followed",
-				       unwind(program, registers, &frames) };
+	struct objection objection = {
+		"has a stack that cannot be followed; ebprof needs a thread whose code has frame "
+		"information, which Go's and a JIT compiler's lack",
+		unwind(program, registers, &frames)
+	};
 
 	if (objection.stack == STACK_IN_HANDLER)
 		objection.reason = "is in a signal handler";

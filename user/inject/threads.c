@@ -263,7 +263,10 @@ static const char *find_objection(struct candidate *thread, const struct task_st
 		thread->idle_signal = find_idle_signal(status);
 		if (!thread->idle_signal)
 			return "runs with SIGURG, SIGWINCH and SIGCHLD all blocked or caught";
-		return open_timer(thread) ? NULL : "runs, and perf events are not allowed here";
+		return open_timer(thread)
+			       ? NULL
+			       : "runs, and perf events are not allowed here; check "
+				 "kernel.perf_event_paranoid and ebprof's own seccomp filter";
 	}
 	if (status->state == 'D' || call.number < 0)
 		return "is stuck in the kernel";

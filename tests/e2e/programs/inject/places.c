@@ -46,6 +46,13 @@ static void in_constructor(void)
 		abort();
 }
 
+static void with_second_libc(void)
+{
+	if (!dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW))
+		abort();
+	stay();
+}
+
 static int on_library(struct dl_phdr_info *library, size_t size, void *unused)
 {
 	stay();
@@ -273,6 +280,7 @@ static const struct {
 	{ "handler", in_handler },
 	{ "constructor", in_constructor },
 	{ "constructor-with-worker", constructor_with_worker },
+	{ "second-libc", with_second_libc },
 	{ "library-list", in_library_list },
 	{ "fork", in_fork },
 	{ "vfork", in_vfork },
