@@ -83,6 +83,8 @@ def test_it_leaves_nothing_running_and_is_reused(job, record):
 
 def test_its_thread_blocks_signals(job, record):
     record("--pid", job.pid, "--gpu")
+    # A second one guards the exit handlers until just after the start.
+    wait_until(lambda: len(agent_threads(job.pid)) == 1)
     (thread,) = agent_threads(job.pid)
     blocked = int(re.search(r"SigBlk:\s+(\w+)", (thread / "status").read_text())[1], 16)
     open_to = {number for number in signal.valid_signals() if not blocked >> (number - 1) & 1}
