@@ -8,6 +8,8 @@
 
 #define LIBRARY_VARIABLE "NVTX_INJECTION64_PATH"
 #define LIBRARY_FILE_PREFIX "ebprof-nvtx-"
+/* The name starts so if the user asked for this source by name. */
+#define LIBRARY_CHOSEN_PREFIX LIBRARY_FILE_PREFIX "chosen-"
 #define LIBRARY_PROBE "ebprof_nvtx_v1_probe"
 #define LIBRARY_ROOT "ebprof_nvtx_v1_root"
 
@@ -27,4 +29,5 @@ struct library_root {
 	union library_answer answer;
 	uint32_t serving; /* it has filled a table */
 	int32_t gave_up;  /* the pid of a process that went on without an answer */
+	uint32_t declined_xla;
 };

@@ -14,7 +14,9 @@ static void offer_library(struct nvtx *self)
 		error_set(&self->no_offer, EEXIST,
 			  LIBRARY_VARIABLE " is set, and was left as it is");
 	else
-		self->offers = self->options->dry_run || !offer_make(&self->offer, &self->no_offer);
+		self->offers = self->options->dry_run ||
+			       !offer_make(&self->offer, selection_mentions(self->options, "nvtx"),
+					   &self->no_offer);
 	if (self->offers)
 		recorder_describe(
 			self->recorder,

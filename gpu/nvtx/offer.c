@@ -79,10 +79,10 @@ static void remove_unlocked(const char *folder)
 }
 
 /* Until it is locked, another ebprof may take it for a leftover: that gives -EAGAIN. */
-static int write_library(struct offer *offer, const char *folder)
+static int write_library(struct offer *offer, const char *folder, bool chosen)
 {
-	char *variable =
-		xasprintf(LIBRARY_VARIABLE "=%s/" LIBRARY_FILE_PREFIX "XXXXXX" SUFFIX, folder);
+	char *variable = xasprintf(LIBRARY_VARIABLE "=%s/%sXXXXXX" SUFFIX, folder,
+				   chosen ? LIBRARY_CHOSEN_PREFIX : LIBRARY_FILE_PREFIX);
 	char *path = strchr(variable, '=') + 1;
 	int fd = mkostemps(path, strlen(SUFFIX), O_CLOEXEC);
 	struct stat status;
@@ -107,7 +107,7 @@ static int write_library(struct offer *offer, const char *folder)
 	return failure;
 }
 
-int offer_make(struct offer *offer, struct error *error)
+int offer_make(struct offer *offer, bool chosen, struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
 		int failure = -EAGAIN;
@@ -116,7 +116,7 @@ int offer_make(struct offer *offer, struct error *error)
 			continue;
 		remove_unlocked(folders[i]);
 		for (int attempt = 0; attempt < ATTEMPTS && failure == -EAGAIN; attempt++)
-			failure = write_library(offer, folders[i]);
+			failure = write_library(offer, folders[i], chosen);
 		if (!failure)
 			return 0;
 	}

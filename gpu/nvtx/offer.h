@@ -16,7 +16,7 @@ struct offer {
 	bool open;
 };
 
-int offer_make(struct offer *offer, struct error *error);
+int offer_make(struct offer *offer, bool chosen, struct error *error);
 /* Whether the process started with the variable. */
 bool offer_reached(const struct offer *offer, pid_t pid);
 /* Removes the file. */

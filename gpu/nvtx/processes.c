@@ -127,6 +127,16 @@ static bool is_served(const struct visit *visit)
 	return false;
 }
 
+/* False for a library that was loaded since the process's mappings were read. */
+static bool is_known_code(const struct visit *visit, uint64_t address)
+{
+	vec_for_each(mapping, &visit->target->mappings)
+		if (mapping->loaded &&
+		    elf_file_permissions(mapping->file->elf, address - mapping->load_bias) & PF_X)
+			return true;
+	return false;
+}
+
 static bool will_be_served(const struct visit *visit)
 {
 	return visit->mapping->loaded ? offer_reached(&visit->self->offer, visit->target->pid)
@@ -137,16 +147,21 @@ static bool will_be_served(const struct visit *visit)
 static void visit_library(const struct visit *visit)
 {
 	struct nvtx *self = visit->self;
+	struct root_place place = { process_live_thread(visit->target->pid),
+				    visit->mapping->load_bias + visit->file->root };
 	struct task_status status;
 	struct library_root root;
 
 	probe_once(visit, NULL);
+	if (read_root(&place, &root) && root.declined_xla)
+		recorder_note(self->recorder, SOURCE_ID_NVTX,
+			      "XLA's ranges are off, since they cost its own profiler the names "
+			      "of operations; to have them, start the job with 'ebprof --sources "
+			      "+nvtx -- COMMAND'");
 	if (visit->process->answered || !self->offer.open ||
 	    task_read_status(visit->target->pid, &status) != 0)
 		return;
 
-	struct root_place place = { process_live_thread(visit->target->pid),
-				    visit->mapping->load_bias + visit->file->root };
 	union library_answer answer = {
 		{ status.inner_tid, recorder_source(self->recorder, SOURCE_ID_SCOPES) != NULL }
 	};
@@ -273,11 +288,16 @@ static void visit_table(const struct visit *visit)
 	    (state == TABLE_FRESH && !(table->awaited && self->options->dry_run)))
 		return;
 	/* A tool fills that slot, and a patch does not. */
-	if (state == TABLE_FILLED && live.words[FIRST_SLOT + SLOT(CORE2, DomainCreateA)] &&
-	    is_served(visit)) {
+	uint64_t tool =
+		state == TABLE_FILLED ? live.words[FIRST_SLOT + SLOT(CORE2, DomainCreateA)] : 0;
+
+	if (tool && is_served(visit)) {
 		table->abandoned = true;
 		return;
 	}
+	/* It may yet turn out to be ebprof's library. */
+	if (tool && self->offers && !is_known_code(visit, tool))
+		return;
 
 	const char *objection = find_objection(visit);
 

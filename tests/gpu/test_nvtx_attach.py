@@ -259,6 +259,23 @@ def test_the_patch_of_a_killed_ebprof_is_harmless_and_the_next_removes_it(start,
     assert filled(target) == 0
 
 
+def test_the_patch_that_a_child_inherits_is_used_and_removed(start, record):
+    target = start(job(), "register")
+    recording = record("--pid", target.pid, *ONLY)
+    child = target.ask("heir")
+    recording.stop()
+    assert filled(target) == 0
+
+    record("--pid", child, *ONLY).kill()
+    grandchild = target.ask("heir")
+    assert filled(target) == PATCHED
+    recording = record("--pid", grandchild, *ONLY)
+    target.ask("nest 2")
+    assert names(recording.stop()) == nested(2)
+    assert filled(target) == 0
+    assert target.finish() == 0
+
+
 @pytest.mark.slow
 def test_a_busy_target_survives_ebprofs_that_are_killed_at_any_moment(start, record, tmp_path):
     target = start(job(), "register", "spin")

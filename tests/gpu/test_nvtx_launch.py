@@ -1,6 +1,7 @@
 """NVTX under `ebprof -- COMMAND`, where ebprof's library is the tool and every name is known."""
 
 import os
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -72,6 +73,25 @@ def test_children_lose_no_range(record):
     recording = launch(record, *ONLY, "--", "sh", "-c", script, job())
     assert names(recording) == nested(7)
     assert len({span["pid"] for span in recording.spans("nvtx")}) == 3
+
+
+def test_a_child_forked_during_the_first_call_does_not_hang(record):
+    target = Launched(record, *ONLY, "--", job())
+    target.process.send_signal(signal.SIGSTOP)
+    answer = target.ask("race")
+    target.process.send_signal(signal.SIGCONT)
+    assert (answer, target.read()) == ("forked", "0")
+    assert "another NVTX tool" not in (target.recording.wait().source("nvtx")["reason"] or "")
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_xla_gets_a_domain_only_if_the_source_was_asked_for(record, chosen):
+    target = Launched(record, *("--sources", "+nvtx") * chosen, "--", job(), "nest 1")
+    assert target.ask("domain other") == "1"
+    assert target.ask("domain TSL") == str(int(chosen))
+    target.ask("child 1")  # Its call waits until ebprof has looked at it.
+    summary = " ".join(target.recording.stop().summary.split())
+    assert ("XLA's ranges are off" in summary) != chosen
 
 
 def test_the_real_nccl_names_its_ranges(record):

@@ -29,6 +29,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define WAIT_STEP_NS 500000
 #define WAIT_STEPS 4000
+#define XLA_DOMAIN "TSL"
 
 EXPORTED int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table);
 EXPORTED volatile struct library_root ebprof_nvtx_v1_root = { LIBRARY_MAGIC };
@@ -156,6 +157,15 @@ static const char *register_wide(const char *domain, const wchar_t *text)
 	return texts_keep_wide(text);
 }
 
+/* Given a domain, XLA stops telling its own profiler which operation each kernel belongs to. */
+static const char *create_domain(const char *name)
+{
+	if (!name || strcmp(name, XLA_DOMAIN) != 0 || strstr(own_path, LIBRARY_CHOSEN_PREFIX))
+		return texts_keep(name);
+	ebprof_nvtx_v1_root.declined_xla = true;
+	return NULL;
+}
+
 #define HANDLER(module, call, function)                               \
 	{                                                             \
 		NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##call, \
@@ -189,7 +199,7 @@ static const struct {
 	HANDLER(CORE2, DomainNameCategoryW, name_wide_in_domain),
 	HANDLER(CORE2, DomainRegisterStringA, register_text),
 	HANDLER(CORE2, DomainRegisterStringW, register_wide),
-	HANDLER(CORE2, DomainCreateA, texts_keep),
+	HANDLER(CORE2, DomainCreateA, create_domain),
 	HANDLER(CORE2, DomainCreateW, texts_keep_wide),
 };
 
@@ -229,7 +239,10 @@ static tool_entry *find_other_tool(void)
 	return preloaded ?: linked ? *linked : NULL;
 }
 
-/* Each program or library calls this at its first NVTX call. On 0, it skips all of its calls. */
+/*
+ * Each program or library calls this at its first NVTX call. On 0, it skips all of its calls.
+ * It must not wait: in a child that another thread forks meanwhile, NVTX would spin for ever.
+ */
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
 {
 	const NvtxExportTableCallbacks *callbacks = get_export_table(NVTX_ETID_CALLBACKS);
@@ -240,9 +253,6 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
 	if (!settled || !callbacks || callbacks->struct_size < sizeof(*callbacks))
 		return 0;
 	ebprof_nvtx_v1_root.serving = true;
-	/* Before the table is filled, or ebprof could take this library for another tool. */
-	if (!*settled)
-		wait_for_probe();
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++) {
 		NvtxFunctionPointer **slots = NULL;
 		unsigned count = 0, number = handlers[i].number;

@@ -137,6 +137,32 @@ static void *spin(void *unused)
 	return NULL;
 }
 
+static void *nest_once(void *unused)
+{
+	nest(1);
+	return NULL;
+}
+
+/* The child's status. The other thread has had time to get well into the first call. */
+static long fork_beside_call(void)
+{
+	pthread_t thread;
+	int status = 0;
+
+	pthread_create(&thread, NULL, nest_once, NULL);
+	while (!dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_LAZY | RTLD_NOLOAD))
+		usleep(1000);
+	usleep(500000);
+	if (fork() == 0) {
+		alarm(20);
+		_exit(nest(1) != 0);
+	}
+	puts("forked");
+	wait(&status);
+	pthread_join(thread, NULL);
+	return status;
+}
+
 long nvtx_obey(const char *command, const char *argument)
 {
 	if (!strcmp(command, "register"))
@@ -153,6 +179,10 @@ long nvtx_obey(const char *command, const char *argument)
 		nvtxRangePushA(argument);
 	else if (!strcmp(command, "mark"))
 		nvtxMarkA(argument);
+	else if (!strcmp(command, "domain"))
+		return nvtxDomainCreateA(argument) != NULL;
+	else if (!strcmp(command, "race"))
+		return fork_beside_call();
 	else if (!strcmp(command, "pop"))
 		nvtxRangePop();
 	else if (!strcmp(command, "spin"))
@@ -204,6 +234,13 @@ static long obey(char *line)
 	if (!strcmp(line, "call"))
 		return ((int (*)(long, long, long, long, long, long, long))dlsym(plugin, argument))(
 			0, 0, 0, 0, 0, 0, 0);
+	/* The child takes over the commands. */
+	if (!strcmp(line, "heir")) {
+		if (fork() == 0)
+			return getpid();
+		wait(&status);
+		_exit(status != 0);
+	}
 	if (strcmp(line, "child") != 0)
 		return nvtx_obey(line, argument);
 	if (fork() == 0)
