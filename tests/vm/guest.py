@@ -23,9 +23,10 @@ import kernels  # noqa: E402
 HERE = Path(__file__).resolve().parent
 MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
 # tests/vm/test_all.py looks for ebprof.guest. A kernel that crashes or hangs ends the run.
+# On a busy host, the timer check at boot sees too few ticks and panics.
 COMMAND_LINE = (
     "console=ttyS0 panic=-1 oops=panic softlockup_panic=1 watchdog_thresh=30"
-    " mitigations=off tsc=reliable ebprof.guest=1"
+    " mitigations=off tsc=reliable no_timer_check ebprof.guest=1"
 )
 # With a thread for each CPU, QEMU 7.2 can keep running code that the other CPU has patched, and
 # switching a tracepoint then hangs the guest.
