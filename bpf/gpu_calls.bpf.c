@@ -35,7 +35,7 @@ const volatile __u32 source = SOURCE_ID_CUDA;
 const volatile bool can_find_mappings;
 
 bool ended; /* `frames` then holds still, and has the calls that were open */
-bool has_new_kernels;
+bool has_new_kernels, saw_a_call;
 __u32 generations[GPU_GENERATIONS];
 __u64 handles_lost_at;
 static struct gpu_frame no_frame;
@@ -60,6 +60,7 @@ static __always_inline struct gpu_frame *add_frame(void)
 
 	if (ended || !state || !is_target(state, task))
 		return NULL;
+	saw_a_call = true;
 	bpf_map_update_elem(&frames, &id, &no_frame, BPF_NOEXIST);
 	frame = bpf_map_lookup_elem(&frames, &id);
 	if (!frame) {
@@ -194,10 +195,14 @@ static __always_inline void next_generation(void)
  * The collector finds the kernel's name, from the handle or from the code that used it. The process
  * or the library may be gone by then, so the files are noted now.
  */
-static __always_inline void note_kernel(struct pt_regs *regs, __u32 pid, __u64 value)
+static __always_inline void note_kernel(struct pt_regs *regs, struct gpu_frame *frame, __u64 value)
 {
-	struct gpu_handle handle = { pid, *generation_of(pid), value };
+	struct gpu_handle handle = { frame->call.pid, *generation_of(frame->call.pid), value };
+	struct gpu_handle *recent = &frame->noted[at_most(value / 16 % GPU_NOTED, GPU_NOTED - 1)];
 
+	if (recent->pid && recent->value == value && recent->generation == handle.generation)
+		return;
+	*recent = handle;
 	if (bpf_map_lookup_elem(&kernels, &handle))
 		return;
 
@@ -258,7 +263,7 @@ static __always_inline int begin_call(struct pt_regs *regs, bool may_sleep)
 	abandon(frame, frame->call.header.time);
 	read_arguments(regs, frame, site, may_sleep);
 	if (site.kernel_argument)
-		note_kernel(regs, frame->call.pid, argument(frame, site.kernel_argument));
+		note_kernel(regs, frame, argument(frame, site.kernel_argument));
 	if (!site.by_return_probe)
 		frame->return_address = read_word(address);
 	frame->site = site;

@@ -76,15 +76,6 @@ union gpu_site {
 	};
 };
 
-/* A thread's outermost call. Those that it makes are not recorded. */
-struct gpu_frame {
-	__u64 address;        /* where its return address is; 0 if no call is open */
-	__u64 return_address; /* unless it has a return probe */
-	union gpu_site site;
-	struct gpu_call call;
-	__u64 words[GPU_MOST_ARGUMENTS + GPU_MOST_FIELDS + GPU_MOST_OUTPUTS];
-};
-
 /* A process's count rises whenever its addresses may come to mean other kernels. */
 #define GPU_GENERATIONS 1024
 
@@ -92,6 +83,18 @@ struct gpu_handle {
 	__u32 pid;
 	__u32 generation;
 	__u64 value;
+};
+
+#define GPU_NOTED 32
+
+/* A thread's outermost call. Those that it makes are not recorded. */
+struct gpu_frame {
+	__u64 address;        /* where its return address is; 0 if no call is open */
+	__u64 return_address; /* unless it has a return probe */
+	union gpu_site site;
+	struct gpu_call call;
+	__u64 words[GPU_MOST_ARGUMENTS + GPU_MOST_FIELDS + GPU_MOST_OUTPUTS];
+	struct gpu_handle noted[GPU_NOTED]; /* its recent kernels, which need no look-up */
 };
 
 /* An address, and the file that is mapped there if the kernel could tell. */

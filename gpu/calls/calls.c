@@ -8,6 +8,7 @@
 #include "gpu/calls/kernel_names.h"
 #include "gpu/calls/probes.h"
 #include "gpu_calls.skel.h"
+#include "record/selection.h"
 #include "sources/table.h"
 
 /* A younger call is likely to end before a capture could be cut off. */
@@ -189,21 +190,18 @@ static void finish(void *self, uint64_t end)
 			  source_by_id(calls->probes.source)->name);
 }
 
-static bool is_named(const struct calls *calls)
-{
-	vec_for_each(list, &calls->options->sources)
-		if (strcasestr(*list, source_by_id(calls->probes.source)->name))
-			return true;
-	return false;
-}
-
 static void stop(void *self, uint64_t end)
 {
 	struct calls *calls = self;
+	const char *name = source_by_id(calls->probes.source)->name;
 
 	if (is_loaded(calls)) {
 		save(calls, end, true);
-	} else if (calls->awake ? !calls->load_failure : is_named(calls)) {
+		if (!calls->bpf->bss->saw_a_call && !calls->options->command)
+			recorder_note(calls->probes.recorder, calls->probes.source,
+				      "no call began during the recording, and one that hangs from "
+				      "before it would not be shown");
+	} else if (calls->awake ? !calls->load_failure : selection_mentions(calls->options, name)) {
 		recorder_wake(calls->probes.recorder, calls->probes.source);
 		recorder_unavailable(calls->probes.recorder, calls->probes.source,
 				     "no target has loaded its library");

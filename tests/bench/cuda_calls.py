@@ -18,7 +18,7 @@ class Launcher(Target):
         super().__init__(calls_programs.link(code, *calls_programs.shared()))
 
     def time(self, loop, count):
-        """Nanoseconds a call."""
+        """Nanoseconds a call, of CPU time, so that waiting for a core does not count."""
         return int(self.ask(f"time {count}")) / count
 
 

@@ -86,6 +86,8 @@ def test_a_running_job_is_traced_read_only(start, record):
     assert recording.result == 35
     assert calls_in(recording.events) == expected_work()
     assert re.search(r"^cuda +ok +13 +0 .*--gpu shows the GPU's own work", recording.summary, re.M)
+    singly = "placed one by one" in " ".join(run("doctor", check=False).stdout.split())
+    assert ("removes probes one at a time" in recording.stderr) == singly
 
 
 @pytest.mark.parametrize(

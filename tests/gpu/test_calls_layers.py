@@ -130,6 +130,14 @@ def test_a_call_that_is_left_by_longjmp_hides_nothing(job, attach):
     assert (later["name"], later["args"]["result"]) == ("cudaStreamSynchronize", 0)
 
 
+@pytest.mark.guest
+def test_a_return_probe_survives_a_backtrace_a_fork_and_a_fiber(job, attach):
+    recording = attach()
+    job.do("call unwind_inside", "call call_from_a_fiber", "call fork_inside")
+    calls = [span for span in calls_of(recording.stop()) if span["pid"] == job.pid]
+    assert [span["args"].get("result") for span in calls] == [0, 0, 0]
+
+
 def hang(job):
     job.tell("call hang_a_thread")
     assert {job.read(), job.read()} == {"0", "waiting"}
@@ -144,6 +152,12 @@ def test_a_call_that_never_returns_is_unfinished(job, attach, ending):
     (call,) = calls_of(recording.stop() if ending == "the recording" else recording.wait())
     assert call["args"] == {"stream_handle": "0x1", "unfinished": True}
     assert call["tid"] != job.pid and call["dur"] > 0
+    assert "no call began" not in recording.source("cuda")["reason"]
+
+
+def test_a_hang_from_before_the_attach_is_not_ruled_out(job, attach):
+    hang(job)
+    assert "one that hangs from before it" in attach().stop().source("cuda")["reason"]
 
 
 def test_a_capture_that_is_cut_off_has_the_open_call(job, attach):

@@ -3,8 +3,11 @@
  * theirs, calls that end in awkward ways, and scenes that use them.
  */
 #include <cuda.h>
+#include <execinfo.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <stdexcept>
@@ -85,6 +88,12 @@ API int cudaStreamSynchronize(void *forever)
 	return 0;
 }
 
+/* As if a tool had subscribed to it. */
+API int cudaStreamWaitEvent(int (*callback)())
+{
+	return counted(callback());
+}
+
 /* The real driver's functions start by testing a variable, so their probes are on a branch. */
 asm(R"(
 	.lcomm	driver_state, 4
@@ -152,6 +161,39 @@ SCENE jump_out(long unused)
 	if (!setjmp(escape))
 		cudaEventSynchronize((void *)1);
 	return counted(synchronize_from_deeper());
+}
+
+SCENE unwind_inside(long unused)
+{
+	return counted(cudaStreamWaitEvent([] {
+		void *frames[64];
+
+		return backtrace(frames, 64) < 2 ? 1 : 0;
+	}));
+}
+
+SCENE fork_inside(long unused)
+{
+	static pid_t child;
+	int status = cudaStreamWaitEvent([] { return (child = fork()) < 0 ? 1 : 0; });
+
+	if (!child)
+		_exit(0);
+	return status || waitpid(child, &status, 0) != child || status;
+}
+
+/* Fibers change places between calls, and never inside one. */
+SCENE call_from_a_fiber(long unused)
+{
+	static char stack[1 << 18];
+	ucontext_t thread, fiber;
+
+	getcontext(&fiber);
+	fiber.uc_stack = { stack, 0, sizeof(stack) };
+	fiber.uc_link = &thread;
+	makecontext(
+		&fiber, [] { counted(cudaStreamWaitEvent([] { return 0; })); }, 0);
+	return swapcontext(&thread, &fiber);
 }
 
 SCENE hang_a_thread(long unused)
