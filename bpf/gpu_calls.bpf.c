@@ -12,6 +12,7 @@
 
 #define MOST_THREADS 4096
 #define MOST_KERNELS 32768
+#define MOST_STACK_ARGUMENTS (GPU_MOST_ARGUMENTS - GPU_REGISTER_ARGUMENTS)
 #define SIZES_PER_READ 32
 #define LARGEST_BATCH 4096
 #define USUAL_NAME 256
@@ -137,6 +138,19 @@ __noinline __s64 sum_of_sizes(__u64 address, __u64 count)
 	return sum;
 }
 
+/* By way of the stack, for which a hardened kernel's check of the destination is quick. */
+static __always_inline bool read_stack_arguments(struct pt_regs *regs, __u64 *to, __u64 count,
+						 bool may_sleep)
+{
+	__u64 words[MOST_STACK_ARGUMENTS] = { 0 };
+
+	if (!read_user(words, at_most(count, MOST_STACK_ARGUMENTS) * sizeof(__u64),
+		       stack_arguments(regs), may_sleep))
+		return false;
+	__builtin_memcpy(to, words, sizeof(words));
+	return true;
+}
+
 static __always_inline void read_arguments(struct pt_regs *regs, struct gpu_frame *frame,
 					   union gpu_site site, bool may_sleep)
 {
@@ -145,11 +159,8 @@ static __always_inline void read_arguments(struct pt_regs *regs, struct gpu_fram
 
 	copy_register_arguments(regs, frame->words);
 	if (count > GPU_REGISTER_ARGUMENTS &&
-	    bpf_probe_read_user(frame->words + GPU_REGISTER_ARGUMENTS,
-				at_most(count - GPU_REGISTER_ARGUMENTS,
-					GPU_MOST_ARGUMENTS - GPU_REGISTER_ARGUMENTS) *
-					sizeof(__u64),
-				(void *)stack_arguments(regs)))
+	    !read_stack_arguments(regs, frame->words + GPU_REGISTER_ARGUMENTS,
+				  count - GPU_REGISTER_ARGUMENTS, may_sleep))
 		count = GPU_REGISTER_ARGUMENTS;
 	call->arguments = count;
 	call->fields = call->outputs = 0;
