@@ -8,7 +8,7 @@ struct survey {
 	bool defines_calls;
 	bool throws;
 	bool may_have_runtime; /* the CUDA runtime imports dlvsym, and little else does */
-	bool has_runtime;
+	bool has_runtime, has_driver;
 	bool imports_library; /* so it has no copy of its own */
 	unsigned major;
 };
@@ -34,6 +34,7 @@ static void survey_symbol(void *context, const char *name, const GElf_Sym *entry
 		survey->defines_calls |=
 			calls_find(name, 0, &call) && calls_source(call.api) == survey->source;
 		survey->has_runtime |= !strcmp(name, "__cudaRegisterFatBinary");
+		survey->has_driver |= !strcmp(name, "cuGetExportTable");
 		/* A static runtime has no soname to tell its version. */
 		if (!strcmp(name, "cudaLaunchCooperativeKernelMultiDevice"))
 			survey->major = 12;
@@ -88,6 +89,8 @@ struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id 
 	if (source != SOURCE_ID_HIP && !survey.imports_library &&
 	    (kernels || survey.may_have_runtime))
 		symbols_visit(file->elf, SHT_SYMTAB, survey_symbol, &survey);
+	/* A static libstdc++ leaves no imports. The driver lets no exception out. */
+	survey.throws |= !survey.has_driver && elf_file_has_section(file->elf, ".gcc_except_table");
 	kernels &= source != SOURCE_ID_NCCL;
 	if (!survey.defines_calls && !kernels)
 		return NULL;

@@ -114,7 +114,7 @@ static void place_function(struct placement *placement, const struct traced_func
 	if (site.unregisters) {
 		site.untimed = true;
 	} else if (placement->catalog->has_return_probes && plan->fit_for_return_probe &&
-		   !(function->may_throw && plan->returns.count)) {
+		   (!function->may_throw || plan->only_forwards)) {
 		site.by_return_probe = true;
 		vec_push(&placement->return_probes, (struct probe_site){ entry });
 	} else if (plan->returns.count) {

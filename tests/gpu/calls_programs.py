@@ -53,8 +53,8 @@ def hip_job(*flags):
     return link(builds.cached(command, [source], "hip.o"), "-lamdhip64", *flags)
 
 
-def layers():
-    return builds.program("calls_layers.cpp", "-shared", "-fPIC", name="layers.so")
+def layers(*flags):
+    return builds.program("calls_layers.cpp", "-shared", "-fPIC", *flags, name="layers.so")
 
 
 def opaque_handles():

@@ -14,9 +14,9 @@ GPU_CALLS = ("cuda_runtime", "cuda_driver", "nccl")
 
 
 @pytest.fixture
-def job():
+def job(request):
     started = Job()
-    started.do(f"load {programs.layers()}")
+    started.do(f"load {programs.layers(*getattr(request, 'param', '').split())}")
     yield started
     started.kill()
 
@@ -101,12 +101,22 @@ def test_a_stripped_static_runtime_leaves_the_driver(job, attach):
     assert "such as kernels.so, show only their calls to the driver" in recording.summary
 
 
+@pytest.mark.parametrize("job", ["", "-static-libstdc++ -static-libgcc"], indirect=True)
 def test_an_exception_passes_through_a_call(job, attach):
     recording = attach()
     job.do("call throw_and_catch")
     thrown, returned = (span["args"] for span in calls_of(recording.stop()))
     assert thrown == {"bytes": 100, "unfinished": True}
     assert returned == {"bytes": 200, "result": 0}
+
+
+def test_an_exception_passes_through_a_wrapper_that_ends_with_a_jump(job, attach):
+    recording = attach()
+    assert [job.ask(f"call throw_from_a_wrapper {which}") for which in (0, 1)] == ["9", "9"]
+    assert [(span["name"], span["args"]) for span in calls_of(recording.stop())] == [
+        (name, {"bytes": 100, "unfinished": True}) for name in ("hipMalloc", "hipHostMalloc")
+    ]
+    assert "has no duration or result" in recording.source("hip")["reason"]
 
 
 def test_a_call_that_ends_with_a_jump_has_its_result(job, attach):

@@ -83,6 +83,7 @@ struct call_plan {
 	struct entry_site entry;   /* the stack pointer is the caller's there */
 	bool probes_call;          /* that site is a call instruction */
 	bool fit_for_return_probe; /* as far as its own code shows */
+	bool only_forwards;        /* it always leaves by a jump through a pointer */
 	address_list returns;      /* empty if it may leave in any other way */
 };
 

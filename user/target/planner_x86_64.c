@@ -327,6 +327,22 @@ static void list_returns(const struct flow *flow, address_list *returns)
 	}
 }
 
+static bool only_forwards(const struct flow *flow)
+{
+	for (uint32_t i = 0; i < flow->nodes.count; i++) {
+		const struct instruction *is = &flow->instructions.items[i];
+
+		if (!flow->nodes.items[i].leaves)
+			continue;
+
+		const char *import = code_import(flow->code, is);
+
+		if (is->control != CONTROL_JUMP || is->target || (import && *import))
+			return false;
+	}
+	return true;
+}
+
 const char *planner_call(struct planner *planner, uint64_t function, struct call_plan *plan)
 {
 	struct flow flow;
@@ -340,6 +356,7 @@ const char *planner_call(struct planner *planner, uint64_t function, struct call
 	}
 	if (!problem) {
 		plan->fit_for_return_probe = !why_no_return_probe(&flow);
+		plan->only_forwards = only_forwards(&flow);
 		list_returns(&flow, &plan->returns);
 	}
 	flow_free(&flow);

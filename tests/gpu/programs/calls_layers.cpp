@@ -65,11 +65,29 @@ API int hipMemset(void *address, int value, size_t bytes)
 	return 0;
 }
 
+static __attribute__((noinline)) int refuse(size_t bytes)
+{
+	if (bytes)
+		throw std::bad_alloc();
+	return counted(calls);
+}
+
+/* As wrappers are written: one jumps to its own code, and one passes on only some calls. */
+API int hipMalloc(void **address, size_t bytes)
+{
+	return refuse(bytes);
+}
+
 static __attribute__((used)) int (*volatile dispatched)() asm("dispatch") = [] { return 7; };
 
 API int hipDeviceSynchronize()
 {
 	return dispatched();
+}
+
+API int hipHostMalloc(void **address, size_t bytes)
+{
+	return address ? dispatched() : counted(refuse(bytes));
 }
 
 API int cudaEventSynchronize(void *event)
@@ -135,6 +153,15 @@ SCENE throw_and_catch(long unused)
 		return hipMemset(nullptr, 1, 100);
 	} catch (const std::runtime_error &) {
 		return hipMemset(nullptr, 0, 200);
+	}
+}
+
+SCENE throw_from_a_wrapper(long passes_on)
+{
+	try {
+		return passes_on ? hipHostMalloc(nullptr, 100) : hipMalloc(nullptr, 100);
+	} catch (const std::bad_alloc &) {
+		return 9;
 	}
 }
 
