@@ -43,6 +43,13 @@ static void survey_symbol(void *context, const char *name, const GElf_Sym *entry
 	}
 }
 
+/* NVIDIA's runtime and driver never throw, whatever they are linked with. */
+static bool may_throw(const struct survey *survey, enum api api)
+{
+	return survey->throws && !(api == API_RUNTIME && survey->has_runtime) &&
+	       !(api == API_DRIVER && survey->has_driver);
+}
+
 static void list_functions(struct catalog *catalog, const struct survey *survey)
 {
 	struct symbols *symbols = symbols_load(catalog->file->elf);
@@ -60,11 +67,8 @@ static void list_functions(struct catalog *catalog, const struct survey *survey)
 			continue;
 		last_address = symbol->address;
 
-		/* NVIDIA's runtime never throws, whatever it is linked into. */
 		struct traced_function function = { xstrdup(symbol->name), calls_site(&call),
-						    .may_throw = survey->throws &&
-								 !(call.api == API_RUNTIME &&
-								   survey->has_runtime) };
+						    .may_throw = may_throw(survey, call.api) };
 
 		function.problem = planner_call(planner, symbol->address, &function.plan);
 		vec_push(&catalog->functions, function);
@@ -89,8 +93,8 @@ struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id 
 	if (source != SOURCE_ID_HIP && !survey.imports_library &&
 	    (kernels || survey.may_have_runtime))
 		symbols_visit(file->elf, SHT_SYMTAB, survey_symbol, &survey);
-	/* A static libstdc++ leaves no imports. The driver lets no exception out. */
-	survey.throws |= !survey.has_driver && elf_file_has_section(file->elf, ".gcc_except_table");
+	/* A static libstdc++ leaves no imports. */
+	survey.throws |= elf_file_has_section(file->elf, ".gcc_except_table");
 	kernels &= source != SOURCE_ID_NCCL;
 	if (!survey.defines_calls && !kernels)
 		return NULL;

@@ -122,6 +122,12 @@ static void place_function(struct placement *placement, const struct traced_func
 			vec_push(&placement->return_instructions,
 				 (struct probe_site){ offset_of(placement, *address),
 						      .cookie = AT_RETURN_INSTRUCTION });
+	} else if (function->may_throw && !plan->only_forwards) {
+		/* Mostly a wrapper. Without an end it could not hide the real call, so that is
+		 * shown. */
+		add_shortfall(&placement->skipped, function->symbol,
+			      "it ends with a jump, and a return probe would stop its exceptions");
+		return;
 	} else {
 		site.untimed = true;
 		add_shortfall(&placement->untimed, function->symbol,
@@ -136,8 +142,8 @@ static void report(const struct placement *placement, const struct shortfall *sh
 	char others[48] = "";
 
 	if (shortfall->count > 1)
-		snprintf(others, sizeof(others), "; so for %zu other functions",
-			 shortfall->count - 1);
+		snprintf(others, sizeof(others), "; so for %zu other function%s",
+			 shortfall->count - 1, shortfall->count > 2 ? "s" : "");
 	if (shortfall->count)
 		recorder_partial(placement->probes->recorder, placement->probes->source,
 				 "%s in %s %s, because %s%s", shortfall->first,

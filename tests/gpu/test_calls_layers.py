@@ -114,9 +114,9 @@ def test_an_exception_passes_through_a_wrapper_that_ends_with_a_jump(job, attach
     recording = attach()
     assert [job.ask(f"call throw_from_a_wrapper {which}") for which in (0, 1)] == ["9", "9"]
     assert [(span["name"], span["args"]) for span in calls_of(recording.stop())] == [
-        (name, {"bytes": 100, "unfinished": True}) for name in ("hipMalloc", "hipHostMalloc")
-    ]
-    assert "has no duration or result" in recording.source("hip")["reason"]
+        ("hipMemset", {"bytes": 100, "result": 0})
+    ] * 2
+    assert "would stop its exceptions; so for 1 other" in recording.source("hip")["reason"]
 
 
 def test_a_call_that_ends_with_a_jump_has_its_result(job, attach):

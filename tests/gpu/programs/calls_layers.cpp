@@ -67,7 +67,7 @@ API int hipMemset(void *address, int value, size_t bytes)
 
 static __attribute__((noinline)) int refuse(size_t bytes)
 {
-	if (bytes)
+	if (bytes && !hipMemset(nullptr, 0, bytes))
 		throw std::bad_alloc();
 	return counted(calls);
 }
@@ -129,7 +129,12 @@ cuMemsetD32_v2:
 	.size	cuMemsetD32_v2, . - cuMemsetD32_v2
 )");
 
-/* What a real runtime would tell by: it never throws, though this file does. */
+/* What a real driver and a real runtime are told by: they never throw, though this file does. */
+CUresult cuGetExportTable(const void **table, const CUuuid *id)
+{
+	return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 API void __cudaRegisterFatBinary()
 {
