@@ -234,10 +234,15 @@ static void take_users(struct gpus *gpus, struct gpu_health *gpu, const struct h
 		       size_t size)
 {
 	size_t count = (size - offsetof(struct health_users, users)) / sizeof(struct health_user);
+	size_t entries = count + record->others + record->unresolved;
 	double memory = count ? 0 : NAN;
 
 	check_status(gpus, gpu, record->common.status, record->common.header.time);
-	gpu->listed_whole |= !record->common.status && !record->unresolved;
+	gpu->listed = true;
+	/* NVML lists a process for a moment after its pid has gone, but that adds no entry. */
+	gpu->some_unlisted |=
+		record->common.status || (record->unresolved && entries > gpu->last_user_count);
+	gpu->last_user_count = entries;
 	gpu->most_others = MAX(gpu->most_others, record->others);
 	for (size_t i = 0; i < count && i < HEALTH_MAX_USERS; i++) {
 		uint64_t bytes = record->users[i].memory;
@@ -254,7 +259,9 @@ static void take_event(struct gpus *gpus, struct gpu_health *gpu, const struct h
 	uint64_t time = record->common.header.time;
 	char what[32];
 
-	if (record->type == nvmlEventTypeDoubleBitEccError) {
+	if (record->common.status) {
+		gpu->events_failed = true;
+	} else if (record->type == nvmlEventTypeDoubleBitEccError) {
 		gpu->double_bit_errors++;
 		add_event(gpus, gpu, "double-bit ECC error", time, (struct fields){ 0 });
 	} else if (record->type == nvmlEventTypeXidCriticalError) {

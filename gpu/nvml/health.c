@@ -62,9 +62,16 @@ static void write_identity(const struct gpu_health *gpu, const char *driver,
 			 truth("mig", of[MEASURE_MIG].last)));
 }
 
+/* A monitor that hung or crashed cannot say what did not happen. */
+static bool heard_to_the_end(const struct gpu_health *gpu, struct timeline *timeline)
+{
+	return gpu->heard_until >= timeline_info(timeline)->end;
+}
+
 static void write_users(const struct gpu_health *gpu, struct timeline *timeline, struct row *row)
 {
-	bool used = gpu->target_pids.count, known = used || gpu->listed_whole;
+	bool all_listed = gpu->listed && !gpu->some_unlisted && heard_to_the_end(gpu, timeline);
+	bool used = gpu->target_pids.count, known = used || all_listed;
 	char pids[MAX_LISTED * 21];
 
 	join(pids, sizeof(pids), gpu->target_pids.items, gpu->target_pids.count);
@@ -72,7 +79,7 @@ static void write_users(const struct gpu_health *gpu, struct timeline *timeline,
 		  FIELDS(field_if(known, field_bool("used_by_target", used)),
 			 field_if(known, field_text("target_pids", pids)),
 			 whole("target_memory_bytes", gpu->most_target_memory),
-			 field_if(gpu->listed_whole || gpu->most_others,
+			 field_if(all_listed || gpu->most_others,
 				  field_uint("other_processes", gpu->most_others))));
 }
 
@@ -147,9 +154,8 @@ static void write_errors(const struct gpu_health *gpu, struct timeline *timeline
 {
 	const struct tally *of = gpu->measures;
 	struct field types = whole("", of[MEASURE_EVENT_TYPES].last);
-	/* A monitor that hung or crashed was not listening to the end. */
 	bool listened = types.type != FIELD_UNKNOWN && types.u & nvmlEventTypeXidCriticalError &&
-			gpu->heard_until >= timeline_info(timeline)->end;
+			!gpu->events_failed && heard_to_the_end(gpu, timeline);
 	double uncorrected = tally_errors(&of[MEASURE_ECC_UNCORRECTED]);
 	char xids[MAX_LISTED * 21];
 	uint64_t counted = 0;

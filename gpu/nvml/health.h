@@ -15,6 +15,7 @@ struct gpu_health {
 	char *label;
 	unsigned failure; /* the NVML status that ended its readings */
 	uint64_t heard_until;
+	bool events_failed;
 
 	struct tally measures[MEASURE_COUNT];
 	/* Percentages of the time. The clock is measured only while it is throttled. */
@@ -25,7 +26,8 @@ struct gpu_health {
 
 	uint64_t xid_count, double_bit_errors;
 	number_list xids, target_pids; /* each once, up to MAX_LISTED */
-	bool listed_whole;             /* its users were read, with none unresolved */
+	bool listed, some_unlisted;    /* its users were read; some could not be, or be named */
+	size_t last_user_count;
 	uint32_t most_others;
 	double most_target_memory;
 };

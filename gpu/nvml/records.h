@@ -110,6 +110,7 @@ struct health_users {
 	struct health_user users[HEALTH_MAX_USERS];
 };
 
+/* With a status, it is no event: waiting for them failed, so some may be missed. */
 struct health_event {
 	struct health_record common;
 	uint64_t type, data;

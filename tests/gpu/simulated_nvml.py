@@ -13,6 +13,7 @@ NOT_SUPPORTED, NO_PERMISSION, DRIVER_NOT_LOADED, GPU_IS_LOST = 3, 4, 9, 15
 RESET_REQUIRED, VERSION_MISMATCH, UNKNOWN = 16, 18, 999
 HANG, CRASH = -1, -2
 DOUBLE_BIT, XID = 0x2, 0x8
+ABOVE_ANY_PID = (1 << 22) + 1
 SONAME = "libnvidia-ml.so.1"
 
 # The first call of each group of readings.

@@ -228,6 +228,15 @@ def test_without_a_sound_event_set_xids_are_unknown(host, watch):
     assert [(gpu["xid_errors"], gpu["sm_clock_mhz"]) for gpu in gpus] == [(None, 1950)] * 3
 
 
+def test_when_waiting_for_events_fails_no_gpu_is_said_to_have_had_none(host, watch):
+    host.set(gpus=2)
+    recording = watch()
+    host.send_event(1, nvml.XID, 31)
+    host.set(**{nvml.EVENTS: nvml.GPU_IS_LOST})
+    host.wait_for(nvml.EVENTS, gpu=-1, more=3)
+    assert [gpu["xid_errors"] for gpu in recording.stop().report["gpus"]] == [None, 1]
+
+
 @pytest.mark.slow
 def test_one_gpu_failing_leaves_the_others(host, watch):
     host.set(gpus=4)
@@ -301,6 +310,19 @@ def test_other_processes_are_counted_and_not_named(host, job, start, watch):
     assert "0000:3c:00.0" not in recording.summary
 
 
+def test_a_gpu_that_gains_a_user_who_cannot_be_named_may_be_the_targets(host, watch):
+    """As when a command in a container starts on an empty GPU, and NVML gives the host's pid."""
+    host.set(gpus=3)
+    recording = watch()
+    host.set(0, compute=f"{nvml.ABOVE_ANY_PID}:1024")
+    host.set(1, **{USERS: nvml.UNKNOWN})
+    host.wait_for(USERS, gpu=2)
+    gpus = recording.stop().report["gpus"]
+    users = [(gpu["used_by_target"], gpu["other_processes"]) for gpu in gpus]
+    assert users == [(None, None), (None, None), (False, 0)]
+    assert "0000:3b:00.0" in recording.summary and "0000:3d:00.0" not in recording.summary
+
+
 @pytest.mark.slow
 def test_a_target_that_has_just_ended_is_not_another_process(host, job, start, record):
     last = start(job.process.args[0])
@@ -308,6 +330,8 @@ def test_a_target_that_has_just_ended_is_not_another_process(host, job, start, r
     recording = record("--pid", f"{job.pid},{last.pid}", "--sources", "nvml", **host.options())
     host.settle()
     job.process.kill()
+    host.wait_for(USERS)
+    job.process.wait()
     host.wait_for(USERS)
     assert recording.stop().report["gpus"][0]["other_processes"] == 0
 

@@ -262,7 +262,7 @@ def test_after_a_crash_nothing_is_claimed(host, job, record):
     job.ask("work 3")
     (gpu,) = recording.stop().report["gpus"]
     assert gpu["utilization"] == pytest.approx(0.9)
-    assert gpu["xid_errors"] is gpu["ecc_uncorrected"] is None
+    assert gpu["xid_errors"] is gpu["ecc_uncorrected"] is gpu["used_by_target"] is None
     assert recording.source("nvml")["status"] == "partial" and recording.count("work") == 3
 
 

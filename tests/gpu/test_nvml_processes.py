@@ -10,10 +10,9 @@ import pytest
 import simulated
 import simulated_nvml as nvml
 from harness import EBPROF, PATIENCE, build, read_line, report, run, wait_until
-from simulated_nvml import CRASH, HANG, USERS
+from simulated_nvml import ABOVE_ANY_PID, CRASH, HANG, USERS
 
 host = nvml.host
-ABOVE_ANY_PID = (1 << 22) + 1
 ARGUMENTS = ["--gpu-processes", "--sources", "scopes"]
 
 # It maps a file that has a GPU device's name, in a /dev of its own.

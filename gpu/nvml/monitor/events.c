@@ -20,20 +20,32 @@ static void send_event(const struct event_listener *listener, const nvmlEventDat
 			monitor_send(HEALTH_EVENT, &record.common, sizeof(record));
 }
 
+static void send_failure(const struct event_listener *listener, nvmlReturn_t status)
+{
+	struct health_event record = { .common.status = status };
+
+	for (; record.common.gpu < HEALTH_MAX_GPUS; record.common.gpu++)
+		if (listener->handles[record.common.gpu])
+			monitor_send(HEALTH_EVENT, &record.common, sizeof(record));
+}
+
 static void *listen_for_events(void *context)
 {
 	struct event_listener *listener = context;
 
-	while (!listener->stopping) {
+	for (bool failed_before = false; !listener->stopping;) {
 		nvmlEventData_t event = { 0 };
 		nvmlReturn_t status =
 			listener->nvml->nvmlEventSetWait_v2(listener->set, &event, WAIT_MS);
+		bool failed = status && status != NVML_ERROR_TIMEOUT;
 
 		if (!status)
 			send_event(listener, &event);
+		if (failed && !failed_before)
+			send_failure(listener, status);
+		failed_before |= failed;
 		/* With a GPU off the bus, each wait fails at once. */
-		usleep(!status || status == NVML_ERROR_TIMEOUT ? PAUSE_AFTER_EVENT_US
-							       : WAIT_MS * 1000);
+		usleep(failed ? WAIT_MS * 1000 : PAUSE_AFTER_EVENT_US);
 	}
 	return NULL;
 }
