@@ -10,6 +10,7 @@
 #include "gpu/nvtx/library.h"
 #include "gpu/nvtx/state.h"
 
+#define ACCESS_ADVICE "allow ebprof CAP_SYS_PTRACE, process_vm_readv and process_vm_writev"
 #define LAUNCH_ADVICE "start the job with 'ebprof -- COMMAND'"
 
 /* One visit of one mapped file. */
@@ -56,6 +57,11 @@ static void leave_out(const struct visit *visit, const char *because)
 	recorder_limited(visit->self->recorder, SOURCE_ID_NVTX,
 			 "the ranges of %s are left out, because %s", visit->file->mapped->name,
 			 because);
+}
+
+static bool is_denial(int failure)
+{
+	return failure == -EPERM || failure == -EACCES || failure == -ENOSYS;
 }
 
 static void report_lateness(const struct visit *visit)
@@ -166,9 +172,19 @@ static void visit_library(const struct visit *visit)
 		{ status.inner_tid, recorder_source(self->recorder, SOURCE_ID_SCOPES) != NULL }
 	};
 
-	visit->process->answered =
-		guarded_write(place.tid, place.address + offsetof(struct library_root, answer),
-			      answer.word, has_root, &place) == 0;
+	uint64_t address = place.address + offsetof(struct library_root, answer);
+	int failure = process_read_memory(place.tid, place.address, &root, sizeof(root))
+			      ?: guarded_write(place.tid, address, answer.word, has_root, &place);
+
+	visit->process->answered = !failure;
+	/* Or each new process would wait for its answer in vain. */
+	if (is_denial(failure)) {
+		offer_withdraw(&self->offer);
+		recorder_partial(self->recorder, SOURCE_ID_NVTX,
+				 "cannot answer the NVTX library, so new processes are left out: "
+				 "%s; " ACCESS_ADVICE,
+				 strerror(-failure));
+	}
 	if (read_root(&place, &root) && root.gave_up == status.inner_tid)
 		report_lateness(visit);
 }
@@ -263,8 +279,16 @@ static void apply(const struct visit *visit, struct loaded_table *table, bool fr
 		return;
 	table->abandoned = true;
 	recorder_partial(visit->self->recorder, SOURCE_ID_NVTX,
-			 "cannot write the NVTX table of %s: %s; use sudo, or " LAUNCH_ADVICE,
+			 "cannot write the NVTX table of %s: %s; " ACCESS_ADVICE,
 			 visit->file->mapped->name, strerror(-failure));
+}
+
+static bool is_unreadable(const struct patch *patch)
+{
+	uint32_t word;
+
+	return is_denial(process_read_memory(patch->pid, patch->bias + patch->table->address, &word,
+					     sizeof(word)));
 }
 
 static void visit_table(const struct visit *visit)
@@ -279,6 +303,11 @@ static void visit_table(const struct visit *visit)
 
 	enum table_state state = visit->mapping->loaded ? patch_read(patch, &live) : TABLE_FRESH;
 
+	if (state == TABLE_ABSENT && is_unreadable(patch)) {
+		leave_out(visit, "its memory cannot be read; " ACCESS_ADVICE);
+		table->abandoned = true;
+		return;
+	}
 	/* Not will_be_served: a program's table is there before its environment is. */
 	if (state == TABLE_FRESH && !table->seen)
 		table->awaited = !self->offers && !is_served(visit);

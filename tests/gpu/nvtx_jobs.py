@@ -1,13 +1,18 @@
 """Programs that use NVTX, and what a recording of them holds."""
 
 import collections
+import ctypes
+import errno
 import os
+import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import builds
 import toolkits
 from harness import Target, read_line
+from injecting import ALLOW, ERRNO, seccomp_filter
 
 WIDE = "\u00e9\u4e16\U0001f600"
 UNKNOWN = "(registered string)"
@@ -39,6 +44,19 @@ def shared_job(library):
 def tool_environment(log, variable=VARIABLE, *flags):
     tool = builds.program("nvtx_tool.c", "-shared", "-fPIC", *flags, name="libtool.so")
     return {**os.environ, variable: str(tool), "NVTX_TOOL_LOG": str(log)}
+
+
+def denying(call, folder):
+    """Options that start ebprof as a container runtime does, with a system call refused."""
+    path = seccomp_filter(folder / "filter", ALLOW, {call: ERRNO | errno.EPERM})
+    code = ctypes.create_string_buffer(Path(path).read_bytes())
+    set_seccomp, with_filter = 22, 2
+
+    def install():
+        program = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
+        assert ctypes.CDLL(None).prctl(set_seccomp, with_filter, program) == 0
+
+    return {"preexec_fn": install}
 
 
 def events(recording):

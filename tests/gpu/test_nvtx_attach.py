@@ -16,6 +16,7 @@ from nvtx_jobs import (
     UNKNOWN,
     WIDE,
     by_name,
+    denying,
     end,
     events,
     job,
@@ -332,6 +333,23 @@ def test_a_write_never_lands_in_memory_that_has_replaced_the_table():
     sources = [program, ROOT / "gpu/nvtx/guarded_write.c"]
     command = ["gcc", "-O2", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}", f"-I{ROOT}/user", *sources]
     subprocess.run([builds.cached(command, sources, "nvtx_writes")], check=True, timeout=PATIENCE)
+
+
+def test_without_userfaultfd_the_table_is_written_and_restored(start, record, tmp_path):
+    target = start(job(), "register")
+    recording = record("--pid", target.pid, *ONLY, **denying("userfaultfd", tmp_path))
+    assert (filled(target), target.ask("nest 3")) == (PATCHED, "0")
+    assert names(recording.stop()) == nested(3)
+    assert (recording.source("nvtx")["status"], filled(target)) == ("ok", 0)
+
+
+@pytest.mark.parametrize("call", ["process_vm_readv", "process_vm_writev"])
+def test_a_table_out_of_reach_is_not_taken_for_an_unused_one(start, record, tmp_path, call):
+    target = start(job(), "register")
+    recording = record("--pid", target.pid, *ONLY, **denying(call, tmp_path))
+    assert (filled(target), target.ask("nest 3")) == (0, "0")
+    source = recording.stop().source("nvtx")
+    assert source["status"] == "partial" and call in source["reason"]
 
 
 def test_a_target_without_nvtx_is_not_touched(start, record):

@@ -18,6 +18,7 @@ from nvtx_jobs import (
     WIDE,
     Launched,
     by_name,
+    denying,
     end,
     job,
     names,
@@ -28,6 +29,7 @@ from nvtx_jobs import (
 
 ONLY = ("--sources", "nvtx")
 NOBODY = 65534
+FEW_SLEEPS = 20  # a wait for the probe that is not answered takes thousands
 
 
 def launch(record, *arguments, **options):
@@ -36,9 +38,9 @@ def launch(record, *arguments, **options):
     return target.recording.wait()
 
 
-def offered_path(record, *command):
+def offered_path(record, *command, **options):
     script = f'echo ready; echo "${VARIABLE}"; exec "$@"'
-    target = Launched(record, *ONLY, "--", "sh", "-c", script, "sh", *command)
+    target = Launched(record, *ONLY, "--", "sh", "-c", script, "sh", *command, **options)
     return target, Path(target.read())
 
 
@@ -82,6 +84,22 @@ def test_a_child_forked_during_the_first_call_does_not_hang(record):
     target.process.send_signal(signal.SIGCONT)
     assert (answer, target.read()) == ("forked", "0")
     assert "another NVTX tool" not in (target.recording.wait().source("nvtx")["reason"] or "")
+
+
+def test_the_children_of_a_process_that_is_not_recorded_do_not_wait(start, record):
+    """It has the variable without being a descendant, as under srun."""
+    _, path = offered_path(record, "cat")
+    outsider = start(job(), "nest 1", "child 1", env={**os.environ, VARIABLE: str(path)})
+    assert int(outsider.ask("sleeps children")) < FEW_SLEEPS < int(outsider.ask("sleeps"))
+
+
+@pytest.mark.parametrize("call", ["process_vm_readv", "process_vm_writev"])
+def test_nobody_waits_for_an_answer_that_cannot_be_given(record, tmp_path, call):
+    target, path = offered_path(record, job(), "nest 1", **denying(call, tmp_path))
+    assert target.read() == "ready"
+    wait_until(lambda: not path.exists())
+    source = target.recording.wait().source("nvtx")
+    assert source["status"] == "partial" and "cannot answer the NVTX library" in source["reason"]
 
 
 @pytest.mark.parametrize("chosen", [False, True])
@@ -211,7 +229,7 @@ def test_another_tool_sees_our_scopes(start, tmp_path, language):
     command = ["g++", "-x", language, "-Wall", "-Wextra", "-Werror", source]
     command += [f"-I{builds.INCLUDE}", "-isystem", toolkits.include()]
     program = builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "nvtx_scopes")
-    start(program, env=tool_environment(tmp_path / "calls")).ask("")
+    assert start(program, env=tool_environment(tmp_path / "calls")).ask("") == "errno 0"
     explicit = ["start ebprof/begun", "start ebprof/async", "end 1", "end 2"]
     assert (tmp_path / "calls").read_text().splitlines() == [*SCOPE_CALLS, *explicit, "pop", "pop"]
 

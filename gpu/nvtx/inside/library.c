@@ -28,7 +28,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define WAIT_STEP_NS 500000
-#define WAIT_STEPS 4000
+#define LONGEST_WAIT_MS 2000
 #define XLA_DOMAIN "TSL"
 
 EXPORTED int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table);
@@ -45,6 +45,20 @@ static bool is_locked(int fd)
 	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
+static int64_t now_in_ms(void)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* The variable also reaches processes that are not recorded, as through srun, and they fork. */
+static bool parent_waited_in_vain(void)
+{
+	return ebprof_nvtx_v1_root.gave_up && !ebprof_nvtx_v1_root.answer.pid;
+}
+
 /* Without this, a new process's first ranges would come before its probe. */
 static __attribute__((noinline)) void wait_for_probe(void)
 {
@@ -53,10 +67,10 @@ static __attribute__((noinline)) void wait_for_probe(void)
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
 
-	int fd = open(own_path, O_RDONLY | O_CLOEXEC);
+	int fd = parent_waited_in_vain() ? -1 : open(own_path, O_RDONLY | O_CLOEXEC);
+	int64_t deadline = now_in_ms() + LONGEST_WAIT_MS;
 
-	for (int i = 0; i < WAIT_STEPS && ebprof_nvtx_v1_root.answer.pid != pid && is_locked(fd);
-	     i++)
+	while (ebprof_nvtx_v1_root.answer.pid != pid && is_locked(fd) && now_in_ms() < deadline)
 		nanosleep(&(struct timespec){ 0, WAIT_STEP_NS }, NULL);
 	if (fd >= 0)
 		close(fd);
@@ -203,8 +217,7 @@ static const struct {
 	HANDLER(CORE2, DomainCreateW, texts_keep_wide),
 };
 
-/* NVTX is loading this file by the path in the variable. `settled` stays NULL if ebprof has gone.
- */
+/* NVTX is loading this file by the variable's path. `settled` stays NULL if ebprof has gone. */
 static __attribute__((constructor)) void set_up(void)
 {
 	int saved = errno;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -234,6 +235,12 @@ static long obey(char *line)
 	if (!strcmp(line, "call"))
 		return ((int (*)(long, long, long, long, long, long, long))dlsym(plugin, argument))(
 			0, 0, 0, 0, 0, 0, 0);
+	if (!strcmp(line, "sleeps")) {
+		struct rusage usage;
+
+		getrusage(strcmp(argument, "children") ? RUSAGE_SELF : RUSAGE_CHILDREN, &usage);
+		return usage.ru_nvcsw;
+	}
 	/* The child takes over the commands. */
 	if (!strcmp(line, "heir")) {
 		if (fork() == 0)

@@ -2,6 +2,7 @@
  */
 #define EBPROF_NVTX
 #include <ebprof/trace.h>
+#include <errno.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 
@@ -25,10 +26,15 @@ static void work(void)
 int main(void)
 {
 	nvtxInitialize(NULL);
-	for (puts("ready"); fflush(stdout), getchar() != EOF; puts("done")) {
+	for (puts("ready"); fflush(stdout), getchar() != EOF;) {
 		nvtxRangePushA("own");
+		errno = 0;
 		work();
+
+		int left = errno;
+
 		nvtxRangePop();
+		printf("errno %d\n", left);
 	}
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* Another NVTX tool, in Nsight's place. It writes each call that it gets to $NVTX_TOOL_LOG. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ static int push(const char *name)
 
 static int pop(void)
 {
+	errno = EDOM;
 	return fprintf(calls, "pop\n");
 }
 
@@ -28,6 +30,7 @@ static void describe(const char *call, const char *domain, const nvtxEventAttrib
 	if (event->payloadType == NVTX_PAYLOAD_TYPE_INT64)
 		fprintf(calls, " %ld", event->payload.llValue);
 	fputc('\n', calls);
+	errno = EDOM;
 }
 
 static const char *create_domain(const char *name)

@@ -2,10 +2,20 @@
 #ifndef EBPROF_DETAIL_NVTX_H
 #define EBPROF_DETAIL_NVTX_H
 
+#include <errno.h>
 #include <nvtx3/nvToolsExt.h>
 
 /* After an attach every domain is null, so this is how ebprof knows the copies of its scopes. */
 #define EBPROF_NVTX_CATEGORY 0x65627066
+
+/* A scope leaves errno as it is, which NVTX's start and a tool need not. */
+#define EBPROF_KEEPING_ERRNO(statement)   \
+	do {                              \
+		int ebprof_errno = errno; \
+                                          \
+		statement;                \
+		errno = ebprof_errno;     \
+	} while (0)
 
 EBPROF_CALLED nvtxDomainHandle_t ebprof_nvtx_domain(void)
 {
@@ -52,20 +62,21 @@ EBPROF_CALLED int ebprof_nvtx_push(const char *name, const struct ebprof_arg *ar
 {
 	nvtxEventAttributes_t event = ebprof_nvtx_describe(name, args, count);
 
-	return nvtxDomainRangePushEx(ebprof_nvtx_domain(), &event);
+	EBPROF_KEEPING_ERRNO(nvtxDomainRangePushEx(ebprof_nvtx_domain(), &event));
+	return 0;
 }
 
 EBPROF_CALLED void ebprof_nvtx_pop(const int *guard)
 {
 	(void)guard;
-	nvtxDomainRangePop(ebprof_nvtx_domain());
+	EBPROF_KEEPING_ERRNO(nvtxDomainRangePop(ebprof_nvtx_domain()));
 }
 
 EBPROF_CALLED void ebprof_nvtx_mark(const char *name, const struct ebprof_arg *args, unsigned count)
 {
 	nvtxEventAttributes_t event = ebprof_nvtx_describe(name, args, count);
 
-	nvtxDomainMarkEx(ebprof_nvtx_domain(), &event);
+	EBPROF_KEEPING_ERRNO(nvtxDomainMarkEx(ebprof_nvtx_domain(), &event));
 }
 
 /* A span keeps its size, so it has room for NVTX's id only while ebprof is not recording it. */
@@ -75,14 +86,15 @@ EBPROF_CALLED struct ebprof_span ebprof_nvtx_start(struct ebprof_span span, cons
 	nvtxEventAttributes_t event = ebprof_nvtx_describe(name, args, count);
 
 	if (!span.buffer)
-		span.tick = nvtxDomainRangeStartEx(ebprof_nvtx_domain(), &event);
+		EBPROF_KEEPING_ERRNO(span.tick =
+					     nvtxDomainRangeStartEx(ebprof_nvtx_domain(), &event));
 	return span;
 }
 
 EBPROF_INLINE void ebprof_nvtx_end(struct ebprof_span span)
 {
 	if (!span.buffer && span.tick)
-		nvtxDomainRangeEnd(ebprof_nvtx_domain(), span.tick);
+		EBPROF_KEEPING_ERRNO(nvtxDomainRangeEnd(ebprof_nvtx_domain(), span.tick));
 }
 
 #define EBPROF_IF_NVTX(...) __VA_ARGS__
