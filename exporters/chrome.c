@@ -30,7 +30,7 @@ struct chrome {
 	VEC(struct fragment) names; /* escaped, by name_id */
 	struct table used_ids;
 	uint32_t next_id, row_count;
-	bool any_event;
+	bool any_event, has_gpu_work;
 
 	const struct track *track;
 	name_id value_key;
@@ -167,7 +167,10 @@ static void put_args(struct chrome *chrome, const struct event *event)
 	for (const struct arg *arg = event->args; arg != event->args + event->arg_count; arg++) {
 		if (event->unfinished && arg->key == chrome->key_unfinished)
 			continue;
-		put_name(chrome, arg->key);
+		put_name(chrome,
+			 chrome->has_gpu_work
+				 ? chrome_key_beside_work(&chrome->gpu_keys, track, event, arg->key)
+				 : arg->key);
 		writer_puts(out, ":");
 		put_value(out, arg);
 		writer_puts(out, ",");
@@ -311,6 +314,7 @@ static int encode(struct timeline *timeline, const struct rank *ranks, size_t ra
 		.key_unfinished = timeline_intern(timeline, KEY_UNFINISHED),
 		.key_value = timeline_intern(timeline, KEY_VALUE),
 		.gpu_keys = chrome_gpu_keys_of(timeline),
+		.has_gpu_work = rank_count > 0,
 		.used_ids = TABLE_OF(uint32_t, bool),
 		.next_id = 2 * FIRST_STAND_IN_ID,
 	};

@@ -9,6 +9,7 @@
 #include "timeline/vocabulary.h"
 
 #define RANK_KEY "rank"
+#define STREAM_KEY "stream"
 #define MOST_DIGITS 9
 
 /* What PyTorch calls a step. HolisticTraceAnalysis knows no other. */
@@ -30,7 +31,25 @@ struct chrome_gpu_keys chrome_gpu_keys_of(struct timeline *timeline)
 		.registers = timeline_intern(timeline, KEY_REGISTERS),
 		.static_shared = timeline_intern(timeline, KEY_STATIC_SHARED),
 		.dynamic_shared = timeline_intern(timeline, KEY_DYNAMIC_SHARED),
+		.stream = timeline_intern(timeline, STREAM_KEY),
+		.correlation = timeline_intern(timeline, KEY_CORRELATION),
+		.own_stream = timeline_intern(timeline, "arg." STREAM_KEY),
+		.own_correlation = timeline_intern(timeline, "arg." KEY_CORRELATION),
+		.runtime = timeline_intern(timeline, CAT_GPU_RUNTIME),
+		.driver = timeline_intern(timeline, CAT_GPU_DRIVER),
+		.added = timeline_intern(timeline, CAT_EBPROF),
 	};
+}
+
+name_id chrome_key_beside_work(const struct chrome_gpu_keys *keys, const struct track *track,
+			       const struct event *event, name_id key)
+{
+	if (key == keys->stream)
+		return keys->own_stream;
+	if (key != keys->correlation || track_is_gpu(track) || event->category == keys->runtime ||
+	    event->category == keys->driver || event->category == keys->added)
+		return key;
+	return keys->own_correlation;
 }
 
 static void put_number(struct writer *out, const char *key, uint64_t value)
@@ -47,7 +66,7 @@ void chrome_put_work_args(struct writer *out, const struct chrome_gpu_keys *keys
 	uint64_t number, dynamic = 0;
 
 	put_number(out, "device", track->index);
-	put_number(out, "stream", track->stream);
+	put_number(out, STREAM_KEY, track->stream);
 	if (event_number(work, keys->registers, &number))
 		put_number(out, "registers per thread", number);
 	event_number(work, keys->dynamic_shared, &dynamic);

@@ -6,6 +6,7 @@
 
 struct chrome_gpu_keys {
 	name_id bytes, registers, static_shared, dynamic_shared;
+	name_id stream, correlation, own_stream, own_correlation, runtime, driver, added;
 };
 
 /* A process with GPU work, as one of a job's. */
@@ -18,6 +19,12 @@ typedef VEC(struct rank) rank_list;
 typedef VEC(struct event) marker_list;
 
 struct chrome_gpu_keys chrome_gpu_keys_of(struct timeline *timeline);
+/*
+ * What to call an argument in a file that has GPU work. HolisticTraceAnalysis would count a
+ * program's span that has `stream` as such work, and work twice if a span has its `correlation`.
+ */
+name_id chrome_key_beside_work(const struct chrome_gpu_keys *keys, const struct track *track,
+			       const struct event *event, name_id key);
 /* Further arguments of work on a GPU's track, each with a comma after it. */
 void chrome_put_work_args(struct writer *out, const struct chrome_gpu_keys *keys,
 			  const struct track *track, const struct event *work);

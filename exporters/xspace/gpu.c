@@ -182,13 +182,46 @@ void gpu_put_properties(struct plane *plane, name_id gpu)
 	}
 }
 
+/*
+ * XProf's tables take a name as HTML, and its other pages as text, so no escape suits both. The
+ * brackets are replaced by ones that look alike.
+ */
+static void append_inert(byte_list *text, char letter)
+{
+	const char *bytes = letter == '<' ? "\u2039" : letter == '>' ? "\u203a" : NULL;
+
+	if (!bytes)
+		vec_push(text, letter);
+	for (; bytes && *bytes; bytes++)
+		vec_push(text, *bytes);
+}
+
+/* A template's brackets stay, as in XLA's own profiles: they make no link, script or style. */
+static struct event_type kernel_type(struct gpu_stats *stats, const struct event *kernel)
+{
+	const char *name = timeline_text(stats->timeline, kernel->name), *tag = strchr(name, '<');
+	struct event_type type = { kernel->name, kernel->category };
+	byte_list text = { 0 };
+
+	if (!tag || !strpbrk(tag, "=/@"))
+		return type;
+	for (; *name; name++)
+		append_inert(&text, *name);
+	type.shown = kernel->name;
+	type.name = timeline_intern_bytes(stats->timeline, (const char *)text.items, text.count);
+	vec_free(&text);
+	return type;
+}
+
 struct event_type gpu_event_type(struct gpu_stats *stats, const struct track *track,
 				 const struct event *event)
 {
 	struct event_type type = { event->name, event->category };
 
-	if (!track_is_gpu(track) || event->category == stats->kernel)
+	if (!track_is_gpu(track))
 		return type;
+	if (event->category == stats->kernel)
+		return kernel_type(stats, event);
 	/* Whatever is none of these three would count as computing. */
 	type.shown = event->name;
 	type.name = timeline_intern(
@@ -233,7 +266,7 @@ static void append_scope(byte_list *text, const char *name)
 		vec_push(text, '/');
 	for (; *name; name++) {
 		if (*name != ':')
-			vec_push(text, *name);
+			append_inert(text, *name);
 		else if (name[1] != ':')
 			vec_push(text, '.');
 	}

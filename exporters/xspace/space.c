@@ -252,8 +252,9 @@ static void put_warnings(const struct space *space, size_t part)
 				   format_duration(space->parts[part].from - info->start).text,
 				   format_duration(until - info->start).text));
 	if (space->gpu)
-		vec_push(&notes, xstrdup("Kernels' occupancy was not measured, though XProf shows "
-					 "it as 0"));
+		vec_push(&notes, xstrdup("Kernels' occupancy, FLOPs and memory bandwidth were not "
+					 "measured, though XProf shows them as 0. It guesses "
+					 "16-bit and Tensor Core use from kernels' names"));
 	vec_for_each(note, &notes)
 		put_warning(&space->parts[part].output.writer, *note);
 	notes_free(&notes);

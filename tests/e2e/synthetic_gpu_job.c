@@ -46,6 +46,9 @@ static void add_training_step(uint32_t pid, const char *gpu, int number)
 	add_span(thread, CAT_COLLECTIVE, "ncclAllReduce", AT(140), AT(170), NO_FIELDS);
 	add_call(thread, "cuLaunchKernelEx", AT(150), AT(160), call);
 	add_kernel(stream_of(pid, gpu, 20), "ncclDevKernel_AllReduce", AT(550), AT(750), call++);
+	/* Viewers must not take the program's own arguments for the GPU's. */
+	add_span(thread, CAT_SCOPE, "request", AT(200), AT(800),
+		 FIELDS(field_uint("stream", 3), field_uint(KEY_CORRELATION, call - 1)));
 	add_scope(thread, AWKWARD, AT(890), AT(920));
 	add_call(thread, "cudaGraphLaunch", AT(900), AT(910), call);
 	add_memset(stream, 4096, AT(950), AT(970), call);

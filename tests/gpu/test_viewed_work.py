@@ -22,6 +22,7 @@ REDUCE = "reduce<float>(float*)"
 
 # See synthetic_gpu_job.c for the times.
 GEMM, NCCL, AWKWARD = "gemm(float const*, int)", "ncclDevKernel_AllReduce", 'k"\\ <b>#a=1#\xe9'
+INERT = AWKWARD.replace("<b>", "\u2039b\u203a")  # in XProf's tables, which take HTML
 ARROWS_OF_A_STEP = {
     ("cudaMemcpyAsync", COPY): 1,
     ("cudaLaunchKernel", GEMM): 1,
@@ -172,7 +173,7 @@ def test_xprofs_kernel_statistics(xprof):
         GEMM: (1, 300, "train/forward/aten.mm"),
         REDUCE: (1, 100, "train/grad"),
         NCCL: (1, 200, "train"),
-        AWKWARD: (2, 40, f"train/{AWKWARD}"),
+        INERT: (2, 40, f"train/{INERT}"),
     }
     details = ("registers_per_thread", "shmem_bytes", "grid_dim", "block_dim")
     assert [rows[GEMM][key] for key in details] == [40, 1536, "8,2,1", "128,1,1"]
@@ -187,8 +188,10 @@ def test_xprofs_kernel_statistics(xprof):
     }
 
 
-def test_xprof_warns_that_occupancy_was_not_measured(xprof):
-    assert "occupancy was not measured" in json.dumps(xprof.tool("two", "overview_page"))
+def test_xprof_warns_of_what_it_shows_unmeasured(xprof):
+    page = json.dumps(xprof.tool("two", "overview_page"))
+    assert "occupancy, FLOPs and memory bandwidth were not measured" in page
+    assert "guesses 16-bit" in page
 
 
 def test_a_step_that_is_another_threads_is_marked_as_a_guess(one_rank):
@@ -299,6 +302,11 @@ def test_hta_reads_the_output_folder_of_one_rank(one_rank):
     assert analysis.get_memory_bw_summary().loc[0, "Memcpy HtoD"]["memory_bw_gbps", "mean"] == 20
     launches = analysis.get_cuda_kernel_launch_stats(visualize=False)[0]
     assert set(launches[launches["gpu_duration"] == 300]["launch_delay"]) == {140}
+
+
+def test_a_programs_arguments_are_kept_under_names_that_hta_leaves_alone(one_rank):
+    first = read(one_rank, "chrome").named("request")[0]
+    assert first.args == {"arg.stream": 3, "arg.correlation": 4}
 
 
 def test_hta_sees_all_work_where_the_steps_are_too_many_to_mark(tmp_path):
