@@ -124,6 +124,11 @@ def test_sources_that_never_ran_are_not_said_to_have_lost_or_found_anything(conf
     assert b"LOST" not in summary and b"--func" not in summary
 
 
+def test_func_is_not_recommended_where_it_would_fail(confined):
+    summary, _ = confined("--sources", "nvml", "--", "true").communicate(timeout=PATIENCE)
+    assert b"only what needs no BPF" in summary and b"--func" not in summary
+
+
 @pytest.mark.parametrize("options", [[], ["--gpu", "--func", "main"], ["--sources", "sched"]])
 def test_it_still_fails_if_bpf_is_what_was_asked_for(job, confined, tmp_path, options):
     ebprof = confined("--pid", job.pid, *options)

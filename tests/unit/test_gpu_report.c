@@ -155,6 +155,31 @@ static void gpu_time_goes_to_the_scopes_and_steps_that_launched_it(void **state)
 	assert_lacks(FULL, "have no steps");
 }
 
+static void a_process_whose_work_was_not_seen_has_no_gpu_time(void **state)
+{
+	begin();
+	add_scope(thread, "parse", 0, 1 * MS);
+	launch(1, 20, 22);
+	add_probed(thread_of(2, 2), "cudaGraphLaunch", 0, 1 * MS);
+	report();
+	assert_line_has("{'name': 'parse'", "'gpu_ns': 0, 'gpu_self_ns': 0}");
+	assert_line_has("{'name': 'cudaGraphLaunch'", "'gpu_ns': null, 'gpu_self_ns': null}");
+}
+
+static void a_step_is_unfinished_if_the_recording_ends_between_its_kernels(void **state)
+{
+	begin();
+	add_step(thread, 0, 0, 10 * MS);
+	launch(1, 20, 90);
+	add_step(thread, 1, 10 * MS, 20 * MS);
+	add_call(thread, "cudaLaunchKernel", 11 * MS, 12 * MS, 2);
+	add_kernel(stream, "gemm", 90 * MS, 100 * MS - 2000, 2);
+	add_call(thread, "cudaLaunchKernel", 13 * MS, 14 * MS, 3);
+	report();
+	assert_line_has("'gpu': {'count': 2", "'min_ns': 70000000,");
+	assert_line_has("'gpu': {'count': 2", "'max_ns': 70000000, 'unfinished': 1}");
+}
+
 static void work_whose_step_is_a_guess_is_owned_up_to(void **state)
 {
 	begin();
@@ -210,6 +235,8 @@ int main(void)
 		cmocka_unit_test(an_unknown_link_has_no_rate),
 		cmocka_unit_test(nvml_gives_the_link_where_sysfs_does_not),
 		cmocka_unit_test(gpu_time_goes_to_the_scopes_and_steps_that_launched_it),
+		cmocka_unit_test(a_process_whose_work_was_not_seen_has_no_gpu_time),
+		cmocka_unit_test(a_step_is_unfinished_if_the_recording_ends_between_its_kernels),
 		cmocka_unit_test(work_whose_step_is_a_guess_is_owned_up_to),
 		cmocka_unit_test(a_gpu_is_idle_only_if_nothing_was_missed),
 		cmocka_unit_test(what_a_program_says_of_its_devices_is_kept_apart),

@@ -78,15 +78,28 @@ void gpu_totals_init(struct gpu_totals *totals, struct timeline *timeline)
 		.key_to_kind = timeline_intern(timeline, KEY_TO_KIND),
 		.key_step_guessed = timeline_intern(timeline, KEY_STEP_GUESSED),
 		.path_ns = xcalloc(gpu_path_count(timeline) + 1, sizeof(uint64_t)),
+		.pids = TABLE_OF(uint32_t, bool),
 	};
 	op_totals_init(&totals->steps, timeline);
 	sorter_init(&totals->sorter, timeline);
+	for (track_id id = 0; id < timeline_track_count(timeline); id++) {
+		const struct track *track = timeline_track_at(timeline, id);
+
+		if (track_is_gpu(track) && timeline_track_events(timeline, id))
+			table_put(&totals->pids, &track->pid);
+	}
+}
+
+bool gpu_totals_has_process(const struct gpu_totals *totals, uint32_t pid)
+{
+	return table_get(&totals->pids, &pid);
 }
 
 void gpu_totals_free(struct gpu_totals *totals)
 {
 	op_totals_free(&totals->steps);
 	sorter_free(&totals->sorter);
+	table_free(&totals->pids);
 	free(totals->path_ns);
 }
 

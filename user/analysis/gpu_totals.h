@@ -30,9 +30,11 @@ struct gpu_totals {
 		key_step_guessed;
 	struct sorter sorter;
 	uint64_t *path_ns;
+	struct table pids; /* a set of those with work */
 };
 
 void gpu_totals_init(struct gpu_totals *totals, struct timeline *timeline);
+bool gpu_totals_has_process(const struct gpu_totals *totals, uint32_t pid);
 /* Takes the events of a GPU's tracks. */
 void gpu_totals_add(struct gpu_totals *totals, const struct track *track, const struct event *work);
 /* Before the ops are sorted. */

@@ -111,6 +111,7 @@ static void add_span(struct op_totals *totals, const struct event *span)
 		op->category_place =
 			find_or_add(&totals->categories, span->category, 0, totals->on_gpu);
 	op->is_wait = span->is_wait;
+	op->in_gpu_process |= totals->in_gpu_process;
 	add_duration(totals, op, span);
 	add_wall_time(totals, op, span);
 	add_wall_time(totals, &totals->categories.ops.items[op->category_place], span);

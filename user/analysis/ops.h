@@ -14,6 +14,7 @@ struct op {
 	uint64_t self_ns; /* while it was the last begun of its thread's open spans */
 	struct distribution finished;
 	bool is_wait, on_gpu;
+	bool in_gpu_process;  /* it has a span in a process whose GPU work was recorded */
 	uint64_t gpu_ns;      /* of the work that was launched within it */
 	uint64_t gpu_self_ns; /* of the work whose innermost scope it is */
 
@@ -45,6 +46,7 @@ struct op_totals {
 	/* The track that is being read. */
 	track_id track;
 	bool nests, on_gpu;
+	bool in_gpu_process; /* for the caller to set */
 	uint64_t now;
 	VEC(struct open_span) open;
 };

@@ -121,10 +121,9 @@ static void print_durations(struct json_printer *json, struct op *op)
 	json_print_uint(json, "unfinished", op_unfinished(op));
 }
 
-static void print_launched(struct json_printer *json, const struct summary *summary,
-			   const struct op *op)
+static void print_launched(struct json_printer *json, const struct op *op)
 {
-	bool known = summary->gpu.any_work && !op->on_gpu;
+	bool known = op->in_gpu_process && !op->on_gpu;
 
 	json_print_bool(json, "on_gpu", op->on_gpu);
 	json_print_measure(json, "gpu_ns", known, op->gpu_ns);
@@ -157,7 +156,7 @@ static void print_op_list(struct json_printer *json, const char *key, const stru
 			json_print_uint(json, "wall_ns", op->wall_ns);
 			json_print_uint(json, "self_ns", op->self_ns);
 			print_durations(json, op);
-			print_launched(json, summary, op);
+			print_launched(json, op);
 		}
 		json_print_close(json, '}');
 	}

@@ -316,9 +316,9 @@ static bool has_probes(const struct page *page)
 /* Then --func would not work either. */
 static bool bpf_was_refused(const struct page *page)
 {
-	vec_for_each(source, &page->summary->info->sources)
-		if (strcmp(page_text(page, source->name), "scopes") == 0)
-			return strcmp(page_text(page, source->reason), REASON_NO_BPF) == 0;
+	vec_for_each(warning, &page->summary->info->warnings)
+		if (strncmp(page_text(page, *warning), WARNING_NO_BPF, strlen(WARNING_NO_BPF)) == 0)
+			return true;
 	return false;
 }
 

@@ -108,6 +108,7 @@ static void read_ops(struct summary *summary, track_id id, const struct track *t
 	struct op_totals *totals = &summary->totals;
 
 	op_totals_begin_track(totals, id, track);
+	totals->in_gpu_process = gpu_totals_has_process(&summary->gpu, track->pid);
 	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
 		op_totals_add(totals, event);
 		if (totals->on_gpu)

@@ -170,7 +170,7 @@ static int open_recorder(struct recorder *recorder, const struct record_options 
 
 	if (!failure || !selection_can_do_without_bpf(options))
 		return failure;
-	recorder_warn(recorder, "only what needs no BPF is recorded: %s", error->text);
+	recorder_warn(recorder, WARNING_NO_BPF "%s", error->text);
 	targets_watch_proc(recorder);
 	return kernel_do_without(recorder, error);
 }

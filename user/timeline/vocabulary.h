@@ -77,6 +77,8 @@
 
 /* Why a source is unavailable where the kernel refused BPF. */
 #define REASON_NO_BPF "it needs BPF"
+/* How the warning of that begins. */
+#define WARNING_NO_BPF "only what needs no BPF is recorded: "
 
 /*
  * GPU calls, on the thread that made them. A HIP call has the runtime's category, as in PyTorch's

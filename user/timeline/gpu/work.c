@@ -1,8 +1,12 @@
 /* Puts GPU work on its tracks with what is known of its launch, and adds it up for each step. */
 #include <sys/param.h>
 
+#include "base/units.h"
 #include "timeline/internal.h"
 #include "timeline/vocabulary.h"
+
+/* Between two kernels that were both queued. */
+#define LONGEST_GAP (100 * NS_PER_US)
 
 /* Some of one step's work on one GPU. */
 struct step_work {
@@ -125,7 +129,8 @@ static void finish_step(struct joining *joining, struct gpu_step *step, struct s
 		add_step_work(&sum, part);
 		table_put(&gpus, &(name_id){ (name_id)part->gpu });
 	}
-	step->unfinished |= sum.unfinished;
+	/* If the recording ended in such a gap, the rest of the step's work is missing. */
+	step->unfinished |= sum.unfinished || sum.end + LONGEST_GAP > joining->timeline->info.end;
 	step->work_ns = sum.ns;
 	step->gpu_start = MIN(MAX(step->start, *previous_end), MAX(step->start, sum.start));
 	step->gpu_end = *previous_end = MAX(step->end, sum.end);
