@@ -21,6 +21,7 @@ from injecting import (
     refusal,
     status,
     threads,
+    wait_until_asleep,
     witness,
 )
 
@@ -180,6 +181,33 @@ def test_the_target_may_exec_at_any_step(start):
         assert (result.error, target.read()) == ("", "ready"), step
         assert go(target, "open").ask("") == "back"
         target.kill()
+
+
+def test_memory_that_outlives_an_exec_is_not_taken_for_the_new_programs(start):
+    """Without ASLR, all the addresses of the old program fit the new one."""
+    target = go(start("setarch", "-R", places()), "before-exec-from-shared-memory")
+    injector = begin(target.pid)
+    try:
+        sleeping = f"{call_numbers()['clock_nanosleep']} "
+        wait_until(lambda: Path(f"/proc/{injector.pid}/syscall").read_text().startswith(sleeping))
+        injector.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status(injector.pid, "State") == "T")
+        assert target.ask("") == "back"
+        wait_until_asleep(target.pid)
+        assert interrupt(target) == "ready"
+        wait_until_asleep(target.pid)
+    finally:
+        injector.send_signal(signal.SIGCONT)
+        result = outcome(injector)
+    assert (result.error, result.result) == ("", 1)
+    assert go(target, "open").ask("") == "back"
+
+
+def test_a_thread_that_execs_while_it_is_borrowed_is_let_go(start):
+    preload = build("inject/exec_in_calloc.c", "-shared", "-fPIC")
+    target = go(start(places(), env={"LD_PRELOAD": preload}), "open")
+    assert (inject(target.pid).result, target.read()) == (1, "ready")
+    assert go(target, "open").ask("") == "back"
 
 
 def test_the_next_attach_reuses_what_is_there(start):

@@ -252,7 +252,7 @@ int hold_start_loading(struct hold *hold, struct placement *placement, pid_t *lo
 		return failure;
 	*loading = 0;
 	failure = tracer_request(PTRACE_SETOPTIONS, hold->tid,
-				 PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE)
+				 TRACER_OPTIONS | PTRACE_O_TRACECLONE)
 			  ?: divert(hold, stub_label_at(placement->stub, stub_borrow), hold->registers)
 				     ?: finish_stub(hold, placement->stub, &registers, loading);
 	if (failure)

@@ -51,6 +51,9 @@ static int check_held_thread(struct injector *injector, struct hold *hold)
 
 	if (!may_restart)
 		hold_avoid_restart_call(hold);
+	/* It may have called exec since it was read. From here on, the tracer is told of one. */
+	if (!program_is_run_by(injector->program, hold->tid))
+		return -EAGAIN;
 	if (failure)
 		return failure;
 
@@ -105,7 +108,8 @@ static int read_program(struct injector *injector)
 {
 	struct program *program = injector->program;
 
-	if (injector->program_is_current && program_is_running(program))
+	if (injector->program_is_current &&
+	    program_is_run_by(program, process_live_thread(program->pid)))
 		return 0;
 
 	int failure = program_read(program, injector->error)

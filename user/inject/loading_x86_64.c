@@ -164,7 +164,7 @@ int loading_serve(const struct injection *injection, const struct library *libra
 	struct user_regs_struct registers;
 	struct stop stop;
 	int failure = wait_for_stop(&loading, deadline, &stop)
-			      ?: tracer_request(PTRACE_SETOPTIONS, tid, PTRACE_O_TRACESYSGOOD);
+			      ?: tracer_request(PTRACE_SETOPTIONS, tid, TRACER_OPTIONS);
 
 	/* It has the borrowed thread's, and would hand a real-time policy on to the agent. */
 	if (!failure &&

@@ -10,6 +10,8 @@
 #include "base/io.h"
 #include "target/process.h"
 
+#define RANDOM_BYTES 16
+
 struct program *program_new(pid_t pid)
 {
 	struct program *program = xcalloc(1, sizeof(*program));
@@ -48,14 +50,14 @@ static uint64_t find_export(const struct mapping *mapping, const char *name)
 }
 
 /* The kernel's own copy of the auxiliary vector is empty in the middle of an exec. */
-static bool read_loader_base(pid_t tid, uint64_t *base)
+static bool read_auxiliary(pid_t tid, uint64_t type, uint64_t *value)
 {
 	uint64_t vector[128] = { 0 };
 
 	io_read_text((char *)vector, sizeof(vector), "/proc/%d/auxv", tid);
 	for (size_t i = 0; i + 1 < ARRAY_SIZE(vector) && vector[i]; i += 2) {
-		*base = vector[i + 1];
-		if (vector[i] == AT_BASE)
+		*value = vector[i + 1];
+		if (vector[i] == type)
 			return true;
 	}
 	return false;
@@ -112,7 +114,7 @@ static int find_glibc(struct program *program, pid_t tid, struct error *error)
 		else if (is_called(mapping, "ld") || is_called(mapping, "ld-linux-x86-64"))
 			program->loader = *mapping;
 	}
-	if (!program->files.count || !read_loader_base(tid, &loader_base))
+	if (!program->files.count || !read_auxiliary(tid, AT_BASE, &loader_base))
 		return still_starting(program, error);
 	/* A static program has a loader too, once it has used dlopen. */
 	if (!loader_base && program->loader.file != program->files.items[0].file)
@@ -188,11 +190,19 @@ int program_read(struct program *program, struct error *error)
 				  ?: find_imports(program, error);
 }
 
-bool program_is_running(const struct program *program)
+/*
+ * The old memory outlives an exec if another process shares it, as after a vfork. The kernel gives
+ * each program random bytes, which an earlier and less privileged one cannot have guessed.
+ */
+bool program_is_run_by(const struct program *program, pid_t tid)
 {
-	char byte;
+	uint8_t known[RANDOM_BYTES], live[RANDOM_BYTES];
+	uint64_t address;
 
-	return program_peek(program, program->syscall_function, &byte, 1);
+	return read_auxiliary(tid, AT_RANDOM, &address) &&
+	       program_peek(program, address, known, sizeof(known)) &&
+	       process_read_memory(tid, address, live, sizeof(live)) == 0 &&
+	       memcmp(known, live, sizeof(live)) == 0;
 }
 
 void program_study(struct program *program, const struct mapping *mapping)

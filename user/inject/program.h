@@ -31,7 +31,7 @@ void program_free(struct program *program);
 /* Reads it anew. -EAGAIN: it is still starting. Any other failure is a reason to refuse it. */
 int program_read(struct program *program, struct error *error);
 /* False after an exec. */
-bool program_is_running(const struct program *program);
+bool program_is_run_by(const struct program *program, pid_t tid);
 /* Slow for a large file. */
 void program_study(struct program *program, const struct mapping *mapping);
 /* NULL until program_study has read the file. */
@@ -41,6 +41,6 @@ const struct mapping *program_code_at(const struct program *program, uint64_t ad
 /* For libc and the libraries that were later merged into it. */
 bool program_is_libc(const struct program *program, const struct mapping *mapping);
 
-/* These fail after an exec, so they never reach another program. They ignore page protections. */
+/* These never reach a later program. They ignore page protections. */
 bool program_peek(const struct program *program, uint64_t address, void *data, size_t size);
 bool program_poke(const struct program *program, uint64_t address, const void *data, size_t size);

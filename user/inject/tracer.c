@@ -76,10 +76,9 @@ int tracer_request(int request, pid_t tid, long data)
 	return ptrace(request, tid, NULL, data) == 0 ? 0 : -errno;
 }
 
-/* Without the option, a thread whose tracer dies at a system call's stop gets SIGTRAP. */
 int tracer_seize(pid_t tid)
 {
-	return tracer_request(PTRACE_SEIZE, tid, PTRACE_O_TRACESYSGOOD);
+	return tracer_request(PTRACE_SEIZE, tid, TRACER_OPTIONS);
 }
 
 static int classify(int status, struct stop *stop)
@@ -88,6 +87,8 @@ static int classify(int status, struct stop *stop)
 
 	if (event == PTRACE_EVENT_STOP && number != SIGTRAP)
 		return -EINTR;
+	if (event == PTRACE_EVENT_EXEC)
+		return -ESRCH;
 	if (event)
 		*stop = (struct stop){ event == PTRACE_EVENT_STOP ? STOP_INTERRUPT : STOP_CLONE };
 	else if (number == (SIGTRAP | 0x80))

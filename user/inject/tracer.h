@@ -14,6 +14,11 @@
 #define ERESTART_RESTARTBLOCK 516
 
 #define TRACER_NAME "ebprof-inject"
+/*
+ * Without the first, a thread whose tracer dies at a system call's stop gets SIGTRAP. Without the
+ * second, registers meant for one program could be given to the next, which may be setuid.
+ */
+#define TRACER_OPTIONS (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC)
 
 /*
  * Runs `work` in such a process, which shares this one's memory and descriptors, while the calling
@@ -36,7 +41,8 @@ struct stop {
 int tracer_seize(pid_t tid);
 /* For the requests that take one number. */
 int tracer_request(int request, pid_t tid, long data);
-/* -ETIMEDOUT; -ESRCH if a traced thread has ended; -EINTR if job control has stopped it. */
+/* -ETIMEDOUT; -ESRCH if a traced thread has ended or called exec; -EINTR if job control stops it.
+ */
 int tracer_wait(pid_t tid, uint64_t deadline, struct stop *stop);
 /* Lets a stopped thread run to its next system call's entry or exit, passing signals on. */
 int tracer_step(pid_t tid, uint64_t deadline, struct stop *stop);

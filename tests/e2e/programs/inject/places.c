@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -256,6 +257,26 @@ static void before_exec(void)
 	pause();
 }
 
+static void on_exec_signal(int number)
+{
+	execl(program_invocation_name, program_invocation_name, NULL);
+}
+
+static int keep_memory(void *unused)
+{
+	return pause();
+}
+
+/* At SIGUSR1 it execs, and its old memory lives on in another process, as after a vfork. */
+static void before_exec_from_shared_memory(void)
+{
+	static char stack[1 << 16];
+
+	clone(keep_memory, stack + sizeof(stack), CLONE_VM, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_exec_signal }, NULL);
+	in_epoll_wait();
+}
+
 static void *carry_on(void *unused)
 {
 	stay();
@@ -293,6 +314,7 @@ static const struct {
 	{ "generated-code", in_generated_code },
 	{ "epoll-with-worker", epoll_with_worker },
 	{ "before-exec", before_exec },
+	{ "before-exec-from-shared-memory", before_exec_from_shared_memory },
 	{ "busy-calls", in_busy_calls },
 	{ "without-main-thread", without_main_thread },
 };
