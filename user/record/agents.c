@@ -18,6 +18,9 @@
 /* For what a feature says while it stops. */
 #define STOP_PATIENCE NS_PER_S
 #define WAIT_STEP_MS 2
+/* A target can send any number. Notes must leave a source room to say that it lost events. */
+#define MAX_WARNINGS 16
+#define MAX_NOTES_PER_SOURCE 8
 
 struct use {
 	enum source_id source;
@@ -33,13 +36,14 @@ struct agent {
 };
 
 struct outcome {
-	unsigned asked, running;
+	unsigned asked, running, notes;
 	uint64_t longest_hold;
 };
 
 struct agents {
 	VEC(struct agent) list;
 	struct outcome outcomes[SOURCE_ID_LIMIT];
+	unsigned warnings;
 	bool stopping;
 };
 
@@ -121,15 +125,23 @@ static void pass_on_remark(struct recorder *recorder, pid_t pid, struct agent_me
 			   const char *text)
 {
 	char *line = xasprintf("process %d: %.*s", pid, (int)message.size, text);
+	unsigned *warnings = &recorder->agents->warnings;
+	unsigned *notes = &recorder->agents->outcomes[message.source].notes;
+	size_t known = recorder->notices.count; /* repeats do not add to it */
 
-	if (message.kind == AGENT_WARNING)
-		recorder_warn(recorder, "%s", line);
-	else if (message.kind == AGENT_NOTE)
-		recorder_note(recorder, message.source, "%.*s", (int)message.size, text);
-	else if (message.kind == AGENT_LIMITED)
+	if (message.kind == AGENT_WARNING) {
+		if (*warnings < MAX_WARNINGS)
+			recorder_warn(recorder, "%s", line);
+		*warnings += recorder->notices.count - known;
+	} else if (message.kind == AGENT_NOTE) {
+		if (*notes < MAX_NOTES_PER_SOURCE)
+			recorder_note(recorder, message.source, "%.*s", (int)message.size, text);
+		*notes += recorder->notices.count - known;
+	} else if (message.kind == AGENT_LIMITED) {
 		recorder_limited(recorder, message.source, "%s", line);
-	else
+	} else {
 		recorder_partial(recorder, message.source, "%s", line);
+	}
 	free(line);
 }
 
