@@ -75,7 +75,7 @@ $(BUILD)/inside/%.o: %.c | check-packages
 
 $(BUILD)/embedded/agent.so: $(AGENT_SOURCES:%.c=$(BUILD)/inside/%.o)
 	@mkdir -p $(@D)
-	$(LINK_INSIDE) -Wl,--wrap=dlopen,--wrap=dlclose,--wrap=dl_iterate_phdr
+	$(LINK_INSIDE) -Wl,--wrap=dlopen,--wrap=dlclose,--wrap=dl_iterate_phdr,--wrap=__cxa_atexit
 
 $(BUILD)/user/record/agent_link.o $(BUILD)/sanitized/user/record/agent_link.o: $(BUILD)/embedded/agent.so
 

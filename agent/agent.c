@@ -21,6 +21,7 @@
 /* A library that is still starting may crash the exit if its destructors run beneath it. */
 #define EXIT_PATIENCE_TICKS 500
 #define EXIT_PATIENCE_WHILE_STARTING_TICKS 3000
+#define GUARDED_TICKS 30000
 
 /* What atexit and pthread_atfork call. Those two are not in the shared libc. */
 int at_exit(void (*handler)(void *), void *argument, void *library) __asm__("__cxa_atexit");
@@ -34,7 +35,8 @@ static struct {
 	struct agent_channel *channel;
 	int fd; /* the channel's, until ebprof has opened it */
 	pthread_t thread;
-	unsigned quiet_ticks;
+	uint32_t last_beat;
+	unsigned quiet_ticks, exit_ticks, exit_ticks_while_starting;
 	bool starting, exiting, watching_forks;
 } agent = { .fd = -1 };
 
@@ -53,16 +55,17 @@ static bool is_recording(void)
 	return __atomic_load_n(&agent.owner, __ATOMIC_ACQUIRE) == getpid();
 }
 
+/* It is registered many times, and they all share one limit. */
 static void on_exit_call(void *unused)
 {
-	int patience = EXIT_PATIENCE_TICKS;
-
 	__atomic_store_n(&agent.exiting, true, __ATOMIC_SEQ_CST);
-	for (int tick = 0; tick < patience && is_recording(); tick++) {
-		if (pthread_equal(pthread_self(), agent.thread))
+	while (is_recording() && !pthread_equal(pthread_self(), agent.thread)) {
+		bool starting = __atomic_load_n(&agent.starting, __ATOMIC_RELAXED);
+		unsigned *waited = starting ? &agent.exit_ticks_while_starting : &agent.exit_ticks;
+
+		if (__atomic_add_fetch(waited, 1, __ATOMIC_RELAXED) >
+		    (starting ? EXIT_PATIENCE_WHILE_STARTING_TICKS : EXIT_PATIENCE_TICKS))
 			return;
-		if (__atomic_load_n(&agent.starting, __ATOMIC_RELAXED))
-			patience = EXIT_PATIENCE_WHILE_STARTING_TICKS;
 		sleep_one_tick();
 	}
 }
@@ -103,10 +106,33 @@ static void precede_exit_handlers(void)
 	at_exit(on_exit_call, NULL, NULL);
 }
 
-static void *keep_preceding(void *unused)
+/* Once a tick. False if ebprof has been quiet for too long. */
+static bool hear_beat(void)
 {
-	for (; __atomic_load_n(&agent.starting, __ATOMIC_RELAXED); sleep_one_tick())
-		precede_exit_handlers();
+	uint32_t beat = __atomic_load_n(&agent.channel->beat, __ATOMIC_ACQUIRE);
+	unsigned quiet = beat == agent.last_beat ? agent.quiet_ticks + 1 : 0;
+
+	__atomic_store_n(&agent.quiet_ticks, quiet, __ATOMIC_RELAXED);
+	agent.last_beat = beat;
+	if (beat)
+		close_channel_fd();
+	return quiet <= AGENT_LEASE_TICKS;
+}
+
+static bool is_power_of_two(uint64_t number)
+{
+	return !(number & (number - 1));
+}
+
+/* Stands in for the agent's thread. A start may never end, and each handler takes memory. */
+static void *guard_start(void *unused)
+{
+	for (uint64_t ticks = 1; __atomic_load_n(&agent.starting, __ATOMIC_RELAXED); ticks++) {
+		if (ticks < GUARDED_TICKS || is_power_of_two(ticks))
+			precede_exit_handlers();
+		hear_beat();
+		sleep_one_tick();
+	}
 	return NULL;
 }
 
@@ -117,7 +143,7 @@ static void start_feature(const struct feature *feature, struct agent_slot *slot
 	agent_set_clock_shift(agent.channel->clock_shift);
 	__atomic_store_n(&agent.starting, true, __ATOMIC_RELAXED);
 
-	bool guarded = !pthread_create(&guard, NULL, keep_preceding, NULL);
+	bool guarded = !pthread_create(&guard, NULL, guard_start, NULL);
 	bool started = feature->start(slot->settings, slot->settings_size);
 
 	precede_exit_handlers();
@@ -167,24 +193,16 @@ static void stop_features(void)
 static void *run(void *unused)
 {
 	struct agent_channel *channel = agent.channel;
-	uint32_t last_beat = 0;
 
 	prctl(PR_SET_NAME, "ebprof-agent");
 	for (uint64_t ticks = 1; !should_stop(); sleep_one_tick(), ticks++) {
-		uint32_t beat = __atomic_load_n(&channel->beat, __ATOMIC_ACQUIRE);
-		unsigned quiet = beat == last_beat ? agent.quiet_ticks + 1 : 0;
-
-		__atomic_store_n(&agent.quiet_ticks, quiet, __ATOMIC_RELAXED);
-		last_beat = beat;
-		if (quiet > AGENT_LEASE_TICKS) {
+		if (!hear_beat()) {
 			channel->lease_ran_out = true;
 			break;
 		}
-		if (beat)
-			close_channel_fd();
 		tend_features();
 		/* A library adds handlers as its parts are first used, and so ever more rarely. */
-		if (!(ticks & (ticks - 1)))
+		if (is_power_of_two(ticks))
 			precede_exit_handlers();
 	}
 	__atomic_store_n(&agent.quiet_ticks, AGENT_LEASE_TICKS, __ATOMIC_RELAXED);
@@ -261,7 +279,7 @@ static int open_recording(void)
 		agent.watching_forks =
 			!at_fork(loader_before_fork, loader_in_parent, in_forked_child, NULL) &&
 			!at_exit(on_exit_call, NULL, NULL);
-	agent.quiet_ticks = 0;
+	agent.quiet_ticks = agent.last_beat = 0;
 
 	int fd = __atomic_load_n(&agent.exiting, __ATOMIC_SEQ_CST) ? -ESRCH
 		 : agent.watching_forks                            ? make_channel()

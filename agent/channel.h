@@ -11,7 +11,7 @@
 
 /*
  * Returns a descriptor of a new channel, which the agent closes at the first beat, or a negative
- * errno: EBUSY while it hears another ebprof, and EAGAIN while it is ending an earlier recording.
+ * errno: EBUSY while it hears another ebprof, and EAGAIN while an earlier recording lingers.
  */
 #define AGENT_ENTRY "ebprof_agent_open"
 #define AGENT_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)

@@ -17,6 +17,11 @@ WRAPPED(dlopen);
 WRAPPED(dlclose);
 WRAPPED(dl_iterate_phdr);
 
+typedef int exit_registration(void (*handler)(void *), void *argument, void *library);
+
+exit_registration real_at_exit __asm__("__real___cxa_atexit");
+exit_registration gated_at_exit __asm__("__wrap___cxa_atexit");
+
 static _Atomic int loading, forking;
 
 void loader_before_fork(void)
@@ -71,6 +76,17 @@ int gated_dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), v
 	keep_forks_out();
 
 	int result = real_dl_iterate_phdr(visit, context);
+
+	loading--;
+	return result;
+}
+
+/* A child would inherit the lock on the list of handlers, and hang in its own exit. */
+int gated_at_exit(void (*handler)(void *), void *argument, void *library)
+{
+	keep_forks_out();
+
+	int result = real_at_exit(handler, argument, library);
 
 	loading--;
 	return result;

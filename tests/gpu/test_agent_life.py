@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import builds
 import pytest
 import simulated
 from harness import BUILD, EBPROF, PATIENCE, read_line, run, wait_until
@@ -194,15 +195,47 @@ def test_a_target_with_no_free_descriptor_is_unharmed(job, record):
     job.do("launch work", "sync")
 
 
-def test_the_user_can_interrupt_a_slow_start(new_job, tmp_path):
+def test_no_child_is_forked_with_the_exit_handlers_locked(new_job, record):
+    library = builds.program("exit_list.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
+    job = new_job(LD_PRELOAD=library, SIM_CUPTI_START_MS=300)
+    # A fork that is under way while the agent is first loaded does not run its handlers.
+    record("--pid", job.pid, "--gpu", "--sources", "cupti").stop()
+    job.do("launch work", "sync")
+    wait_until_it_has_left(job.pid)
+    assert job.ask("call fork_often") == "forking"
+    record("--pid", job.pid, "--gpu", "--sources", "cupti").stop()
+    assert job.ask("sync") == "0"
+
+
+def abandon_an_endless_start(new_job, folder):
     job = new_job(SIM_CUPTI_START_MS=3_600_000)
-    command = [EBPROF, "--pid", str(job.pid), "--gpu", "-o", tmp_path / "out"]
+    command = [EBPROF, "--pid", str(job.pid), "--gpu", "-o", folder / "abandoned"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as ebprof:
         while "waiting for the agent" not in (line := read_line(ebprof.stderr)):
             assert line
+        wait_until(lambda: len(agent_threads(job.pid)) == 2)
         ebprof.send_signal(signal.SIGINT)
         assert "had not started" in ebprof.communicate(timeout=PATIENCE)[1].decode()
-    job.do("launch work", "sync")
+    return job
+
+
+def test_the_user_can_interrupt_a_slow_start(new_job, tmp_path):
+    abandon_an_endless_start(new_job, tmp_path).do("launch work", "sync")
+
+
+@pytest.mark.slow
+def test_an_endless_start_does_not_keep_the_target_from_exiting(new_job, tmp_path):
+    job = abandon_an_endless_start(new_job, tmp_path)
+    job.process.stdin.close()
+    assert job.process.wait(30 + PATIENCE) == 0
+
+
+@pytest.mark.slow
+def test_an_endless_start_is_not_blamed_on_another_ebprof(new_job, tmp_path, record):
+    job = abandon_an_endless_start(new_job, tmp_path)
+    status, why = reason(record("--pid", job.pid, "--gpu").stop())
+    assert status == "unavailable"
+    assert "still busy with an earlier recording" in why
 
 
 def dynamic_symbols(path, which):

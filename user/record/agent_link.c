@@ -129,7 +129,7 @@ static int explain_refusal(struct agent_link *link, int errnum)
 		const char *text;
 	} refusals[] = {
 		{ EBUSY, "another ebprof is using its agent; wait for that one to end" },
-		{ EAGAIN, "its agent is still ending an earlier recording; try again later" },
+		{ EAGAIN, "its agent is still busy with an earlier recording; try again later" },
 		{ EFBIG,
 		  "its file size limit is too low for the agent's buffer; raise it with prlimit" },
 		{ ECHILD, "it was cloned from a process whose agent was running; record without "
