@@ -320,8 +320,9 @@ void agents_finish(struct recorder *recorder)
 
 	if (!wait_for(recorder, AGENT_FLUSHED, FLUSH_PATIENCE))
 		wait_for(recorder, AGENT_STOPPED, STOP_PATIENCE);
-	while (agents->list.count)
-		agents_forget(recorder, agents->list.items[0].pid);
+	vec_for_each(agent, &agents->list)
+		take_leave(recorder, agent);
+	agents->list.count = 0;
 	for (unsigned source = 0; source < SOURCE_ID_LIMIT; source++) {
 		const struct outcome *outcome = &agents->outcomes[source];
 
