@@ -21,6 +21,7 @@ lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
 lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \
 					-isystem $(EBPROF_CUDA)/13.0/include
 lint/tests/gpu/programs/nvtx_writes.c: LINT_FLAGS = $(C_FLAGS)
+lint/tests/gpu/programs/agent_buffer.c: LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -I.
 lint/%:                    LINT_CC = $(CC)
 lint/bpf/%:                LINT_CC = $(CLANG)
 

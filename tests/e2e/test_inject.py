@@ -183,6 +183,7 @@ def test_the_target_may_exec_at_any_step(start):
         target.kill()
 
 
+@pytest.mark.guest
 def test_memory_that_outlives_an_exec_is_not_taken_for_the_new_programs(start):
     """Without ASLR, all the addresses of the old program fit the new one."""
     target = go(start("setarch", "-R", places()), "before-exec-from-shared-memory")
@@ -203,6 +204,7 @@ def test_memory_that_outlives_an_exec_is_not_taken_for_the_new_programs(start):
     assert go(target, "open").ask("") == "back"
 
 
+@pytest.mark.guest
 def test_a_thread_that_execs_while_it_is_borrowed_is_let_go(start):
     preload = build("inject/exec_in_calloc.c", "-shared", "-fPIC")
     target = go(start(places(), env={"LD_PRELOAD": preload}), "open")
