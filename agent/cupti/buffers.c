@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "agent/cupti/calls.h"
 #include "agent/cupti/records.h"
 #include "agent/cupti/sharing.h"
 #include "agent/sending.h"
@@ -100,16 +101,23 @@ static void count_dropped(void)
 		agent_lost(SOURCE_ID_CUPTI, dropped);
 }
 
+/* A flush can deadlock in a CUPTI that has yet to see any work. */
+static void flush(uint32_t flags)
+{
+	if (lent || calls_started_work())
+		cupti.cuptiActivityFlushAll(flags);
+}
+
 static void force(void)
 {
 	forcing = true;
-	cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 	forcing = false;
 }
 
 void buffers_flush(void)
 {
-	cupti.cuptiActivityFlushAll(0);
+	flush(0);
 	if (lent >= FORCE_AT_COUNT)
 		force();
 	count_dropped();
@@ -117,10 +125,10 @@ void buffers_flush(void)
 
 bool buffers_drain(void)
 {
-	cupti.cuptiActivityFlushAll(0);
+	flush(0);
 	for (int tick = 0; lent && tick < DRAIN_TICKS; tick++) {
 		sleep_one_tick();
-		cupti.cuptiActivityFlushAll(0);
+		flush(0);
 	}
 	force();
 	/* CUPTI's own thread may be delivering one, and a launch under way may have taken one. */

@@ -36,7 +36,7 @@ static _Atomic uint64_t launches[1 << INDEX_BITS];
 static _Atomic uint64_t began; /* 0 outside a recording */
 static _Atomic int captures;
 static void *_Atomic first_context;
-static _Atomic bool several_contexts;
+static _Atomic bool several_contexts, started_work;
 
 static __thread struct {
 	uint32_t tid;
@@ -77,6 +77,7 @@ int calls_begin(void *subscriber)
 		if (launches[i])
 			launches[i] = 0;
 	captures = 0;
+	started_work = false;
 	began = agent_now() - 1;
 	return watch_domain(subscriber, CUPTI_CB_DOMAIN_DRIVER_API)
 		       ?: watch_domain(subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
@@ -100,6 +101,8 @@ static void note_context(void *context)
 {
 	void *first = first_context;
 
+	if (context && !started_work)
+		started_work = true;
 	if (!first)
 		first_context = context;
 	else if (context && context != first)
@@ -166,6 +169,11 @@ enum call_role calls_observe(uint32_t domain, uint32_t id, const CUpti_CallbackD
 	else if (role == ROLE_ENDS_CAPTURE && leaving)
 		end_capture();
 	return role;
+}
+
+bool calls_started_work(void)
+{
+	return started_work;
 }
 
 bool calls_are_capturing(void)

@@ -24,5 +24,7 @@ enum call_role calls_observe(uint32_t domain, uint32_t id, const CUpti_CallbackD
 
 /* When the call began, or 0 if that is not known. */
 uint64_t calls_launch_time(uint32_t correlation);
+/* Since calls_begin. */
+bool calls_started_work(void);
 bool calls_are_capturing(void);
 bool calls_used_several_contexts(void);

@@ -207,8 +207,9 @@ static bool has_changed_settings(void)
 
 	time_t seconds = (time_t)(now / 1000000000);
 
-	return thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT || seconds < before.tv_sec - 1 ||
-	       seconds > after.tv_sec + 1;
+	/* CUPTI 13 may have no time to tell before its first work. */
+	return thread_ids != CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT ||
+	       (now && (seconds < before.tv_sec - 1 || seconds > after.tv_sec + 1));
 }
 
 bool sharing_others_depend_on_it(void)

@@ -73,8 +73,7 @@ static const char *meaning_of(int result)
 	switch (result) {
 	case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
 		return "the driver keeps them for administrators (ERR_NVGPUCTRPERM); give the "
-		       "target "
-		       "CAP_SYS_ADMIN, or load the nvidia module with "
+		       "target CAP_SYS_ADMIN, or load the nvidia module with "
 		       "NVreg_RestrictProfilingToAdminUsers=0";
 	case CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED:
 		return "CUPTI cannot sample a MIG instance; use a whole GPU";

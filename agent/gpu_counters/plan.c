@@ -23,22 +23,36 @@ static int check_support(int device, const struct gpu_address *gpu)
 			      "MIG or SLI");
 }
 
+/*
+ * This may fail while another samples the GPU. The plan then assumes a whole chip, and it is left
+ * to the start of the sampling to say what is in the way.
+ */
+static uint8_t *available_counters(int device)
+{
+	CUpti_PmSampling_GetCounterAvailability_Params query = { .deviceIndex = device };
+
+	if (PM_CALL(cuptiPmSamplingGetCounterAvailability, query, pCounterAvailabilityImage))
+		return NULL;
+
+	uint8_t *image = query.pCounterAvailabilityImage =
+		calloc(1, query.counterAvailabilityImageSize);
+
+	if (!PM_CALL(cuptiPmSamplingGetCounterAvailability, query, pCounterAvailabilityImage))
+		return image;
+	free(image);
+	return NULL;
+}
+
 static int identify(struct plan *plan, int device)
 {
 	CUpti_Device_GetChipName_Params chip = { .deviceIndex = device };
-	CUpti_PmSampling_GetCounterAvailability_Params query = { .deviceIndex = device };
-	int result = PM_CALL(cuptiDeviceGetChipName, chip, pChipName)
-			     ?: PM_CALL(cuptiPmSamplingGetCounterAvailability, query,
-					pCounterAvailabilityImage);
+	int result = PM_CALL(cuptiDeviceGetChipName, chip, pChipName);
 
 	if (result)
 		return result;
+	plan->availability = available_counters(device);
 	plan->chip = chip.pChipName ? strdup(chip.pChipName) : NULL;
-	plan->availability = query.pCounterAvailabilityImage =
-		calloc(1, query.counterAvailabilityImageSize);
-	if (!plan->chip || !plan->availability)
-		return CUPTI_ERROR_OUT_OF_MEMORY;
-	return PM_CALL(cuptiPmSamplingGetCounterAvailability, query, pCounterAvailabilityImage);
+	return plan->chip ? 0 : CUPTI_ERROR_OUT_OF_MEMORY;
 }
 
 static void close_evaluator(struct plan *plan)

@@ -16,6 +16,8 @@
 /* How far a sample may lie outside the two readings that it fell between. */
 #define MAX_EARLINESS (5.0 * NS_PER_S)
 #define MAX_LATENESS (50.0 * NS_PER_MS)
+/* A clock that a program gives CUPTI is at most this much faster or slower than ours. */
+#define MAX_RATE 100.0
 /* If samples come this soon after a process was refused, it was another target that held them. */
 #define TIME_TO_START (400 * NS_PER_MS)
 
@@ -212,6 +214,9 @@ static void follow_clock(struct clock *clock, const struct gpu_counters_batch *b
 
 	if (!is_first && batch->earlier.ours == clock->reading)
 		return;
+	/* CUPTI 13 may take up the wall clock only after it has started. */
+	if (is_first && !(rate > 1 / MAX_RATE && rate < MAX_RATE))
+		rate = 1;
 	if (is_first || is_about(rate, clock->last_seen))
 		clock->rate = is_about(rate, 1) ? 1 : rate;
 	clock->last_seen = rate;

@@ -7,10 +7,12 @@
 #define LEAST_JUMP_NS 100e3
 #define MOST_DRIFT 1e-3
 #define ERAS_TO_TRY 8
+/* A longer jump is a change of clock, as when CUPTI 13 takes up the wall clock. */
+#define LONGEST_STEP_NS (365 * 86400e9)
 
 void gpu_clock_add(struct gpu_clock *clock, const struct cupti_clock *reading)
 {
-	if (reading->ours <= INT64_MAX)
+	if (reading->cuptis && reading->ours <= INT64_MAX)
 		vec_push(&clock->readings, *reading);
 }
 
@@ -77,6 +79,17 @@ static const struct cupti_clock *first_of(const struct gpu_clock *clock, size_t 
 {
 	return clock->readings.items +
 	       (era < clock->eras.count ? clock->eras.items[era] : clock->readings.count);
+}
+
+bool gpu_clock_was_set(const struct gpu_clock *clock)
+{
+	for (size_t era = 1; era < clock->eras.count; era++) {
+		const struct cupti_clock *after = first_of(clock, era);
+
+		if (fabs(difference(after->cuptis, after[-1].cuptis)) < LONGEST_STEP_NS)
+			return true;
+	}
+	return false;
 }
 
 /* Along the line between the two readings around it, or from the nearest at the usual slope. */

@@ -18,6 +18,7 @@ struct gpu_clock {
 
 void gpu_clock_add(struct gpu_clock *clock, const struct cupti_clock *reading);
 void gpu_clock_seal(struct gpu_clock *clock);
+bool gpu_clock_was_set(const struct gpu_clock *clock);
 /* What is known of the time decides on which side of a jump it lies. 0 if it cannot be so. */
 uint64_t gpu_clock_time(const struct gpu_clock *clock, uint64_t ticks, uint64_t earliest,
 			uint64_t latest);

@@ -151,7 +151,7 @@ static void seal_process(struct cupti_decoding *self, struct process *process)
 {
 	vec_sort(&process->programs, by_beginning);
 	gpu_clock_seal(&process->clock);
-	if (process->clock.eras.count > 1)
+	if (gpu_clock_was_set(&process->clock))
 		timeline_warn(self->timeline,
 			      "the wall clock, which CUPTI uses, was set during the recording; GPU "
 			      "work around that moment may be misplaced");
@@ -308,8 +308,7 @@ static void decode_batch(struct cupti_decoding *self, struct process *process,
 	else
 		timeline_warn(self->timeline,
 			      "CUPTI gave some work of process %u no times, or impossible ones; "
-			      "that work "
-			      "is counted as lost",
+			      "that work is counted as lost",
 			      process->pid);
 }
 

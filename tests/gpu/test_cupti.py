@@ -135,6 +135,17 @@ def test_a_step_of_the_wall_clock(jobs, trace, ms, at_once):
     assert "wall clock" in warnings(recording)
 
 
+@pytest.mark.parametrize("unsettled", [1, 2], ids=["no time", "another clock"])
+def test_a_clock_that_settles_only_with_the_first_work(jobs, trace, unsettled):
+    job = jobs(unsettled=unsettled)
+    recording = trace(job)
+    job.do("sleep 150", "launch first 1 100000", "sync")
+    assert_whole(recording.stop())
+    assert_kernels_follow_calls(recording, 100)
+    assert "wall clock" not in warnings(recording)
+    job.assert_detaches()
+
+
 def test_a_container_with_its_own_thread_ids_and_clocks(jobs, record):
     clocks = ["--time", "--boottime", "5000", "--monotonic", "7000"]
     job = jobs(wrapper=["unshare", "--pid", "--fork", "--mount-proc", *clocks])

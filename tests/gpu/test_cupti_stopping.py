@@ -26,6 +26,12 @@ def test_an_idle_job_is_not_waited_for_and_detaches_later(jobs, trace, version):
     job.assert_detaches()
 
 
+def test_a_cupti_that_saw_no_work_is_not_flushed_and_still_detaches(jobs, trace):
+    job = jobs(flush_ms=600_000, unsettled=1)
+    assert_whole(trace(job, "--duration", "300ms").wait())
+    job.assert_detaches()
+
+
 def test_an_old_cupti_is_never_finalized(jobs, trace):
     job = jobs("12.1")
     job.do("graph", "sync")

@@ -111,9 +111,13 @@ def test_counters_show_the_work_that_was_done(job, sample, version):
     assert_released(job)
 
 
-@pytest.mark.parametrize("drift_ppm", [0, 1_500_000], ids=["nanoseconds", "ticks"])
-def test_samples_are_on_our_clock(job, sample, drift_ppm):
-    job = job(SIM_CUPTI_DRIFT_PPM=drift_ppm)
+@pytest.mark.parametrize(
+    "clock",
+    [{}, {"SIM_CUPTI_DRIFT_PPM": 1_500_000}, {"SIM_CUPTI_UNSETTLED": 2}],
+    ids=["nanoseconds", "ticks", "settling late"],
+)
+def test_samples_are_on_our_clock(job, sample, clock):
+    job = job(**clock)
     recording = sample(job, "sm", "--counter-interval", "1ms")
     job.wait_for_samples()
     job.do("steps 1")

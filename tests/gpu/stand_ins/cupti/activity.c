@@ -111,6 +111,7 @@ void activity_queued(struct sim_call *call, const struct sim_work *work)
 {
 	size_t size = record_size(record_kind(work));
 
+	clock_settle();
 	take_lock("a CUDA call");
 
 	bool wanted = kinds[record_kind(work)];

@@ -94,21 +94,34 @@ CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params *p)
 }
 
 /* Such a lock ends with its process, and is not passed on by fork. */
-static bool set_lock(size_t device, short type)
+static int lock_file(void)
 {
 	static int fd = -1;
+
+	if (fd < 0 && getenv("SIM_PM_LOCKS"))
+		fd = open(getenv("SIM_PM_LOCKS"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+	return fd;
+}
+
+static bool set_lock(size_t device, short type)
+{
 	struct flock lock = { .l_type = type, .l_start = device, .l_len = 1 };
 
-	if (!getenv("SIM_PM_LOCKS"))
-		return true;
-	if (fd < 0)
-		fd = open(getenv("SIM_PM_LOCKS"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-	return fcntl(fd, F_SETLK, &lock) == 0;
+	return lock_file() < 0 || fcntl(lock_file(), F_SETLK, &lock) == 0;
+}
+
+static bool is_held_elsewhere(size_t device)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = device, .l_len = 1 };
+
+	return fcntl(lock_file(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 CUptiResult cuptiPmSamplingGetCounterAvailability(CUpti_PmSampling_GetCounterAvailability_Params *p)
 {
 	PM_ENTER(CUpti_PmSampling_GetCounterAvailability_Params);
+	if (is_held_elsewhere(p->deviceIndex))
+		return CUPTI_ERROR_UNKNOWN;
 	if (!p->pCounterAvailabilityImage)
 		p->counterAvailabilityImageSize = AVAILABILITY_BYTES;
 	else if (p->counterAvailabilityImageSize < AVAILABILITY_BYTES)
@@ -239,6 +252,7 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p)
 	struct pm_image *image = (void *)pm_image_at(p->pCounterDataImage, p->counterDataImageSize);
 	uint64_t now = sim_now();
 
+	clock_settle();
 	if (overflows_due) {
 		overflows_due--;
 		session->overflowed = true;

@@ -46,7 +46,7 @@ CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params *p
 {
 	const uint8_t *availability = p->pCounterAvailabilityImage;
 
-	if (!availability || strcmp((const char *)availability, p->pChipName) != 0)
+	if (availability && strcmp((const char *)availability, p->pChipName) != 0)
 		sim_breach("%s: not the chip's counter availability image", __func__);
 	p->pCounterAvailabilityImage = NULL;
 

@@ -10,7 +10,7 @@
 
 static const struct sim_tool tool = { callbacks_enter, activity_queued, callbacks_leave };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool attached, destroyed;
+static _Atomic bool attached, destroyed, settled;
 static _Atomic pid_t owner;
 static uint64_t loaded_at, wall_at_load;
 static _Atomic int64_t step;
@@ -31,6 +31,11 @@ uint64_t clock_stamp(uint64_t time)
 	bool stepped = time >= stepped_at || !SETTING(STAMP_AT_ONCE);
 
 	return wall_at_load + since + since * SETTING(DRIFT_PPM) / 1000000 + (stepped ? step : 0);
+}
+
+void clock_settle(void)
+{
+	settled = true;
 }
 
 long sim_cupti_step_clock(long ms)
@@ -105,7 +110,10 @@ CUptiResult cuptiGetVersion(uint32_t *version)
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp)
 {
 	tool_check_caller(__func__);
-	*timestamp = clock_stamp(sim_now());
+	if (settled || !SETTING(UNSETTLED))
+		*timestamp = clock_stamp(sim_now());
+	else
+		*timestamp = SETTING(UNSETTLED) == 1 ? 0 : sim_now();
 	return CUPTI_SUCCESS;
 }
 

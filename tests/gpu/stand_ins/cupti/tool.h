@@ -8,6 +8,7 @@
  *   API_VERSION                    what it claims to be
  *   DRIFT_PPM                      how much faster its clock runs
  *   STAMP_AT_ONCE                  a step of its clock does not apply to earlier work
+ *   UNSETTLED                      until its first work, its time is 0 (1) or the uptime (2)
  *   BUFFER_RECORDS                 the most that it puts in a buffer
  *   RUNTIME                        each cuLaunchKernel seems to be inside a cudaLaunchKernel
  *
@@ -39,6 +40,7 @@ void activity_finalize(void);
 
 /* CUPTI's time for one of the simulator's. */
 uint64_t clock_stamp(uint64_t time);
+void clock_settle(void);
 
 CUpti_ActivityKind record_kind(const struct sim_work *work);
 /* 0 for a kind that is never written. */
