@@ -27,6 +27,8 @@ NEED_THE_RUNTIME = [
 ]
 # The stand-in NVML would have to be told the pid of a job that the check has yet to start.
 NOT_TRIED = ["health.gpu_processes_finds_a_job"]
+# They name NVIDIA's CUPTI, and are otherwise the first check of their subject.
+NOT_TRIED += ["activity.the_cupti_of_cuda_12", "counters.the_cupti_of_cuda_12"]
 
 # Appended to the bundle's harness: ebprof seems to lose every third event and to triple figures.
 SABOTAGE = """
@@ -65,6 +67,13 @@ SEE_SABOTAGE = [
     "torch.calls_and_ranges",
     "torch.it_agrees_with_pytorchs_profiler_which_works_afterwards",
 ]
+
+CRASH = """
+def test_crash(rig):
+    target = rig.start_program("driver")
+    target.process.send_signal(11)
+    assert target.finish() == 0
+"""
 
 
 @pytest.fixture(scope="module")
@@ -180,12 +189,34 @@ def test_what_cannot_run_is_not_passed(packed, stand_ins, tmp_path):
     assert result.returncode == 1
 
 
+def test_an_unexplained_error_of_cupti_is_a_failure(packed, stand_ins, tmp_path):
+    failing = stand_ins | {"SIM_PM_FAILS": "cuptiPmSamplingSetConfig:1"}
+    outcomes = run_bundle(packed, tmp_path, "counters.sm_activity", **failing)[1]
+    assert list(outcomes.values()) == ["FAILED"]
+
+
+def test_a_crash_leaves_its_stack(packed, stand_ins, tmp_path):
+    name = "tests/gpu/hardware/test_health.py"
+    crashing = altered(packed, tmp_path / "b.pyz", name, lambda text: text + CRASH)
+    result, outcomes = run_bundle(crashing, tmp_path, "health.crash", **stand_ins)
+    assert outcomes == {"health.crash": "FAILED"} and "ended with status -11" in result.stdout
+    assert re.search(r"said: \S+/programs/driver\(\+0x", result.stdout)
+
+
+def test_each_subject_has_a_turn_before_any_has_a_second(packed, tmp_path):
+    listed = run_bundle(packed, tmp_path, "--list")[0].stdout.split()
+    subjects = [name.split(".")[0] for name in listed]
+    assert set(subjects[: len(set(subjects))]) == set(subjects)
+
+
 def test_a_check_that_hangs_is_ended_and_so_is_the_run(packed, stand_ins, tmp_path):
     limits = ["--check-seconds=5", "--seconds=14"]
     stuck = stand_ins | {"SIM_CUPTI_START_MS": "600000"}
     result, outcomes = run_bundle(packed, tmp_path, *limits, "activity.", **stuck)
     assert "passed" not in outcomes.values()
     assert "the time ran out" in result.stdout and result.returncode == 1
+    if shutil.which("gdb"):
+        assert re.search(r"#\d+ .*cuptiSubscribe", result.stdout)
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 """What is printed and kept so that a failure can be understood without a second run."""
 
 import os
+import re
 import reprlib
+import shutil
+import subprocess
 import traceback
 import zipfile
 from pathlib import Path
@@ -49,7 +52,29 @@ def about_targets(rig):
             yield f"target {target.pid}: {' '.join(target.process.args)}"
             yield from about_process(target.process)
             said = (rig.folder / f"target{index}.stderr").read_text(errors="replace")
-            yield from (f"    said: {line[:300]}" for line in said.splitlines()[-12:])
+            yield from (f"    said: {line[:300]}" for line in said.splitlines()[-60:])
+
+
+def stacks(rig, seconds):
+    """Of the last target that is still there, if the host has a debugger."""
+    debugger = shutil.which("gdb") or shutil.which("cuda-gdb")
+    alive = [t.pid for t in rig.targets if hasattr(t, "process") and t.process.poll() is None]
+    if not debugger or not alive:
+        return
+    command = ["timeout", "-sKILL", str(seconds), debugger, "-nx", "-batch", "-p", str(alive[-1])]
+    command += ["-iex", "set debuginfod enabled off", "-ex", "thread apply all backtrace 30"]
+    said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    lines = (said.stdout + said.stderr).decode(errors="replace").splitlines()
+    yield f"the stacks of target {alive[-1]}:"
+    frames = [line for line in lines if line.startswith(("Thread ", "#"))]
+    yield from (f"    {line[:200]}" for line in frames[:400] or lines[-5:])
+
+
+def remarks(rig):
+    """A check that passes may still have drawn a warning that is wrong."""
+    for recording in rig.recordings[-3:]:
+        said = re.findall(r"^.*\b(?:warning|CUPTI)\b.*", recording.stderr, re.MULTILINE)
+        yield from (f"ebprof said: {line}" for line in said)
 
 
 def about_recordings(rig):

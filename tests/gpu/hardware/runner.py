@@ -13,31 +13,28 @@ from pathlib import Path
 
 import evidence
 import staleness
-from harness import BUILD
+from harness import BUILD, PATIENCE
 from machine import Machine
 from rig import HERE, NotRun, Rig
 
-CHECK_SECONDS, CLEAN_UP_SECONDS = 60, 10
+CHECK_SECONDS, CLEAN_UP_SECONDS, DEBUGGER_SECONDS = 60, 10, 20
 PASSED, FAILED, NOT_RUN = "passed", "FAILED", "not run"
 OUT_OF_TIME = "the time ran out"
 ARCHIVES = {PASSED: "recordings.zip", NOT_RUN: "recordings.zip", FAILED: "failures.zip"}
-# If the time runs out, these have had their turn.
-FIRST = ["test_activity", "test_torch", "test_counters"]
 
 
 def modules():
-    names = sorted(path.stem for path in HERE.glob("test_*.py"))
-    ordered = [name for name in FIRST if name in names] + [n for n in names if n not in FIRST]
-    return [importlib.import_module(name) for name in ordered]
+    return [importlib.import_module(path.stem) for path in sorted(HERE.glob("test_*.py"))]
 
 
 def checks():
-    return {
-        f"{module.__name__[5:]}.{name[5:]}": function
+    """The subjects take turns, or one that hangs in each check would use up the others' time."""
+    turns = [
+        (turn, f"{module.__name__[5:]}.{name[5:]}", getattr(module, name))
         for module in modules()
-        for name, function in vars(module).items()
-        if name.startswith("test_")
-    }
+        for turn, name in enumerate(name for name in vars(module) if name.startswith("test_"))
+    ]
+    return {name: function for _, name, function in sorted(turns)}
 
 
 @contextlib.contextmanager
@@ -64,18 +61,25 @@ def best_effort(rig, seconds):
 
 
 def run_check(check, rig, seconds):
+    began = time.monotonic()
     try:
         with time_limit(seconds):
             check(rig)
+        for line in evidence.remarks(rig):
+            rig.fact(line)
         return PASSED, ""
     except NotRun as reason:
         return NOT_RUN, str(reason)
     except Exception as error:
+        hung = time.monotonic() - began >= min(seconds, PATIENCE)
         lines = list(evidence.failure(error))
         with best_effort(rig, CLEAN_UP_SECONDS):
             for part in (lines, evidence.about_targets(rig), evidence.about_recordings(rig)):
                 for line in part:
                     rig.fact(line)
+        with best_effort(rig, DEBUGGER_SECONDS + CLEAN_UP_SECONDS):
+            for line in evidence.stacks(rig, DEBUGGER_SECONDS) if hung else ():
+                rig.fact(line)
         last_step = [line for line in lines if line.startswith("test_")][-1:]
         return FAILED, " ".join([*last_step, lines[-1]]).replace("\n", " ")[:300]
     finally:
@@ -105,7 +109,7 @@ def run_all(chosen, machine, options, say):
 def conclude(results, say):
     """Last, and whole, for those who get only the end of the output."""
     say("")
-    for name, (outcome, why) in results.items():
+    for name, (outcome, why) in sorted(results.items()):
         say(f"{outcome:8}{name}{': ' if why else ''}{why}")
     counts = collections.Counter(outcome for outcome, _ in results.values())
     say(f"\n{counts[PASSED]} passed, {counts[FAILED]} failed, {counts[NOT_RUN]} not run")

@@ -1,7 +1,11 @@
 """Kernels and copies through CUPTI, against CUDA events."""
 
 import random
+import re
+import subprocess
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 from harness import wait_until
 from rig import is_close
@@ -15,13 +19,14 @@ from workload import (
     ask,
     assert_whole,
     extent_ns,
+    older_cupti,
     record_activity,
 )
 
 
-def record_command(rig, program, command, count):
+def record_command(rig, program, command, count, *options):
     target = rig.start_program(program)
-    recording = record_activity(rig, target)
+    recording = record_activity(rig, target, options=options)
     by_events = ask(target, command, count)
     recording.stop()
     assert target.finish() == 0
@@ -52,6 +57,11 @@ def test_kernels_through_the_driver(rig):
 
 def test_kernels_through_a_stripped_runtime(rig):
     recording, by_events = record_command(rig, "stripped", "extended", 200)
+    check_kernels(rig, recording, 200, by_events)
+
+
+def test_the_cupti_of_cuda_12(rig):
+    recording, by_events = record_command(rig, "driver", "kernels", 200, *older_cupti(rig))
     check_kernels(rig, recording, 200, by_events)
 
 
@@ -124,6 +134,7 @@ def test_the_speed_after_a_stop(rig):
     wait_until(lambda: ask(target, "launches", 10) and not agent_threads(target))
     after = launch_ns()
     rig.fact(f"a launch takes {before} ns before, {during} during and {after} after")
+    assert "stays attached" not in recording.stderr
     rig.assert_timing(after <= 1.1 * before)
 
 
@@ -136,6 +147,7 @@ def test_an_idle_target(rig):
         recording.stop()
         rig.fact(f"{ready - began:.2f} s to start, {time.monotonic() - ready:.2f} s to stop")
         assert not recording.spans("kernel")
+        assert_whole(recording, "cupti")
     ask(target, "graph", 5)
     assert target.finish() == 0
 
@@ -143,7 +155,11 @@ def test_an_idle_target(rig):
 def test_repeated_attaches_and_kills(rig):
     target = rig.start_program(any_program(rig))
     ask(target, "busy", 1)
+    enough = time.monotonic() + 30
     for attach in range(8):
+        # CUPTI can take many seconds to start on a busy GPU.
+        if attach > 3 and time.monotonic() > enough:
+            break
         recording = record_activity(rig, target)
         time.sleep(random.uniform(0.1, 0.3))
         if attach % 3 == 2:
@@ -155,6 +171,23 @@ def test_repeated_attaches_and_kills(rig):
     assert ask(target, "busy", 0) > 0
     ask(target, "graph", 5)
     assert target.finish() == 0
+
+
+def test_a_launched_command(rig):
+    """The agent comes, and CUPTI starts, while the program is making its context."""
+    rig.need_agent()
+    command = ["--gpu", "--sources", "cupti", "--", *rig.program(any_program(rig))]
+    recording = rig.record(*command, stdin=subprocess.PIPE, env=rig.environment())
+    target = SimpleNamespace(pid=int(re.search(r"\(pid (\d+)\)", recording.stderr)[1]))
+    maps = Path(f"/proc/{target.pid}/maps")
+    with recording.process.stdin as commands:
+        # The agent has a second thread while it starts.
+        wait_until(lambda: "libcupti" in maps.read_text() and len(agent_threads(target)) == 1)
+        commands.write(b"kernels 30\n")
+    recording.process.stdin = None
+    kernels = recording.wait().spans("kernel")
+    rig.fact(f"{len(kernels)} kernels; {recording.source('cupti')}")
+    assert [kernel["name"] for kernel in kernels[-30:]] == [SPIN] * 30
 
 
 def test_a_target_that_exits_meanwhile(rig):

@@ -5,10 +5,10 @@ import time
 from harness import wait_until
 from machine import attempt
 from rig import is_close
-from workload import LARGE, SMALL, agent_threads, any_program, ask, assert_whole
+from workload import LARGE, SMALL, agent_threads, any_program, ask, assert_whole, older_cupti
 
 # What is said of a host that cannot sample, as opposed to a fault of ours.
-HOST_CANNOT = ["ERR_NVGPUCTRPERM", "DCGM", "MIG", "virtual GPU", "confidential", "too old"]
+HOST_CANNOT = ["ERR_NVGPUCTRPERM", "were held by", "MIG", "virtual GPU", "confidential", "too old"]
 # Samples reach CUPTI some time after they are taken.
 SETTLING_SECONDS = 0.5
 
@@ -33,13 +33,13 @@ def finish(rig, recording, worked_before=False):
     if not worked_before:
         need_counters(rig, recording)
     rig.fact(f"source: {source}")
-    assert_whole(recording, "cupti")
-    rows = recording.report["gpu_counters"]
+    rows = recording.report["gpu_counters"] or []
     counters = {row["name"]: {**recording.counters(row["counter"])[0], **row} for row in rows}
     for name, counter in counters.items():
         figures = ", ".join(f"{key} {counter[key]}" for key in ("mean", "max", "total", "samples"))
         rig.fact(f"{name}: {figures}")
-        assert counter["measured_ns"] > 0.7 * recording.report["duration_ns"]
+    assert_whole(recording, "cupti")
+    assert min(row["measured_ns"] for row in rows) > 0.7 * recording.report["duration_ns"]
     return counters
 
 
@@ -47,9 +47,9 @@ def busy_ns(counters):
     return round(counters["SM active"]["mean"] / 100 * counters["SM active"]["measured_ns"])
 
 
-def test_sm_activity_agrees_with_events(rig):
-    target = rig.start_program(any_program(rig))
-    recording = start(rig, target)
+def check_sm_activity(rig, program, *options):
+    target = rig.start_program(program)
+    recording = start(rig, target, "default", *options)
     by_events = ask(target, "fill", 600)
     counters = finish(rig, recording)
     rig.fact(f"active for {busy_ns(counters)} ns; by events: {by_events} ns")
@@ -57,6 +57,10 @@ def test_sm_activity_agrees_with_events(rig):
     rig.assert_timing(is_close(busy_ns(counters), by_events, 0.15))
     assert 80 < counters["SM active"]["max"] < 102
     assert target.finish() == 0
+
+
+def test_sm_activity_agrees_with_events(rig):
+    check_sm_activity(rig, any_program(rig))
 
 
 def test_bytes_have_the_right_direction_and_unit(rig):
@@ -72,8 +76,7 @@ def test_bytes_have_the_right_direction_and_unit(rig):
     assert total["PCIe from device"] < total["PCIe to device"] / 2
 
 
-def test_samples_line_up_with_kernels(rig):
-    target = rig.start_program(any_program(rig))
+def check_alignment(rig, target):
     recording = start(rig, target, "sm", "--gpu", "--counter-interval", "1ms")
     ask(target, "fill", 100)
     name = finish(rig, recording)["SM active"]["counter"]
@@ -84,6 +87,20 @@ def test_samples_line_up_with_kernels(rig):
     rise, fall = min(busy) - kernels[0]["ts"], max(busy) - kernels[-1]["ts"]
     rig.fact(f"the first and last busy samples start {rise:.0f} and {fall:.0f} us after a kernel")
     assert abs(rise) < 2500 and abs(fall) < 2500
+
+
+def test_samples_line_up_with_kernels(rig):
+    """Twice, since --gpu finalizes the CUPTI whose profiler the counters initialised."""
+    target = rig.start_program(any_program(rig))
+    for _ in range(2):
+        check_alignment(rig, target)
+        wait_until(lambda: not agent_threads(target))
+        ask(target, "kernels", 20)
+    assert target.finish() == 0
+
+
+def test_the_cupti_of_cuda_12(rig):
+    check_sm_activity(rig, "driver", *older_cupti(rig))
 
 
 def clocks():

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import time
 
 from harness import wait_until
 from rig import is_close
@@ -59,6 +60,21 @@ def test_it_agrees_with_pytorchs_profiler_which_works_afterwards(rig):
     assert job.finish() == 0
 
 
+def test_attaches_while_it_trains(rig):
+    """The GPU's queue is deep, and the backward pass launches from a thread of its own."""
+    job = start_job(rig)
+    job.tell("train 0")
+    for _ in range(3):
+        recording = record_activity(rig, job)
+        time.sleep(0.5)
+        kernels = recording.stop().spans("kernel")
+        rig.fact(f"{len(kernels)} kernels; {recording.source('cupti')}")
+        assert kernels
+        assert_whole(recording, "cupti")
+    assert ask(job, "version") > 0, "the first answer is how many steps it made"
+    assert job.read() and job.finish() == 0
+
+
 def test_it_yields_to_pytorchs_profiler(rig):
     rig.need_agent()
     job = start_job(rig)
@@ -82,6 +98,10 @@ def test_it_yields_to_pytorchs_profiler(rig):
 
 
 def test_pytorchs_profiler_starts_during_a_recording(rig):
+    """It may be refused CUPTI for good, as docs/gpu-activity.md warns, but the job must live."""
+    undisturbed = start_job(rig)
+    expected = len(by_pytorch(undisturbed))
+    assert expected and undisturbed.finish() == 0
     job = start_job(rig)
     recording = record_activity(rig, job)
     ask(job, "steps", STEPS)
@@ -93,8 +113,8 @@ def test_pytorchs_profiler_starts_during_a_recording(rig):
     rig.fact(f"PyTorch saw {len(meanwhile)} events meanwhile, and {len(afterwards)} afterwards")
     rig.fact(f"ebprof saw {ours}: {source}")
     assert job.finish() == 0
-    assert afterwards
-    assert source["status"] != "ok" or ours == 2 * len(afterwards)
+    assert len(afterwards) == expected or not (meanwhile or afterwards)
+    assert source["status"] != "ok" or ours == 2 * expected
 
 
 def test_calls_and_ranges(rig):

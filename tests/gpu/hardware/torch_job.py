@@ -1,11 +1,15 @@
 """A small training job that obeys "NAME COUNT" commands, and answers each in JSON."""
 
+import faulthandler
 import json
 import os
+import select
 import sys
 import tempfile
 
 import torch
+
+STEPS_BETWEEN_WAITS = 20
 
 model = torch.nn.Sequential(torch.nn.Linear(2048, 4096), torch.nn.GELU(), torch.nn.Linear(4096, 8))
 optimizer = torch.optim.SGD(model.cuda().parameters(), lr=1e-4)
@@ -21,6 +25,15 @@ def steps(count):
         optimizer.step()
         torch.cuda.nvtx.range_pop()
     torch.cuda.synchronize()
+
+
+def train(_):
+    """Until the next command comes."""
+    count = 0
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        steps(STEPS_BETWEEN_WAITS)
+        count += STEPS_BETWEEN_WAITS
+    return count
 
 
 def start_profiler(_):
@@ -44,6 +57,7 @@ def version(_):
 
 
 def main():
+    faulthandler.enable()
     # Libraries print too.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

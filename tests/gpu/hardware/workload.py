@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness import BUILD
 from machine import lines_of
 
 PROGRAMS = {
@@ -30,11 +31,17 @@ def assert_whole(recording, name):
     assert source["status"] == "ok" and not source["lost"], source
 
 
-def record_activity(rig, target, *more_sources):
+def record_activity(rig, target, *more_sources, options=()):
     """The further sources are left out where BPF is refused."""
     rig.need_agent()
     sources = ["cupti", *([] if rig.machine.why_no_uprobes else more_sources)]
-    return rig.record("--pid", target.pid, "--gpu", "--sources", ",".join(sources))
+    return rig.record("--pid", target.pid, "--gpu", "--sources", ",".join(sources), *options)
+
+
+def older_cupti(rig):
+    """The options for it. Many jobs bring CUDA 12 to a driver for 13."""
+    rig.need(rig.machine.cuda_version >= 13000, "on this driver, the other checks use it")
+    return "--cupti", BUILD / "cuda12"
 
 
 def extent_ns(spans):

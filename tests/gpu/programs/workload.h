@@ -16,8 +16,10 @@
  */
 #pragma once
 
+#include <execinfo.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -141,6 +143,16 @@ static long busy(long on)
 
 TIMED_WORK(DEFINE_COMMAND)
 
+/* There may be no second run in which to find out where it crashed. */
+static void show_stack(int number)
+{
+	void *frames[50];
+
+	backtrace_symbols_fd(frames, backtrace(frames, 50), 2);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
 static int serve_workload(void)
 {
 	static const struct command commands[] = {
@@ -149,6 +161,9 @@ static int serve_workload(void)
 		{ "ranges", ranges },     TIMED_WORK(LIST_COMMAND) COMMANDS_END,
 	};
 
+	signal(SIGSEGV, show_stack);
+	signal(SIGBUS, show_stack);
+	signal(SIGABRT, show_stack);
 	/* The first use of each is slow. */
 	for (int work = KERNEL; work <= MEMSET; work++)
 		if (work != PEER)

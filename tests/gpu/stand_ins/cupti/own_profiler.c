@@ -1,5 +1,5 @@
 /*
- * A profiler of the job's own. Like PyTorch's, it traces even if it could not subscribe, stays
+ * A profiler of the job's own. It can trace without subscribing. Like PyTorch's, it stays
  * subscribed afterwards, and ignores a buffer that it did not lend.
  */
 #include <stdlib.h>

@@ -4,6 +4,7 @@ It shows that the checks against PyTorch's profiler run, and nothing about PyTor
 """
 
 import ctypes
+import functools
 import json
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from types import SimpleNamespace
@@ -65,19 +66,25 @@ class Thing:
         launch("_Z6updatePf")
 
 
+@functools.cache
+def has_cupti():
+    """PyTorch subscribes once. If that is refused, it profiles only the CPU from then on."""
+    return cupti.sim_profiler_subscribe(0) == 0
+
+
 class Profile:
     def __init__(self, activities):
         pass
 
     def start(self):
         work.clear()
-        cupti.sim_profiler_subscribe(0)
-        cupti.sim_profiler_register(0)
-        cupti.sim_profiler_start(0)
+        if has_cupti():
+            cupti.sim_profiler_register(0)
+            cupti.sim_profiler_start(0)
 
     def stop(self):
         """It has as many events as CUPTI gave it records."""
-        self.events = work[: cupti.sim_profiler_stop(0)]
+        self.events = work[: cupti.sim_profiler_stop(0)] if has_cupti() else []
 
     def export_chrome_trace(self, path):
         with open(path, "w") as trace:
