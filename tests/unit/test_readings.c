@@ -261,6 +261,15 @@ static void an_event_that_never_ran_has_no_total(void **state)
 	assert_true(isnan(summary.counters.items[0].total));
 }
 
+static void many_notes_do_not_hide_a_loss(void **state)
+{
+	for (int i = 0; i < 100; i++)
+		recorder_note(&recorder, SOURCE, "note %d", i);
+	recorder_partial(&recorder, SOURCE, "something is missing");
+	assert_int_equal(recorder.notices.count, 16 + 1);
+	assert_int_equal(timeline_source(read_back(), "counters")->status, SOURCE_PARTIAL);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -275,6 +284,7 @@ int main(void)
 		TEST(a_hidden_series_has_no_zeros_where_it_was_not_measured),
 		TEST(rows_keep_their_latest_fields),
 		TEST(a_name_is_partial_while_one_of_its_sources_works),
+		TEST(many_notes_do_not_hide_a_loss),
 		cmocka_unit_test(fields_that_are_cut_short_are_refused),
 	};
 

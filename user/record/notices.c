@@ -13,7 +13,7 @@
 #include "sources/table.h"
 
 #define NOTICE_SIZE 1024
-#define NOTICES_PER_SOURCE 16
+#define NOTICES_PER_TOPIC 16
 
 void recorder_write(struct recorder *recorder, const struct record_header *record, size_t size,
 		    const void *tail, size_t tail_size)
@@ -82,18 +82,18 @@ void notice_setting(struct recorder *recorder)
 	}
 }
 
-/* False for a repeat, and for a source that has said enough: a fork storm could go on for ever. */
-static bool is_news(struct recorder *recorder, const char *source, const char *text)
+/* False for a repeat, and once enough is said on a topic: a fork storm could go on for ever. */
+static bool is_news(struct recorder *recorder, const char *topic, const char *text)
 {
-	char *notice = xasprintf("%s: %s", source, text);
+	char *notice = xasprintf("%s: %s", topic, text);
 	size_t said = 0;
 	bool repeat = false;
 
 	vec_for_each(old, &recorder->notices) {
-		said += strncmp(*old, notice, strlen(source) + 1) == 0;
+		said += strncmp(*old, notice, strlen(topic) + 1) == 0;
 		repeat |= strcmp(*old, notice) == 0;
 	}
-	if (repeat || (*source && said >= NOTICES_PER_SOURCE)) {
+	if (repeat || (*topic && said >= NOTICES_PER_TOPIC)) {
 		free(notice);
 		return false;
 	}
@@ -108,10 +108,12 @@ __attribute__((format(printf, 4, 0))) static void notice_status(struct recorder 
 								const char *format, va_list args)
 {
 	const char *name = source_by_id(source)->name;
-	char text[NOTICE_SIZE];
+	char text[NOTICE_SIZE], topic[64];
 
 	vsnprintf(text, sizeof(text), format, args);
-	if (!is_news(recorder, name, text))
+	/* Each kind is a topic, or many notes would hide a loss. */
+	snprintf(topic, sizeof(topic), "%s %d", name, kind);
+	if (!is_news(recorder, topic, text))
 		return;
 	notice_text(recorder, kind, source, text, NULL);
 	if (kind == RECORD_SOURCE_PARTIAL)
