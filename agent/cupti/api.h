@@ -3,6 +3,7 @@
 
 #include "agent/cupti/library.h"
 #include "gpu/cupti/abi.h"
+#include "gpu/cupti/abi_driver.h"
 #include "gpu/cupti/abi_tracing.h"
 
 #define CUPTI_NEEDED(each)                                                                      \

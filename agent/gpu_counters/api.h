@@ -4,8 +4,8 @@
 #include "agent/cupti/library.h"
 #include "bpf/gpu_counters.h"
 #include "gpu/counters/abi.h"
-#include "gpu/counters/abi_driver.h"
 #include "gpu/cupti/abi.h"
+#include "gpu/cupti/abi_driver.h"
 
 #define PM_FUNCTIONS(X)                              \
 	X(cuptiGetTimestamp)                         \

@@ -146,8 +146,6 @@ int cuptiFinalize(void);
 
 int cuDeviceGet(int *device, int ordinal);
 int cuDeviceGetName(char *name, int size, int device);
-int cuDeviceGetPCIBusId(char *address, int size, int device);
 int cuDeviceGetUuid_v2(CUuuid *uuid, int device);
 int cuDeviceTotalMem_v2(size_t *bytes, int device);
 int cuDeviceGetAttribute(int *value, int attribute, int device);
-int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active);

@@ -1,4 +1,4 @@
-"""NVIDIA's own headers, libraries and compiler, from its packages on PyPI. Run it to install them."""
+"""NVIDIA's headers, libraries and compiler, from its packages on PyPI. Run it to install them."""
 
 import functools
 import os

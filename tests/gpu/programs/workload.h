@@ -148,6 +148,7 @@ static void show_stack(int number)
 {
 	void *frames[50];
 
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it is dying anyway */
 	backtrace_symbols_fd(frames, backtrace(frames, 50), 2);
 	signal(number, SIG_DFL);
 	raise(number);
