@@ -59,7 +59,8 @@ def test_root_leaves_nothing_of_its_own_in_a_users_checkout(tmp_path, goals, sta
 def test_a_skip_fails_in_ci(tmp_path, test):
     shutil.copy(ROOT / "tests/conftest.py", tmp_path)
     (tmp_path / "test_it.py").write_text(f"import pytest\n{test}\n")
-    result = shell(sys.executable, "-m", "pytest", cwd=tmp_path, CI="true")
+    helpers = str(ROOT / "tests/e2e")
+    result = shell(sys.executable, "-m", "pytest", cwd=tmp_path, CI="true", PYTHONPATH=helpers)
     assert result.returncode != 0
     assert "no test may be skipped in CI" in result.stdout
 
