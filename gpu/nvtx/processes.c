@@ -73,10 +73,11 @@ static void report_lateness(const struct visit *visit)
 			visit->self->recorder, SOURCE_ID_NVTX,
 			"a new process was reached late, and its first calls are not counted");
 	else
-		recorder_partial(visit->self->recorder, SOURCE_ID_NVTX,
-				 "%s began to use NVTX during the recording, and its first calls "
-				 "are not counted; to have them, " LAUNCH_ADVICE,
-				 visit->file->mapped->name);
+		recorder_partial(
+			visit->self->recorder, SOURCE_ID_NVTX,
+			"%s was reached late, in a new process or at its first use of "
+			"NVTX, so its first calls are not counted; to have them, " LAUNCH_ADVICE,
+			visit->file->mapped->name);
 }
 
 static bool probe_once(const struct visit *visit, const struct patch *patch)
