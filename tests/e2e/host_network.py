@@ -24,9 +24,11 @@ def netns(host):
 def quieten(hosts):
     """Leaves only the test's own packets on the wire: no IPv6 chatter, and no ARP."""
     for n, host in enumerate(hosts):
+        # Even with no address, IPv6 would report its multicast groups for a second or two.
+        host.run("tee", "/proc/sys/net/ipv6/conf/wire/disable_ipv6", input="1")
         script = f"""
             link set wire down
-            link set wire addrgenmode none address 02:00:00:00:00:0{n}
+            link set wire address 02:00:00:00:00:0{n}
             link set wire up
             neighbour add {hosts[1 - n].address} dev wire lladdr 02:00:00:00:00:0{1 - n}
         """
