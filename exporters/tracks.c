@@ -31,9 +31,10 @@ static int compare_tracks(const void *left, const void *right, void *timeline)
 
 static uint64_t row_events(const struct timeline *timeline, track_id track)
 {
-	bool cpu = timeline_track_at(timeline, track)->kind == TRACK_CPU;
+	uint32_t kind = timeline_track_at(timeline, track)->kind;
 
-	return cpu ? 0 : timeline_track_events(timeline, track);
+	return kind == TRACK_CPU || kind == TRACK_SAMPLES ? 0
+							  : timeline_track_events(timeline, track);
 }
 
 track_list tracks_in_row_order(const struct timeline *timeline)

@@ -19,7 +19,8 @@ GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*
 
 INSTALLS := install-test install-lint install-vm install-bench
 
-.PHONY: test test-all test-unit test-e2e test-slow test-stress test-vm test-gpu gpu-bundle bench $(INSTALLS)
+.PHONY: test test-all test-unit test-e2e test-slow test-stress test-frameworks test-vm test-gpu \
+	gpu-bundle bench $(INSTALLS)
 
 test: need-root install-test
 	@$(PARALLEL_MAKE) all $(UNIT_TESTS)
@@ -29,6 +30,7 @@ test: need-root install-test
 test-all: test
 	@$(MAKE) test-slow
 	@$(MAKE) test-stress
+	@$(MAKE) test-frameworks
 	@$(MAKE) test-vm
 
 install-vm: install-test
@@ -60,6 +62,12 @@ test-slow: need-root all
 test-stress: need-root install-test
 	@$(PARALLEL_MAKE) all
 	EBPROF_STRESS_ATTACHES=1000 $(PYTEST) -s tests/gpu/test_agent_stress.py $(PYTEST_FLAGS)
+
+FRAMEWORKS ?= jax onnxruntime pytorch tensorflow usd
+
+test-frameworks: need-root install-test
+	@$(PARALLEL_MAKE) all
+	$(PYTEST) $(foreach name,$(FRAMEWORKS),$(wildcard tests/frameworks/test_$(name)*.py)) $(PYTEST_FLAGS)
 
 # The run on the host compiles the target programs, which a guest would take minutes to do.
 test-vm: need-root install-vm

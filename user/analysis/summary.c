@@ -124,7 +124,7 @@ static int read_track(struct pass *pass, track_id id, struct error *error)
 
 	/* CPU tracks repeat the thread states, and the sources count the losses. */
 	if (track->kind == TRACK_CPU || track->kind == TRACK_LOSSES ||
-	    !timeline_track_events(summary->timeline, id))
+	    track->kind == TRACK_SAMPLES || !timeline_track_events(summary->timeline, id))
 		return 0;
 
 	struct timeline_cursor *cursor = timeline_cursor_open(summary->timeline, id);

@@ -40,6 +40,12 @@ static const struct option_spec record_specs[] = {
 	  "Count these, given as perf_event_open takes them" },
 	{ "counter-interval", 0, "TIME", option_duration, FIELD(options.counter_interval_ns),
 	  "Between counter readings (default: 10ms; least: 1ms)" },
+	{ "sample-rate", 0, "RATE", option_count, FIELD(options.sample_rate),
+	  "Stack samples a second, of each running thread\n(default: 99)" },
+	{ "python-calls", 0, NULL, option_flag, FIELD(options.python_calls),
+	  "Record every Python call as a span, through the agent" },
+	{ "input-shapes", 0, NULL, option_flag, FIELD(options.input_shapes),
+	  "Record the shapes of PyTorch operators' inputs" },
 	{ "gpu", 0, NULL, option_flag, FIELD(options.gpu),
 	  "Record kernels and copies on the GPU. This loads an\nagent into the target" },
 	{ "cupti", 0, "PATH", option_text, FIELD(options.cupti),
@@ -51,8 +57,9 @@ static const struct option_spec record_specs[] = {
 	  "Treat this scope or function as the step" },
 	{ "sources", 0, "LIST", option_list, FIELD(options.sources),
 	  "Only these of scopes, funcs, sched, net, pcie, io,\n"
-	  "counters, cuda, hip, nccl, nvtx, nvml and cupti; or\n"
-	  "+NAME and -NAME to adjust the default, which is all\nthat apply" },
+	  "counters, samples, python, pytorch, traceme,\n"
+	  "onnxruntime, usd, cuda, hip, nccl, nvtx, nvml and\n"
+	  "cupti; or +NAME and -NAME to adjust the default,\nwhich is all that apply" },
 	{ "label", 0, "KEY=VALUE", option_list, FIELD(options.labels),
 	  "Store this in the capture; repeatable" },
 	{ "buffer-size", 0, "SIZE", option_size, FIELD(options.buffer_size),

@@ -35,6 +35,10 @@ struct record_options {
 	string_list events, raw_events;
 	uint64_t counter_interval_ns; /* 0: the default */
 
+	uint32_t sample_rate; /* a second; 0: the default */
+	bool python_calls;
+	bool input_shapes;
+
 	bool gpu;
 	const char *cupti;
 	string_list gpu_counters;

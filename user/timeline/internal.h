@@ -3,8 +3,15 @@
 
 #include "base/table.h"
 #include "timeline/gpu/linking.h"
+#include "timeline/stacks.h"
 #include "timeline/steps.h"
 #include "timeline/store.h"
+
+struct stacks {
+	VEC(struct stack_frame) frames;
+	VEC(struct stack) list;
+	struct table frame_ids, stack_ids;
+};
 
 struct timeline {
 	struct timeline_info info;
@@ -12,6 +19,7 @@ struct timeline {
 	struct store store;
 	struct step_rule step_rule;
 	struct gpu_linking gpu;
+	struct stacks stacks;
 	VEC(struct track) tracks;
 	/* Each maps a key to one more than its place in the list, as a uint32_t. */
 	struct table track_places, process_places, thread_places, source_places, label_places,
@@ -21,5 +29,7 @@ struct timeline {
 	struct table rows;   /* the name_ids of a table and a key to a struct row * */
 };
 
+void stacks_init(struct stacks *stacks);
+void stacks_free(struct stacks *stacks);
 void series_store_all(struct timeline *timeline);
 void rows_free_all(struct timeline *timeline);

@@ -27,6 +27,7 @@ struct timeline *timeline_new(int spill_fd)
 	names_init(&timeline->names);
 	store_init(&timeline->store, spill_fd);
 	gpu_linking_init(timeline);
+	stacks_init(&timeline->stacks);
 	timeline->track_places = TABLE_OF(struct track, uint32_t);
 	timeline->process_places = TABLE_OF(uint32_t, uint32_t);
 	timeline->thread_places = TABLE_OF(uint32_t[2], uint32_t);
@@ -59,6 +60,7 @@ void timeline_free(struct timeline *timeline)
 	rows_free_all(timeline);
 	step_rule_free(&timeline->step_rule);
 	gpu_linking_free(&timeline->gpu);
+	stacks_free(&timeline->stacks);
 	store_free(&timeline->store);
 	names_free(&timeline->names);
 	free(timeline);
@@ -97,7 +99,8 @@ track_id timeline_track(struct timeline *timeline, struct track track)
 	if (id < timeline->store.tracks.count)
 		return id;
 	vec_push(&timeline->store.tracks, (struct stored_track){ 0 });
-	if (track.kind == TRACK_THREAD || track.kind == TRACK_THREAD_STATE)
+	if (track.kind == TRACK_THREAD || track.kind == TRACK_THREAD_STATE ||
+	    track.kind == TRACK_SAMPLES)
 		timeline_thread(timeline, track.pid, track.tid);
 	if (track.pid != HOST_PID)
 		timeline_process(timeline, track.pid)->traced = true;

@@ -28,6 +28,7 @@ enum track_kind {
 	TRACK_COUNTER,      /* pid, name: samples of one value; index 1 for a series.h */
 	TRACK_DEVICE,       /* pid, index, stream: work on a device's queue */
 	TRACK_LOSSES,       /* where events were dropped */
+	TRACK_SAMPLES,      /* pid, tid: its stacks; see timeline/stacks.h */
 };
 
 /* The pid of a counter or async track that is about the whole host. */

@@ -132,3 +132,26 @@
 #define TABLE_GPUS "gpus"
 /* A row for each GPU and hardware counter, keyed by the name of its series. */
 #define TABLE_GPU_COUNTERS "gpu_counters"
+
+/* A framework's operators, and the names that its user gave to parts of the program. */
+#define CAT_CPU_OP "cpu_op"
+#define CAT_USER_ANNOTATION "user_annotation"
+#define KEY_OP_TYPE "op_type" /* text: such as "MatMul", where the name does not say it all */
+
+/* Python calls, named by their qualified name, and waits for the GIL, which have `is_wait`. */
+#define CAT_PYTHON "python"
+#define NAME_GIL_WAIT "wait for the GIL"
+#define KEY_LINE "line" /* uint: of a call, with KEY_FILE: where its function begins */
+
+/*
+ * Instants on a samples track, each with KEY_STACK. The first two have KEY_WEIGHT_NS. The last
+ * three have KEY_STATE, and KEY_WAIT_REASON unless the thread was running.
+ */
+#define CAT_SAMPLE "sample"
+#define SAMPLE_ON_CPU "on-CPU"           /* KEY_CPU */
+#define SAMPLE_OFF_CPU "off-CPU"         /* at the start of one long wait */
+#define SAMPLE_AT_START "stack at start" /* at the start of the window */
+#define SAMPLE_AT_END "stack at end"
+#define KEY_STACK "stack"             /* uint: a stack_id */
+#define KEY_WEIGHT_NS "weight_ns"     /* uint: the time that it stands for */
+#define KEY_WAIT_REASON "wait_reason" /* text: in words, such as "a mutex held by thread 12" */
