@@ -44,50 +44,55 @@ void loader_in_child(void)
 	loading = forking = 0;
 }
 
-static void keep_forks_out(void)
+void loader_keep_forks_out(void)
 {
 	loading++;
 	for (int tick = 0; forking > 0 && tick < LOADER_PATIENCE_TICKS; tick++)
 		sleep_one_tick();
 }
 
+void loader_let_forks_in(void)
+{
+	loading--;
+}
+
 void *gated_dlopen(const char *path, int mode)
 {
-	keep_forks_out();
+	loader_keep_forks_out();
 
 	void *handle = real_dlopen(path, mode);
 
-	loading--;
+	loader_let_forks_in();
 	return handle;
 }
 
 int gated_dlclose(void *handle)
 {
-	keep_forks_out();
+	loader_keep_forks_out();
 
 	int result = real_dlclose(handle);
 
-	loading--;
+	loader_let_forks_in();
 	return result;
 }
 
 int gated_dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context)
 {
-	keep_forks_out();
+	loader_keep_forks_out();
 
 	int result = real_dl_iterate_phdr(visit, context);
 
-	loading--;
+	loader_let_forks_in();
 	return result;
 }
 
 /* A child would inherit the lock on the list of handlers, and hang in its own exit. */
 int gated_at_exit(void (*handler)(void *), void *argument, void *library)
 {
-	keep_forks_out();
+	loader_keep_forks_out();
 
 	int result = real_at_exit(handler, argument, library);
 
-	loading--;
+	loader_let_forks_in();
 	return result;
 }

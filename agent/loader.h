@@ -8,3 +8,7 @@
 void loader_before_fork(void);
 void loader_in_parent(void);
 void loader_in_child(void);
+
+/* Around other brief work that a child must not inherit half done. */
+void loader_keep_forks_out(void);
+void loader_let_forks_in(void);
