@@ -8,7 +8,7 @@
 #include "agent/feature.h"
 #include "base/field.h"
 
-/* Longer names are cut. Arguments that do not fit are left out, and the span says which. */
+/* A longer name is cut. A text argument that does not fit becomes "(too long)". */
 #define SPAN_MAX_NAME 1024
 #define SPAN_MAX_ARG_BYTES 4096
 

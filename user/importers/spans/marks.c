@@ -1,0 +1,50 @@
+#include "importers/spans/marks.h"
+
+#include "base/varint.h"
+
+static bool take_args(const uint8_t **at, const uint8_t *end, struct mark *mark)
+{
+	uint16_t size;
+
+	if ((size_t)(end - *at) < sizeof(size))
+		return false;
+	memcpy(&size, *at, sizeof(size));
+	*at += sizeof(size);
+	if (size > end - *at)
+		return false;
+	mark->args = (const char *)*at;
+	mark->args_size = size;
+	*at += size;
+	return true;
+}
+
+int marks_parse(const struct spans_piece *piece, mark_list *marks)
+{
+	const uint8_t *at = (const uint8_t *)(piece + 1), *end = at + piece->size;
+	uint64_t tick = piece->last_tick, key = piece->last_key;
+
+	for (marks->count = 0; at < end;) {
+		uint64_t head, change = 0, name = 0;
+
+		if (!varint_get(&at, end, &head) ||
+		    (head & MARK_KEYED && !varint_get(&at, end, &change)) ||
+		    (head & MARK_BEGIN && (!varint_get(&at, end, &name) || !(uint32_t)name)))
+			return -1;
+
+		/* For now it has differences, with its flags still below that of the ticks. */
+		struct mark mark = { head, zigzag_decode(change), name };
+
+		if (head & MARK_ARGS && !take_args(&at, end, &mark))
+			return -1;
+		vec_push(marks, mark);
+	}
+	for (size_t i = marks->count; i--;) {
+		struct mark *mark = &marks->items[i], differences = *mark;
+
+		mark->tick = tick;
+		mark->key = differences.tick & MARK_KEYED ? key : 0;
+		tick -= differences.tick >> MARK_FLAG_BITS;
+		key -= differences.key;
+	}
+	return 0;
+}
