@@ -186,7 +186,7 @@ static int put_track(struct sched *sched, track_id id, struct error *error)
 	struct sequence *sequence = sched->sequence;
 	const struct track *track = timeline_track_at(sequence->timeline, id);
 
-	if (!timeline_track_events(sequence->timeline, id))
+	if (!timeline_track_events(sequence->timeline, id) || track->kind == TRACK_SAMPLES)
 		return 0;
 	if (track->kind == TRACK_CPU)
 		return track->index < PERFETTO_MOST_CPUS ? sched_put_cpu(sched, id, error) : 0;

@@ -42,6 +42,10 @@ static const struct option_spec record_specs[] = {
 	  "Between counter readings (default: 10ms; least: 1ms)" },
 	{ "sample-rate", 0, "RATE", option_count, FIELD(options.sample_rate),
 	  "Stack samples a second, of each running thread\n(default: 99)" },
+	{ "debug-dir", 0, "DIR", option_list, FIELD(options.symbols.debug_dirs),
+	  "Look here too for separate debug files; repeatable" },
+	{ "debuginfod", 0, NULL, option_flag, FIELD(options.symbols.debuginfod),
+	  "Fetch missing debug files from $DEBUGINFOD_URLS" },
 	{ "python-calls", 0, NULL, option_flag, FIELD(options.python_calls),
 	  "Record every Python call as a span, through the agent" },
 	{ "input-shapes", 0, NULL, option_flag, FIELD(options.input_shapes),
@@ -172,6 +176,7 @@ int record_request_parse(char **argv, struct record_request *request, struct err
 	if (!failure && options->counter_interval_ns && options->counter_interval_ns < NS_PER_MS)
 		failure = error_usage(error, "--counter-interval %s is too short; give 1ms or more",
 				      format_duration(options->counter_interval_ns).text);
+	failure = failure ?: symbol_options_check(&options->symbols, error);
 	return failure ?: check_output(request, error);
 }
 
@@ -187,4 +192,5 @@ void record_request_free(struct record_request *request)
 	vec_free(&request->options.events);
 	vec_free(&request->options.raw_events);
 	vec_free(&request->options.gpu_counters);
+	vec_free(&request->options.symbols.debug_dirs);
 }

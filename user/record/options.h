@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/vec.h"
+#include "symbols/symbolizer.h"
 #include "target/process.h"
 
 struct record_options {
@@ -36,6 +37,7 @@ struct record_options {
 	uint64_t counter_interval_ns; /* 0: the default */
 
 	uint32_t sample_rate; /* a second; 0: the default */
+	struct symbol_options symbols;
 	bool python_calls;
 	bool input_shapes;
 

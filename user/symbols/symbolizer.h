@@ -18,12 +18,10 @@ struct symbol_options {
 	bool debuginfod;
 };
 
-/* What is not known is NULL or 0. The texts are untrusted, and last until the visitor returns. */
+/* The texts are untrusted, and last until the visitor returns. */
 struct address_name {
 	const char *function; /* demangled, and shorter than LONGEST_SYMBOL_TEXT */
-	const char *module;   /* in the kernel only: its module, or "bpf" */
-	const char *file;     /* of the source */
-	uint32_t line, first_line;
+	const char *module;   /* in the kernel only: its module or "bpf"; else NULL */
 };
 
 #define LONGEST_SYMBOL_TEXT 2048
@@ -62,7 +60,8 @@ void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_fil
 void symbolizer_name_vdso(struct symbolizer *symbolizer, const struct address_batch *batch);
 /* Call it before unloading BPF programs. It fails if the kernel hides its addresses. */
 int symbolizer_name_kernel(const struct address_batch *batch, struct error *error);
-/* The process's addresses that are in no file. It fails if there is a perf map, but not a safe one. */
+/* The process's addresses that are in no file. It fails if there is a perf map, but not a safe one.
+ */
 int symbolizer_name_generated(struct symbol_process *process, const struct address_batch *batch,
 			      struct error *error);
 

@@ -75,13 +75,19 @@ static Elf_Scn *next_section(Elf *elf, Elf_Scn *section, uint32_t type)
 	return section;
 }
 
-/* .symtab spells a versioned symbol as name@VERSION or name@@VERSION. Go's names have no version.
- */
-static const char *without_version(struct symbols *symbols, const char *name)
+size_t symbols_length_without_version(const char *name)
 {
 	size_t length = strcspn(name, "@./");
 
-	if (name[length] != '@' || length > KIB)
+	/* Go's names have no version, but may have a module's. */
+	return name[length] == '@' ? length : length + strlen(name + length);
+}
+
+static const char *without_version(struct symbols *symbols, const char *name)
+{
+	size_t length = symbols_length_without_version(name);
+
+	if (!name[length] || length > KIB)
 		return name;
 	vec_push(&symbols->copied_names, xstrndup(name, length));
 	return symbols->copied_names.items[symbols->copied_names.count - 1];
@@ -136,7 +142,7 @@ static bool read_debug_file(struct symbols *symbols, Elf *elf)
 	return symbols->debug && read_table(symbols, symbols->debug, SHT_SYMTAB);
 }
 
-static int compare_symbols(const void *left, const void *right)
+int symbols_compare(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
 
@@ -159,7 +165,7 @@ static struct symbols *load(const struct elf_file *file, bool all)
 	read_table(symbols, elf, SHT_DYNSYM);
 	symbols->complete =
 		all && (read_table(symbols, elf, SHT_SYMTAB) || read_debug_file(symbols, elf));
-	vec_sort(&symbols->functions, compare_symbols);
+	vec_sort(&symbols->functions, symbols_compare);
 	return symbols;
 }
 

@@ -27,6 +27,10 @@ void symbols_free(struct symbols *symbols);
 /* By address. Of the names for one address, the one that people know best comes first. */
 size_t symbols_count(const struct symbols *symbols);
 const struct symbol *symbols_at(const struct symbols *symbols, size_t index);
+/* That order, of two struct symbol. */
+int symbols_compare(const void *left, const void *right);
+/* .symtab spells a versioned symbol as name@VERSION or name@@VERSION. */
+size_t symbols_length_without_version(const char *name);
 /* The function that holds the address, or NULL. */
 const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address);
 /* By its exact linker name, or NULL. It looks at every symbol. */
