@@ -53,7 +53,7 @@ void loader_keep_forks_out(void)
 
 void loader_let_forks_in(void)
 {
-	loader_let_forks_in();
+	loading--;
 }
 
 void *gated_dlopen(const char *path, int mode)
