@@ -144,13 +144,25 @@ static void start_feature(const struct feature *feature, struct agent_slot *slot
 	__atomic_store_n(&agent.starting, true, __ATOMIC_RELAXED);
 
 	bool guarded = !pthread_create(&guard, NULL, guard_start, NULL);
-	bool started = feature->start(slot->settings, slot->settings_size);
+
+	slot->settings_taken = __atomic_load_n(&slot->settings_size, __ATOMIC_ACQUIRE);
+
+	bool started = feature->start(slot->settings, slot->settings_taken);
 
 	precede_exit_handlers();
 	set_state(slot, started ? AGENT_RUNNING : AGENT_REFUSED);
 	__atomic_store_n(&agent.starting, false, __ATOMIC_RELAXED);
 	if (guarded)
 		pthread_join(guard, NULL);
+}
+
+static void extend_feature(const struct feature *feature, struct agent_slot *slot)
+{
+	uint32_t taken = slot->settings_taken;
+
+	slot->settings_taken = __atomic_load_n(&slot->settings_size, __ATOMIC_ACQUIRE);
+	if (slot->settings_taken > taken)
+		feature->extend((const char *)slot->settings + taken, slot->settings_taken - taken);
 }
 
 static bool should_stop(void)
@@ -166,6 +178,8 @@ static void tend_features(void)
 
 		if (slot && !should_stop())
 			start_feature(*feature, slot);
+		if ((*feature)->extend && (slot = slot_in(AGENT_RUNNING, *feature)))
+			extend_feature(*feature, slot);
 		if ((*feature)->tick && slot_in(AGENT_RUNNING, *feature))
 			(*feature)->tick();
 	}

@@ -31,6 +31,8 @@ struct feature {
 	void (*stop)(bool exiting);
 	/* In a forked child, which has no agent thread. Async-signal-safe. May be NULL. */
 	void (*forked)(void);
+	/* Takes what recorder_extend_agent has added since `start` or the last call. May be NULL. */
+	void (*extend)(const void *settings, size_t size);
 };
 
 /* These may be called on any thread. Outside a recording, and in a forked child, they do nothing.

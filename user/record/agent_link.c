@@ -31,6 +31,7 @@ static const struct system_call agent_calls[] = {
 	{ SYSTEM_CALL(ftruncate), .needed = true },
 	{ SYSTEM_CALL(lseek), .needed = true },
 	{ SYSTEM_CALL(prctl), WITH_ARGUMENT(0, PR_SET_NAME) },
+	{ SYSTEM_CALL(prctl), WITH_ARGUMENT(0, PR_GET_NAME) },
 	{ SYSTEM_CALL(clock_gettime) },
 	{ SYSTEM_CALL(getrlimit) },
 	{ SYSTEM_CALL(prlimit64) },
@@ -271,6 +272,26 @@ int agent_link_ask(struct agent_link *link, enum source_id source, const void *s
 	post_wishes(link);
 	pthread_mutex_unlock(&link->lock);
 	return index;
+}
+
+bool agent_link_extend(struct agent_link *link, int index, const void *settings, size_t size)
+{
+	struct agent_slot *wanted = &link->wanted[index];
+	uint32_t before = wanted->settings_size;
+
+	if (size > AGENT_MAX_SETTINGS - before)
+		return false;
+	pthread_mutex_lock(&link->lock);
+	memcpy((char *)wanted->settings + before, settings, size);
+	wanted->settings_size += size;
+	if (index < link->posted_count) {
+		struct agent_slot *slot = &link->channel->slots[index];
+
+		memcpy((char *)slot->settings + before, settings, size);
+		__atomic_store_n(&slot->settings_size, wanted->settings_size, __ATOMIC_RELEASE);
+	}
+	pthread_mutex_unlock(&link->lock);
+	return true;
 }
 
 void agent_link_stop(struct agent_link *link)

@@ -16,6 +16,8 @@ struct agent_link *agent_link_new(pid_t pid);
 /* Returns the feature's slot, or -1 if there is no room for it. */
 int agent_link_ask(struct agent_link *link, enum source_id source, const void *settings,
 		   size_t size);
+/* Appends to the settings in that slot. False if they do not fit. */
+bool agent_link_extend(struct agent_link *link, int index, const void *settings, size_t size);
 /* The agent stops its features, or is not loaded after all. */
 void agent_link_stop(struct agent_link *link);
 /* Waits for the thread, which agent_link_stop has cut short. */

@@ -121,6 +121,18 @@ void recorder_use_agent(struct recorder *recorder, enum source_id source, pid_t 
 	vec_push(&agent->uses, use);
 }
 
+void recorder_extend_agent(struct recorder *recorder, enum source_id source, pid_t pid,
+			   const void *settings, size_t size)
+{
+	struct agent *agent = recorder->agents ? find_agent(recorder->agents, pid) : NULL;
+	struct use *use = agent ? find_use(agent, source) : NULL;
+
+	if (!use)
+		recorder_use_agent(recorder, source, pid, settings, size);
+	else if (use->slot >= 0 && !agent_link_extend(agent->link, use->slot, settings, size))
+		recorder_partial(recorder, source, "its settings do not fit the agent");
+}
+
 static void pass_on_remark(struct recorder *recorder, pid_t pid, struct agent_message message,
 			   const char *text)
 {

@@ -14,6 +14,9 @@
  */
 void recorder_use_agent(struct recorder *recorder, enum source_id source, pid_t pid,
 			const void *settings, size_t size);
+/* The same, but if it was asked already, the feature's `extend` gets these further settings. */
+void recorder_extend_agent(struct recorder *recorder, enum source_id source, pid_t pid,
+			   const void *settings, size_t size);
 
 /* For the recorder. */
 
