@@ -20,6 +20,7 @@ extern const struct source nvtx_source;
 extern const struct source nvml_source;
 extern const struct source cupti_source;
 extern const struct source gpu_counters_source;
+extern const struct source onnxruntime_source;
 
 const struct source *const all_sources[] = {
 	&scopes_source,      &sched_source,        &funcs_source,
@@ -28,7 +29,7 @@ const struct source *const all_sources[] = {
 	&uncore_source,      &io_source,           &counters_source,
 	&tracepoints_source, &cuda_source,         &hip_source,
 	&nccl_source,        &nvtx_source,         &nvml_source,
-	&cupti_source,       &gpu_counters_source, NULL,
+	&cupti_source,       &gpu_counters_source, &onnxruntime_source, NULL,
 };
 
 const struct source *source_by_id(unsigned id)

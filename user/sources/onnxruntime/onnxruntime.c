@@ -1,0 +1,181 @@
+/* The onnxruntime source. It loads nothing until a target has the library. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "bpf/onnxruntime.h"
+#include "onnxruntime.skel.h"
+#include "record/selection.h"
+#include "sources/funcs/hazards.h"
+#include "sources/onnxruntime/decoder.h"
+#include "sources/onnxruntime/plan.h"
+#include "target/live_code.h"
+
+#define UNKNOWN_LAYOUT                                                                            \
+	"a build of ONNX Runtime keeps its nodes in a way that ebprof does not know, so they are " \
+	"counted as lost; it knows 1.17 to 1.32"
+
+struct ort {
+	struct recorder *recorder;
+	const struct record_options *options;
+	VEC(struct ort_plan *) plans;
+	struct onnxruntime_bpf *bpf;
+	bool tried_loading, loaded, attached;
+	struct error refusal; /* the latest reason that a file was not probed */
+};
+
+static int load(struct ort *ort, struct error *error)
+{
+	ort->tried_loading = true;
+	ort->bpf = onnxruntime_bpf__open_opts(recorder_open_options(ort->recorder));
+	if (!ort->bpf)
+		return error_set(error, errno, "cannot open the BPF programs for ONNX Runtime: %s",
+				 strerror(errno));
+
+	int failure = recorder_load(ort->recorder, ort->bpf->obj, error);
+
+	ort->loaded = !failure;
+	return failure;
+}
+
+static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
+		   struct error *error)
+{
+	struct ort *ort = *self = xcalloc(1, sizeof(*ort));
+
+	ort->recorder = recorder;
+	ort->options = options;
+	/* The doctor asks whether it would work. */
+	return options->quiet ? load(ort, error) : 0;
+}
+
+static void *inspect(void *self, const struct mapped_file *file)
+{
+	struct ort *ort = self;
+	struct ort_plan *plan = ort_plan_new(file);
+
+	if (plan)
+		vec_push(&ort->plans, plan);
+	return plan;
+}
+
+static const char *problem_in_process(const struct ort_plan *plan, struct target_process *process,
+				      const struct mapped_file *file)
+{
+	struct live_code code = { process->pid, &process->mappings, file };
+	const char *problem = plan->problem;
+
+	vec_for_each(site, &plan->entries)
+		problem = problem ?: live_code_problem(&code, site->offset);
+	vec_for_each(site, &plan->exits)
+		problem = problem ?: live_code_problem(&code, site->offset);
+	live_code_close(&code);
+	if (!problem && plan->probes_call && hazards_has_shadow_stack(process->pid))
+		return "a probe on a call could upset the process's shadow stack";
+	return problem;
+}
+
+/* The recording may be running, and no entry may be seen before its exit can be. */
+static int place_probes(struct ort *ort, const struct ort_plan *plan,
+			struct target_process *process, const struct mapped_file *file,
+			struct error *error)
+{
+	const struct probe_request exits = { ort->bpf->progs.on_exit, false, plan->exits.items,
+					     plan->exits.count,
+					     "the exits of ONNX Runtime's runs and nodes" };
+	const struct probe_request entries = { ort->bpf->progs.on_entry, false, plan->entries.items,
+					       plan->entries.count,
+					       "the entries of ONNX Runtime's runs and nodes" };
+
+	if (plan->stepped)
+		recorder_note(ort->recorder, SOURCE_ID_ONNXRUNTIME,
+			      "%u of the probes in %s must be single-stepped, which costs more",
+			      plan->stepped, file->name);
+	return recorder_attach(ort->recorder, process, file, &exits, error) ?:
+	       recorder_attach(ort->recorder, process, file, &entries, error);
+}
+
+static int attach(void *self, struct target_process *process, const struct mapped_file *file,
+		  void *plan, struct error *error)
+{
+	struct ort *ort = self;
+	const char *problem = problem_in_process(plan, process, file);
+
+	recorder_wake(ort->recorder, SOURCE_ID_ONNXRUNTIME);
+	if (problem)
+		error_set(&ort->refusal, ENOTSUP, "%s is not probed: %s", file->name, problem);
+	else if (!ort->tried_loading)
+		load(ort, &ort->refusal);
+	if (problem || !ort->loaded) {
+		recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, "%s", ort->refusal.text);
+		return 0;
+	}
+	ort->attached = true;
+	return place_probes(ort, plan, process, file, error);
+}
+
+static void write_open_calls(struct ort *ort)
+{
+	struct ort_thread *thread = xcalloc(1, sizeof(*thread));
+	int map = bpf_map__fd(ort->bpf->maps.threads);
+	struct ort_thread_key key;
+
+	for (void *at = NULL; bpf_map_get_next_key(map, at, &key) == 0; at = &key) {
+		if (bpf_map_lookup_elem(map, &key, thread) != 0)
+			continue;
+		for (size_t i = 0; i < thread->depth && i < ORT_MAX_DEPTH; i++) {
+			const struct ort_frame *frame = &thread->frames[i];
+
+			if (frame->span.header.kind)
+				recorder_write(ort->recorder, &frame->span.header,
+					       sizeof(frame->span), frame->text,
+					       ort_text_size(&frame->span));
+		}
+	}
+	free(thread);
+}
+
+static void stop(void *self, uint64_t end)
+{
+	struct ort *ort = self;
+	const char *reason = NULL;
+
+	if (ort->attached) {
+		write_open_calls(ort);
+		if (ort->bpf->bss->saw_unknown_node && ort->bpf->bss->saw_known_node)
+			recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, UNKNOWN_LAYOUT);
+		else if (ort->bpf->bss->saw_unknown_node)
+			reason = UNKNOWN_LAYOUT;
+	} else if (*ort->refusal.text) {
+		reason = ort->refusal.text;
+	} else if (selection_mentions(ort->options, "onnxruntime")) {
+		reason = "no target has loaded its library";
+	}
+	if (reason) {
+		recorder_wake(ort->recorder, SOURCE_ID_ONNXRUNTIME);
+		recorder_unavailable(ort->recorder, SOURCE_ID_ONNXRUNTIME, reason);
+	}
+}
+
+static void destroy(void *self)
+{
+	struct ort *ort = self;
+
+	onnxruntime_bpf__destroy(ort->bpf);
+	vec_for_each(plan, &ort->plans)
+		ort_plan_free(*plan);
+	vec_free(&ort->plans);
+	free(ort);
+}
+
+const struct source onnxruntime_source = {
+	.name = "onnxruntime",
+	.id = SOURCE_ID_ONNXRUNTIME,
+	.decoder = &onnxruntime_decoder,
+	.dormant = true,
+	.prepare = prepare,
+	.inspect = inspect,
+	.attach = attach,
+	.stop = stop,
+	.destroy = destroy,
+};
