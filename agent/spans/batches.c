@@ -174,19 +174,41 @@ static inline void close_mark(struct batch *batch, const uint8_t *end)
 	end_change(batch);
 }
 
-void spans_begin(struct spans *spans, span_name name, uint64_t key, struct fields args)
+/* NULL if a span of this name is not to be recorded, or cannot be. */
+static inline struct batch *batch_for(struct spans *spans, span_name name)
 {
 	if (LOAD(spans->state) == SPANS_OFF)
-		return;
+		return NULL;
 
 	struct batch *batch = own_batch(spans);
 
 	if ((name ^ LOAD(spans->epoch)) >> NAME_NUMBER_BITS)
-		return;
-	if (!batch) {
+		return NULL;
+	if (!batch)
 		spans_lose(spans, 1);
+	return batch;
+}
+
+void spans_add(struct spans *spans, span_name name, uint64_t start, uint64_t end)
+{
+	struct batch *batch = batch_for(spans, name);
+
+	if (!batch)
 		return;
-	}
+
+	uint8_t *out = varint_put(open_mark(batch, MARK_WHOLE, 0), name % (1 << NAME_NUMBER_BITS));
+
+	out = varint_put(out, batch->progress.piece.last_tick - start);
+	batch->progress.begins++;
+	close_mark(batch, varint_put(out, end - start));
+}
+
+void spans_begin(struct spans *spans, span_name name, uint64_t key, struct fields args)
+{
+	struct batch *batch = batch_for(spans, name);
+
+	if (!batch)
+		return;
 
 	uint8_t *out = open_mark(batch, MARK_BEGIN | (args.count ? MARK_ARGS : 0), key);
 

@@ -39,6 +39,8 @@ enum {
 	MARK_KEYED = 2,
 	MARK_ARGS = 4,
 	MARK_FLAG_BITS = 3,
+	/* Alone, a span that is over: varints of its name's number, its age and its length. */
+	MARK_WHOLE = MARK_ARGS,
 };
 
 struct spans_stopped {

@@ -56,3 +56,5 @@ bool spans_name_is_current(const struct spans *spans, span_name name);
  */
 void spans_begin(struct spans *spans, span_name name, uint64_t key, struct fields args);
 void spans_end(struct spans *spans, uint64_t key);
+/* A span of the calling thread that is over, with the ticks that the framework gave it. */
+void spans_add(struct spans *spans, span_name name, uint64_t start, uint64_t end);

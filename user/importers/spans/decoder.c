@@ -227,12 +227,16 @@ static void decode(void *context, const struct record_header *record, size_t siz
 	place.gap = gap_after(stream, piece->sequence);
 	self->open.count = 0;
 	vec_for_each(mark, &self->marks) {
-		if (mark->name)
+		if (mark->is_whole) {
+			place.mark = *mark;
+			add_span(self, &place, time_of(self, mark->tick + mark->length), false);
+		} else if (mark->name) {
 			vec_push(&self->open, *mark);
-		else if (take_open(&self->open, mark->key, &place.mark))
+		} else if (take_open(&self->open, mark->key, &place.mark)) {
 			add_span(self, &place, time_of(self, mark->tick), false);
-		else
+		} else {
 			keep(self, place, *mark);
+		}
 	}
 	vec_for_each(mark, &self->open)
 		keep(self, place, *mark);

@@ -18,6 +18,16 @@ static bool take_args(const uint8_t **at, const uint8_t *end, struct mark *mark)
 	return true;
 }
 
+static bool take_whole(const uint8_t **at, const uint8_t *end, struct mark *mark)
+{
+	uint64_t name = 0;
+	bool taken = varint_get(at, end, &name) && varint_get(at, end, &mark->age) &&
+		     varint_get(at, end, &mark->length);
+
+	mark->name = name;
+	return taken;
+}
+
 int marks_parse(const struct spans_piece *piece, mark_list *marks)
 {
 	const uint8_t *at = (const uint8_t *)(piece + 1), *end = at + piece->size;
@@ -34,14 +44,16 @@ int marks_parse(const struct spans_piece *piece, mark_list *marks)
 		/* For now it has differences, with its flags still below that of the ticks. */
 		struct mark mark = { head, zigzag_decode(change), name };
 
-		if (head & MARK_ARGS && !take_args(&at, end, &mark))
+		mark.is_whole = head % (1 << MARK_FLAG_BITS) == MARK_WHOLE;
+		if (mark.is_whole ? !take_whole(&at, end, &mark)
+				  : head & MARK_ARGS && !take_args(&at, end, &mark))
 			return -1;
 		vec_push(marks, mark);
 	}
 	for (size_t i = marks->count; i--;) {
 		struct mark *mark = &marks->items[i], differences = *mark;
 
-		mark->tick = tick;
+		mark->tick = tick - mark->age;
 		mark->key = differences.tick & MARK_KEYED ? key : 0;
 		tick -= differences.tick >> MARK_FLAG_BITS;
 		key -= differences.key;

@@ -1,6 +1,8 @@
 /* The beginnings and ends in one piece of a thread's spans. See agent/spans/records.h. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "agent/spans/records.h"
 #include "base/vec.h"
 
@@ -9,6 +11,8 @@ struct mark {
 	uint32_t name; /* its number; 0 in an end */
 	uint32_t args_size;
 	const char *args; /* in the piece */
+	bool is_whole;    /* a span that began at `tick` */
+	uint64_t age, length;
 };
 
 typedef VEC(struct mark) mark_list;
