@@ -182,20 +182,6 @@ void gpu_put_properties(struct plane *plane, name_id gpu)
 	}
 }
 
-/*
- * XProf's tables take a name as HTML, and its other pages as text, so no escape suits both. The
- * brackets are replaced by ones that look alike.
- */
-static void append_inert(byte_list *text, char letter)
-{
-	const char *bytes = letter == '<' ? "\u2039" : letter == '>' ? "\u203a" : NULL;
-
-	if (!bytes)
-		vec_push(text, letter);
-	for (; bytes && *bytes; bytes++)
-		vec_push(text, *bytes);
-}
-
 /* A template's brackets stay, as in XLA's own profiles: they make no link, script or style. */
 static struct event_type kernel_type(struct gpu_stats *stats, const struct event *kernel)
 {
@@ -206,7 +192,7 @@ static struct event_type kernel_type(struct gpu_stats *stats, const struct event
 	if (!tag || !strpbrk(tag, "=/@"))
 		return type;
 	for (; *name; name++)
-		append_inert(&text, *name);
+		op_name_append_inert(&text, *name);
 	type.shown = kernel->name;
 	type.name = timeline_intern_bytes(stats->timeline, (const char *)text.items, text.count);
 	vec_free(&text);
@@ -260,18 +246,6 @@ static void put_details(struct gpu_stats *stats, struct writer *out, enum known_
 	xstat_put(out, XEVENT_STATS, stat, &value);
 }
 
-static void append_scope(byte_list *text, const char *name)
-{
-	if (text->count)
-		vec_push(text, '/');
-	for (; *name; name++) {
-		if (*name != ':')
-			append_inert(text, *name);
-		else if (name[1] != ':')
-			vec_push(text, '.');
-	}
-}
-
 /* Like "train/forward/aten.mm:". XProf splits it at the first colon, and takes the type from the
  * last part. */
 static name_id op_name(struct gpu_stats *stats, uint32_t scope)
@@ -287,7 +261,7 @@ static name_id op_name(struct gpu_stats *stats, uint32_t scope)
 		if (gpu_path_at(timeline, at)->scope == at)
 			names[depth++] = gpu_path_at(timeline, at)->name;
 	while (depth)
-		append_scope(&text, timeline_text(timeline, names[--depth]));
+		op_name_append_scope(&text, timeline_text(timeline, names[--depth]));
 	vec_push(&text, ':');
 	stats->op_names[scope] =
 		timeline_intern_bytes(timeline, (const char *)text.items, text.count);

@@ -120,6 +120,7 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 	struct plane *plane = lines->plane;
 	struct writer *out = lane_writer(lines, event->lane);
 	size_t start = pb_begin(out, XLINE_EVENTS);
+	name_id op = op_name_of_span(&plane->op_names, event);
 
 	pb_int(out, XEVENT_ID,
 	       plane_event_id(plane,
@@ -134,6 +135,8 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 	for (uint32_t i = 0; i < event->arg_count; i++)
 		xstat_put(out, XEVENT_STATS, plane_stat_id(plane, event->args[i].key),
 			  &event->args[i]);
+	if (op)
+		xstat_put_name(plane, out, STAT_OP, op);
 	if (event->unfinished)
 		xstat_put(out, XEVENT_STATS, STAT_UNFINISHED,
 			  &(struct arg){ .type = ARG_BOOL, .u = 1 });
@@ -192,8 +195,7 @@ static bool follow_steps(struct lines *lines, const struct event *event)
 		line->step_free_from = MAX(line->step_free_from, event->start + event->duration);
 		return false;
 	}
-	if (event->category != lines->step_category || event->kind != EVENT_SPAN ||
-	    event->unfinished)
+	if (!event->is_step || event->unfinished)
 		return false;
 	line->in_step = true;
 	line->step_has_work = false;
@@ -247,7 +249,6 @@ static name_id safe_counter_name(struct lines *lines)
 static void begin_track(struct lines *lines)
 {
 	lines->base = timeline_info(lines->timeline)->start;
-	lines->step_category = timeline_intern(lines->timeline, CAT_STEP);
 	if (lines->track.kind == TRACK_COUNTER)
 		lines->counter_name = safe_counter_name(lines);
 }

@@ -39,10 +39,10 @@ static const char *const known_stats[KNOWN_STAT_END] = {
 	[STAT_UNFINISHED] = KEY_UNFINISHED,
 	[STAT_IS_ROOT] = "_r",
 	[STAT_FLOW] = "flow",
+	[STAT_OP] = "tf_op",
 	[STAT_GROUP] = "group_id",
 	[STAT_STEP_NAME] = "step_name",
 	[STAT_CORRELATION] = "correlation_id",
-	[STAT_OP] = "tf_op",
 	[STAT_KERNEL_DETAILS] = "kernel_details",
 	[STAT_COPY_DETAILS] = "memcpy_details",
 	[STAT_MEMSET_DETAILS] = "Memset_details",
@@ -64,6 +64,7 @@ void plane_begin(struct plane *plane, struct timeline *timeline, struct writer *
 		.event_ids = TABLE_OF(struct event_type, uint32_t),
 		.stat_ids = TABLE_OF(name_id, uint32_t),
 	};
+	op_names_init(&plane->op_names, timeline);
 	for (int stat = 1; stat < (with_gpu_stats ? KNOWN_STAT_END : STAT_GROUP); stat++)
 		vec_push(&plane->stat_names, xstrdup(known_stats[stat]));
 	pb_int(out, XPLANE_ID, id);
@@ -87,6 +88,8 @@ static uint32_t add_stat(struct plane *plane, const char *key)
 
 	if (strcmp(key, known_stats[STAT_VALUE]) == 0)
 		return STAT_VALUE;
+	if (strcmp(key, known_stats[STAT_OP]) == 0)
+		return STAT_OP;
 	for (size_t i = 0; i < ARRAY_SIZE(reserved_keys); i++)
 		reserved |= strcmp(key, reserved_keys[i]) == 0;
 	vec_push(&plane->stat_names, xasprintf("%s%s", reserved ? "arg." : "", key));
@@ -183,6 +186,7 @@ void plane_end(struct plane *plane)
 		free(*name);
 	}
 	pb_end_large(plane->out, plane->start);
+	op_names_free(&plane->op_names);
 	table_free(&plane->event_ids);
 	table_free(&plane->stat_ids);
 	vec_free(&plane->event_types);

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "exporters/protobuf.h"
+#include "exporters/xspace/op_names.h"
 #include "timeline/timeline.h"
 
 struct event_type {
@@ -17,6 +18,7 @@ struct plane {
 	struct table event_ids, stat_ids;
 	VEC(struct event_type) event_types;
 	VEC(char *) stat_names;
+	struct op_names op_names;
 };
 
 /* The stats that mean something to XProf. Every plane defines them, with these ids. */
@@ -26,11 +28,11 @@ enum known_stat {
 	STAT_UNFINISHED,
 	STAT_IS_ROOT,
 	STAT_FLOW,
+	STAT_OP,
 	/* These are defined only in a file that has GPU planes. See gpu.h. */
 	STAT_GROUP,
 	STAT_STEP_NAME,
 	STAT_CORRELATION,
-	STAT_OP,
 	STAT_KERNEL_DETAILS,
 	STAT_COPY_DETAILS,
 	STAT_MEMSET_DETAILS,

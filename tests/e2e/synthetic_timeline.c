@@ -85,6 +85,26 @@ static void add_scheduling(uint64_t at, bool last)
 	run(LOADER, 0, at + 450 * US, at + 800 * US, last ? NULL : "D");
 }
 
+/* One for each way in which XProf reads a name. */
+static void add_operators(uint64_t at)
+{
+	static const char *const operators[][2] = {
+		{ "aten::mm" },
+		{ "dense/MatMul:MatMul", "MatMul" },
+		{ "/layer 1/Conv", "Conv" },
+		{ "dot.4", "dot" },
+		{ "<b>fused", "Loop-Fusion" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(operators); i++) {
+		const char *type = operators[i][1];
+		struct arg typed = arg_of_text(NAME(KEY_OP_TYPE), type ?: "");
+
+		ADD(TRACK(TRACK_THREAD, CHILD, CHILD), CAT_CPU_OP, operators[i][0],
+		    at + (800 + 10 * i) * US, 5 * US, .args = &typed, .arg_count = !!type);
+	}
+}
+
 static void add_step(int number)
 {
 	track_id main_thread = TRACK(TRACK_THREAD, PID, MAIN), async = TRACK(TRACK_ASYNC, PID);
@@ -100,6 +120,7 @@ static void add_step(int number)
 		ADD(main_thread, CAT_SCOPE, "matmul", at + 100 * US + 8, 300 * US);
 		ADD(main_thread, CAT_SCOPE, "backward", at + 400 * US + 8, 450 * US);
 	}
+	add_operators(at);
 	ADD(loader, "io", "read", at + 460 * US, 200 * US, ARGS(UINT(KEY_BYTES, 4096)));
 	ADD(loader, "io", "overlap", at + 560 * US, 200 * US);
 	ADD(loader, CAT_MEMORY, NAME_ALLOC, at + 470 * US, 0, .kind = EVENT_INSTANT,

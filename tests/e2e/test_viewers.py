@@ -1,15 +1,13 @@
 """The real Perfetto and the real XProf accept the files, and show what was recorded."""
 
 import collections
-import contextlib
 import json
 import re
-import shutil
 
 import pytest
 from harness import wait_until
 from readers import nesting, read
-from viewers import XProf, open_browser, open_perfetto, screenshot
+from viewers import open_browser, open_perfetto, screenshot, serving
 from workloads import AWKWARD_NAMES, STEPS
 
 pytest_plugins = ["workloads"]
@@ -148,11 +146,7 @@ def test_perfetto_would_notice_a_bad_trace(perfetto, tmp_path):
 def xprof(logged, synthetic, exchanged, tmp_path_factory):
     """Serves each as a run of that name."""
     runs = {"exchanged": exchanged, "logged": logged.folder, "synthetic": synthetic}
-    logdir = tmp_path_factory.mktemp("logdir")
-    for name, folder in runs.items():
-        (run,) = folder.glob("plugins/profile/*")
-        shutil.copytree(run, logdir / "plugins/profile" / name)
-    with contextlib.closing(XProf(logdir)) as server:
+    with serving(tmp_path_factory.mktemp("logdir"), **runs) as server:
         assert sorted(server.get("runs")) == list(runs)
         yield server
 
@@ -198,6 +192,19 @@ def test_xprof_times_empty_steps_and_shows_counters_devices_and_memory(xprof):
 
     pool = xprof.tool("synthetic", "memory_profile")["memoryProfilePerAllocator"]["pool (pid 100)"]
     assert int(pool["profileSummary"]["peakBytesUsageLifetime"]) == 3 * 2**20
+
+
+def test_xprof_counts_each_operator_once_under_its_type(xprof):
+    rows = xprof.rows("synthetic", "framework_op_stats", "operation")
+    del rows["IDLE"]
+    assert {name: row["type"] for name, row in rows.items()} == {
+        "aten.mm": "aten.mm",
+        "dense/MatMul": "MatMul",
+        "layer_1/Conv": "Conv",
+        "dot.4": "dot",
+        "‹b›fused/Loop-Fusion": "Loop-Fusion",
+    }
+    assert {(row["occurrences"], row["total_time"]) for row in rows.values()} == {(10, 50)}
 
 
 def test_xprof_shows_the_network_beside_the_jobs_spans(xprof):

@@ -211,5 +211,27 @@ class XProf:
     def tool(self, run, tool):
         return self.get("data", **self.query_for(run, tool))
 
+    def rows(self, run, tool, key):
+        """The rows of the tool's first table that has the column `key`, by their values in it."""
+        answer = self.tool(run, tool)
+        for table in answer if isinstance(answer, list) else [answer]:
+            columns = [column["id"] for column in table.get("cols", [])]
+            if key in columns:
+                cells = ([cell["v"] for cell in row["c"]] for row in table["rows"])
+                return {
+                    row[columns.index(key)]: dict(zip(columns, row, strict=True)) for row in cells
+                }
+        raise AssertionError(f"no table has {key}")
+
     def show(self, browser, run, tool):
         browser.get(f"{self.url}/?{urllib.parse.urlencode(self.query_for(run, tool))}")
+
+
+@contextlib.contextmanager
+def serving(logdir, **folders):
+    """An XProf that has each output folder as a run of that name."""
+    for name, folder in folders.items():
+        (run,) = folder.glob("plugins/profile/*")
+        shutil.copytree(run, logdir / "plugins/profile" / name)
+    with contextlib.closing(XProf(logdir)) as server:
+        yield server

@@ -1,10 +1,6 @@
 """What the real Perfetto, XProf and HolisticTraceAnalysis make of GPU work."""
 
 import collections
-import contextlib
-import shutil
-
-from viewers import XProf
 
 LAUNCHES = """
 select call.name, work.name, count(*) from flow
@@ -23,27 +19,6 @@ def perfetto_arrows(perfetto, trace):
     rows = perfetto.query(LAUNCHES.format("args" if trace.suffix == ".json" else "debug"))
     assert perfetto.query("select count(*) from flow") == [(sum(row[2] for row in rows),)]
     return {(call, work): count for call, work, count in rows}
-
-
-@contextlib.contextmanager
-def serving(logdir, **folders):
-    """An XProf that has each output folder as a run of that name."""
-    for name, folder in folders.items():
-        (run,) = folder.glob("plugins/profile/*")
-        shutil.copytree(run, logdir / "plugins/profile" / name)
-    with contextlib.closing(XProf(logdir)) as server:
-        yield server
-
-
-def xprof_rows(xprof, run, tool, key):
-    """The rows of the tool's first table that has the column `key`, by their values in it."""
-    answer = xprof.tool(run, tool)
-    for table in answer if isinstance(answer, list) else [answer]:
-        columns = [column["id"] for column in table.get("cols", [])]
-        if key in columns:
-            cells = ([cell["v"] for cell in row["c"]] for row in table["rows"])
-            return {row[columns.index(key)]: dict(zip(columns, row, strict=True)) for row in cells}
-    raise AssertionError(f"no table has {key}")
 
 
 def xprof_arrows(xprof, run):

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 import simulated
-from gpu_viewers import hta, hta_kernels, perfetto_arrows, serving, xprof_arrows, xprof_rows
+from gpu_viewers import hta, hta_kernels, perfetto_arrows, xprof_arrows
 from harness import ROOT, Recording, run
 from readers import FORMATS, parse_xspace, read, read_xspace, xspace_files
-from viewers import open_perfetto
+from viewers import open_perfetto, serving
 from workloads import export_synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore:::hta")
@@ -165,7 +165,7 @@ def test_xprof_has_an_arrow_to_all_work(xprof):
 
 def test_xprofs_kernel_statistics(xprof):
     assert "kernel_stats" in xprof.get("run_tools", run="two")
-    rows = xprof_rows(xprof, "two", "kernel_stats", "kernel_name")
+    rows = xprof.rows("two", "kernel_stats", "kernel_name")
     assert {
         name: (row["occurrences"] / 2 / STEPS, row["avg_duration_us"], row["op_name"])
         for name, row in rows.items()
@@ -178,7 +178,7 @@ def test_xprofs_kernel_statistics(xprof):
     details = ("registers_per_thread", "shmem_bytes", "grid_dim", "block_dim")
     assert [rows[GEMM][key] for key in details] == [40, 1536, "8,2,1", "128,1,1"]
 
-    rows = xprof_rows(xprof, "recorded", "kernel_stats", "kernel_name")
+    rows = xprof.rows("recorded", "kernel_stats", "kernel_name")
     assert {
         name: (row["occurrences"], row["avg_duration_us"], row["op_name"], row["grid_dim"])
         for name, row in rows.items()
@@ -206,7 +206,7 @@ def test_the_span_that_hta_needs_cannot_pass_for_work(one_rank):
 
 
 def test_xprof_breaks_each_step_down_under_its_own_number(xprof, recorded):
-    steps = xprof_rows(xprof, "one", "input_pipeline_analyzer", "stepnum")
+    steps = xprof.rows("one", "input_pipeline_analyzer", "stepnum")
     # It may leave out the first and the last.
     assert set(map(int, steps)) | {0, STEPS - 1} == set(range(STEPS))
     steps.pop("0", None)
@@ -216,11 +216,11 @@ def test_xprof_breaks_each_step_down_under_its_own_number(xprof, recorded):
             [1, 0.48, 0.15, 0.1, 0.25]
         )
 
-    steps = xprof_rows(xprof, "two", "input_pipeline_analyzer", "stepnum")
+    steps = xprof.rows("two", "input_pipeline_analyzer", "stepnum")
     assert len(steps) >= 2 * STEPS - 2
     assert all(step["deviceComputeTimeMs"] == pytest.approx(0.48) for step in steps.values())
 
-    steps = xprof_rows(xprof, "recorded", "input_pipeline_analyzer", "stepnum")
+    steps = xprof.rows("recorded", "input_pipeline_analyzer", "stepnum")
     lengths = {str(s["args"]["step_num"]): s["dur"] / 1000 for s in recorded.spans("step")}
     assert len(steps) >= STEPS - 2
     for number, step in steps.items():
@@ -258,7 +258,7 @@ def test_xprof_keeps_the_hosts_step_times_if_no_kernel_ran(tmp_path, monkeypatch
     monkeypatch.setenv("ONLY_COPIES", "1")
     with serving(tmp_path, copies=export_job(tmp_path / "out", "xspace")) as xprof:
         assert xprof_arrows(xprof, "copies") == {("cudaMemcpyAsync", COPY): STEPS}
-        steps = xprof_rows(xprof, "copies", "input_pipeline_analyzer", "stepnum")
+        steps = xprof.rows("copies", "input_pipeline_analyzer", "stepnum")
         assert steps["train 3"]["stepTimeMs"] == 1
 
 

@@ -180,7 +180,7 @@ static void unfinished_spans_count_but_skew_nothing(void **state)
 		JSON,
 		"'steps': {\n    'count': 3,\n    'mean_ns': 150,\n    'min_ns': 100,\n    "
 		"'p50_ns': 100,\n    'p99_ns': 200,\n    'max_ns': 200,\n    'unfinished': 1,\n"
-		"    'gpu': null\n");
+		"    'origin': 'markers',\n    'span': null,\n    'gpu': null\n");
 	assert_contains(
 		JSON,
 		"'count': 1, 'total_ns': 4000, 'wall_ns': 4000, 'self_ns': 3999, 'mean_ns': null, "

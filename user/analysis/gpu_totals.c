@@ -285,6 +285,7 @@ static void add_step(void *context, const struct gpu_step *step)
 
 	op_totals_add(steps, &(struct event){ .name = (name_id)step->name,
 					      .category = steps->step_category,
+					      .is_step = true,
 					      .duration = step->work_ns,
 					      .unfinished = step->unfinished });
 }

@@ -97,6 +97,8 @@ void json_print_double(struct json_printer *json, const char *key, double value)
 
 void json_print_text(struct json_printer *json, const char *key, const char *text)
 {
+	if (!text)
+		return json_print_null(json, key);
 	begin_value(json, key);
 	put_quoted(json, text);
 }

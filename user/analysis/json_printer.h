@@ -26,4 +26,5 @@ void json_print_uint(struct json_printer *json, const char *key, uint64_t value)
 void json_print_measure(struct json_printer *json, const char *key, bool known, uint64_t value);
 /* null unless it is finite. */
 void json_print_double(struct json_printer *json, const char *key, double value);
+/* null for NULL. */
 void json_print_text(struct json_printer *json, const char *key, const char *text);

@@ -116,7 +116,8 @@ static void add_span(struct op_totals *totals, const struct event *span)
 	add_wall_time(totals, op, span);
 	add_wall_time(totals, &totals->categories.ops.items[op->category_place], span);
 	add_self_time(totals, place, span);
-	if (span->category == totals->step_category)
+	op->has_steps |= span->is_step;
+	if (span->is_step)
 		add_duration(totals, &totals->steps, span);
 }
 

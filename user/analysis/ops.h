@@ -13,7 +13,7 @@ struct op {
 	uint64_t wall_ns; /* like total_ns, but a span within another of the op adds nothing */
 	uint64_t self_ns; /* while it was the last begun of its thread's open spans */
 	struct distribution finished;
-	bool is_wait, on_gpu;
+	bool is_wait, on_gpu, has_steps;
 	bool in_gpu_process;  /* it has a span in a process whose GPU work was recorded */
 	uint64_t gpu_ns;      /* of the work that was launched within it */
 	uint64_t gpu_self_ns; /* of the work whose innermost scope it is */

@@ -128,11 +128,30 @@ void page_print_steps(const struct page *page, struct op_totals *totals, const c
 	columns_define(&table, heading);
 	columns_define(&table, "Count|Mean|p50|p99|Max|<");
 	vec_for_each(op, &totals->spans.ops) {
-		if (op->category != totals->step_category || count++ >= page->limits->others)
+		if (!op->has_steps || count++ >= page->limits->others)
 			continue;
 		page_add_name(page, &table, op->name);
 		columns_add(&table, format_count(op->count).text);
 		columns_add_durations(&table, op, true);
 	}
 	page_finish_table(page, &table, count, page->limits->others);
+}
+
+void page_explain_steps(const struct page *page)
+{
+	enum step_origin origin = page->summary->info->step_origin;
+	const char *span = page_text(page, page->summary->info->step_name);
+	char *line = NULL;
+
+	if (origin == STEPS_FROM_SPAN)
+		line = xasprintf("No steps were marked, so these are the repeating top-level span. "
+				 "--step NAME chooses another.");
+	else if (origin == STEPS_FROM_OPTIMIZER || origin == STEPS_FROM_CYCLE)
+		line = xasprintf(
+			"No steps were marked, so each runs from the end of one '%s' to the "
+			"end of the next. --step NAME chooses a span instead.",
+			span);
+	if (line)
+		page_print_wrapped(page, line);
+	free(line);
 }

@@ -33,6 +33,8 @@ void page_add_name(const struct page *page, struct columns *table, name_id name)
 void page_finish_table(const struct page *page, struct columns *table, size_t count, size_t limit);
 /* A table with a row for each name of step. `heading` is as for columns_define. */
 void page_print_steps(const struct page *page, struct op_totals *totals, const char *heading);
+/* Says how the steps were found, unless the program or the user chose them. */
+void page_explain_steps(const struct page *page);
 
 void columns_add_duration(struct columns *table, bool known, uint64_t ns);
 void columns_add_number(struct columns *table, bool known, double value);

@@ -130,6 +130,19 @@ static void print_launched(struct json_printer *json, const struct op *op)
 	json_print_measure(json, "gpu_self_ns", known, op->gpu_self_ns);
 }
 
+static void print_step_origin(struct json_printer *json, const struct summary *summary)
+{
+	static const char *const origins[] = {
+		[STEPS_FROM_MARKERS] = "markers",           [STEPS_FROM_OPTION] = "option",
+		[STEPS_FROM_SPAN] = "repeating_span",       [STEPS_FROM_OPTIMIZER] = "optimizer",
+		[STEPS_FROM_CYCLE] = "repeating_operators",
+	};
+	name_id span = summary->info->step_name;
+
+	json_print_text(json, "origin", origins[summary->info->step_origin]);
+	json_print_text(json, "span", span ? timeline_text(summary->timeline, span) : NULL);
+}
+
 static void print_gpu_steps(struct json_printer *json, struct gpu_totals *gpu)
 {
 	if (!gpu->any_work) {
@@ -180,6 +193,7 @@ static void print_ops(struct json_printer *json, struct summary *summary)
 	json_print_open(json, "steps", '{');
 	json_print_uint(json, "count", totals->steps.count);
 	print_durations(json, &totals->steps);
+	print_step_origin(json, summary);
 	print_gpu_steps(json, &summary->gpu);
 	json_print_close(json, '}');
 }

@@ -380,6 +380,7 @@ void report_write_text(struct summary *summary, bool full, FILE *out)
 	print_losses(&page);
 	print_warnings(&page);
 	page_print_steps(&page, &summary->totals, "<Step");
+	page_explain_steps(&page);
 	print_spans(&page);
 	if (full)
 		print_categories(&page);

@@ -11,6 +11,7 @@ struct timeline_cursor {
 	bool nests;
 	const struct step_rule *step_rule; /* NULL if it changes nothing on this track */
 	struct step_counter step_counter;
+	name_id step_category;
 	const struct gpu_linking *merged_by; /* NULL unless the track's GPU calls were merged */
 	struct whole_event whole;
 };
@@ -21,6 +22,7 @@ struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id
 	const struct track *track = timeline_track_at(timeline, id);
 
 	cursor->nests = track_nests(track);
+	cursor->step_category = timeline->step_rule.step_category;
 	if (timeline->step_rule.active && track_can_have_steps(track))
 		cursor->step_rule = &timeline->step_rule;
 	if (table_get(&timeline->gpu.merged_threads, &id))
@@ -43,6 +45,7 @@ const struct event *timeline_cursor_next(struct timeline_cursor *cursor)
 		event->lane = event->depth = 0;
 	else
 		lanes_place(&cursor->lanes, event);
+	event->is_step = event->kind == EVENT_SPAN && event->category == cursor->step_category;
 	if (cursor->step_rule && event->kind == EVENT_SPAN)
 		step_rule_apply(cursor->step_rule, &cursor->step_counter, cursor->nests, event,
 				cursor->whole.args);

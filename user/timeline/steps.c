@@ -35,13 +35,23 @@ static void mark_steps(struct step_rule *rule, const struct names *names, const 
 	}
 }
 
-void step_rule_resolve(struct step_rule *rule, struct names *names)
+void step_rule_resolve(struct step_rule *rule, const struct names *names)
 {
 	if (!rule->wanted)
 		return;
 	mark_steps(rule, names, "");
 	if (!rule->active)
 		mark_steps(rule, names, "(");
+}
+
+void step_rule_adopt(struct step_rule *rule, name_id name)
+{
+	rule->marks.items[name] = MARK_STEP;
+	rule->active = rule->keeps_category = true;
+}
+
+void step_rule_init(struct step_rule *rule, struct names *names)
+{
 	rule->step_category = names_intern(names, CAT_STEP, strlen(CAT_STEP));
 	rule->scope_category = names_intern(names, CAT_SCOPE, strlen(CAT_SCOPE));
 	rule->number_key = names_intern(names, KEY_STEP_NUM, strlen(KEY_STEP_NUM));
@@ -60,10 +70,11 @@ static void remove_arg(struct event *event, struct arg *args, name_id key)
 void step_rule_apply(const struct step_rule *rule, struct step_counter *counter, bool nests,
 		     struct event *span, struct arg args[EVENT_MAX_ARGS])
 {
-	bool was_step = span->category == rule->step_category;
+	bool was_step = span->is_step;
 
-	if (rule->marks.items[span->name] != MARK_STEP ||
-	    (nests && span->start < counter->busy_until)) {
+	span->is_step = rule->marks.items[span->name] == MARK_STEP &&
+			!(nests && span->start < counter->busy_until);
+	if (!span->is_step) {
 		if (was_step) {
 			span->category = rule->scope_category;
 			remove_arg(span, args, rule->number_key);
@@ -76,7 +87,8 @@ void step_rule_apply(const struct step_rule *rule, struct step_counter *counter,
 	counter->busy_until = span->start + span->duration;
 	if (was_step && event_arg(span, rule->number_key))
 		return;
-	span->category = rule->step_category;
+	if (!rule->keeps_category)
+		span->category = rule->step_category;
 	remove_arg(span, args, rule->number_key);
 	span->arg_count = MIN(span->arg_count + 1, EVENT_MAX_ARGS);
 	args[span->arg_count - 1] = number;

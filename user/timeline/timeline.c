@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "timeline/internal.h"
+#include "timeline/repetition.h"
 #include "timeline/rows.h"
 #include "timeline/series.h"
 #include "timeline/vocabulary.h"
@@ -26,6 +27,7 @@ struct timeline *timeline_new(int spill_fd)
 
 	names_init(&timeline->names);
 	store_init(&timeline->store, spill_fd);
+	step_rule_init(&timeline->step_rule, &timeline->names);
 	gpu_linking_init(timeline);
 	stacks_init(&timeline->stacks);
 	timeline->track_places = TABLE_OF(struct track, uint32_t);
@@ -112,6 +114,8 @@ void timeline_add(struct timeline *timeline, track_id track, const struct event 
 	if (event->kind == EVENT_SPAN && track_can_have_steps(&timeline->tracks.items[track]) &&
 	    !step_rule_has_noted(&timeline->step_rule, event->name))
 		step_rule_note_span(&timeline->step_rule, event->name);
+	timeline->step_rule.any_marked |=
+		event->kind == EVENT_SPAN && event->category == timeline->step_rule.step_category;
 	if (!gpu_linking_wants(&timeline->gpu, &timeline->tracks.items[track], event) ||
 	    !gpu_linking_take(timeline, track, event))
 		store_add(&timeline->store, track, event);
@@ -197,17 +201,41 @@ void timeline_set_step(struct timeline *timeline, const char *name)
 	timeline->step_rule.wanted = name ? timeline_intern(timeline, name) : 0;
 }
 
-int timeline_seal(struct timeline *timeline, struct error *error)
+void timeline_suggest_step(struct timeline *timeline, const char *name)
+{
+	timeline->step_rule.suggested = timeline_intern(timeline, name);
+}
+
+static int settle_steps(struct timeline *timeline, struct error *error)
 {
 	struct step_rule *rule = &timeline->step_rule;
+	struct timeline_info *info = &timeline->info;
 
-	series_store_all(timeline);
 	step_rule_resolve(rule, &timeline->names);
-	if (rule->wanted && !rule->active)
+	if (rule->active) {
+		info->step_origin = STEPS_FROM_OPTION;
+		info->step_name = rule->wanted;
+		return 0;
+	}
+	if (rule->wanted)
 		timeline_warn(timeline,
 			      "--step '%s' matches no span; 'ebprof report' lists their names",
 			      timeline_text(timeline, rule->wanted));
-	return store_seal(&timeline->store, error) ?: gpu_linking_run(timeline, error);
+	if (!rule->any_marked && rule->suggested && step_rule_has_noted(rule, rule->suggested))
+		step_rule_adopt(rule, rule->suggested);
+	if (!rule->any_marked && !rule->active)
+		return repetition_find_steps(timeline, error);
+	info->step_origin = STEPS_FROM_MARKERS;
+	return 0;
+}
+
+int timeline_seal(struct timeline *timeline, struct error *error)
+{
+	series_store_all(timeline);
+
+	int failure = store_seal(&timeline->store, error) ?: settle_steps(timeline, error);
+
+	return failure ?: gpu_linking_run(timeline, error);
 }
 
 uint32_t timeline_track_count(const struct timeline *timeline)

@@ -129,6 +129,7 @@ struct event {
 	 * but not its end, so an instant at its end is outside it, and an empty span holds nothing.
 	 */
 	uint32_t lane, depth;
+	bool is_step; /* also set by the cursor. One that was inferred may have any category */
 };
 
 enum source_status {
@@ -162,12 +163,23 @@ struct timeline_label {
 	name_id key, value;
 };
 
+enum step_origin {
+	STEPS_NONE,
+	STEPS_FROM_MARKERS,   /* the program's or its framework's */
+	STEPS_FROM_OPTION,    /* the spans that --step names */
+	STEPS_FROM_SPAN,      /* the outermost span that repeats; it keeps its category */
+	STEPS_FROM_OPTIMIZER, /* from the end of one optimizer's span to the end of the next */
+	STEPS_FROM_CYCLE,     /* the same, by the last of a sequence of operators that repeats */
+};
+
 struct timeline_info {
 	uint64_t start, end;         /* the recorded window, which holds every event */
 	uint64_t start_unix_ns;      /* `start` on the wall clock */
 	uint64_t start_monotonic_ns; /* and on CLOCK_MONOTONIC */
 	name_id host, kernel_release, machine;
 	bool truncated; /* the capture has no end: its recorder died, or the file is damaged */
+	enum step_origin step_origin; /* set by sealing, like the next */
+	name_id step_name;            /* of the span that they go by; 0 for markers */
 	VEC(struct timeline_source) sources;
 	VEC(struct timeline_process) processes;
 	VEC(struct timeline_thread) threads;
@@ -211,7 +223,9 @@ void timeline_warn(struct timeline *timeline, const char *format, ...)
  * were steps already, and other steps come out as scopes. If no span has it, sealing only warns.
  */
 void timeline_set_step(struct timeline *timeline, const char *name);
-/* Ends building, and reports any failure to spill since timeline_new. */
+/* For what a framework does once for each request: it is the step unless any other is marked. */
+void timeline_suggest_step(struct timeline *timeline, const char *name);
+/* Ends building, finds steps if none were given, and reports any failure to spill. */
 int timeline_seal(struct timeline *timeline, struct error *error);
 
 /* Reading, after timeline_seal. */

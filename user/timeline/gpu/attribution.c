@@ -72,8 +72,7 @@ static int collect_steps(struct attribution *state, track_id id, bool *found, st
 	struct host_step step = { id };
 
 	for (const struct event *span; (span = timeline_cursor_next(cursor));) {
-		if (span->category != state->step_category || span->kind != EVENT_SPAN ||
-		    (nests && span->start < step.end))
+		if (!span->is_step || (nests && span->start < step.end))
 			continue;
 		step = (struct host_step){ id, span->start + span->duration, span->name,
 					   *found ? step.number + 1 : 0, span->unfinished };
