@@ -7,8 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define OLDEST_MINOR 10
-#define NEWEST_MINOR 14
+#include "agent/python/releases.h"
 
 static struct {
 	void *library;
@@ -45,7 +44,7 @@ static const char *check_build(void)
 	const char *version = get_version();
 
 	python.minor = strncmp(version, "3.", 2) == 0 ? (int)strtol(version + 2, NULL, 10) : 0;
-	if (python.minor < OLDEST_MINOR || python.minor > NEWEST_MINOR)
+	if (python.minor < PYTHON_OLDEST_MINOR || python.minor > PYTHON_NEWEST_MINOR)
 		return "its Python is not one of CPython 3.10 to 3.14, which ebprof knows";
 	if (python_symbol("_Py_DecRefShared"))
 		return "its Python is a free-threaded build; ebprof knows only those with a GIL";

@@ -20,6 +20,8 @@ static struct {
 	bool found;
 } api;
 
+static _Atomic unsigned visits;
+
 #define FIND(function) (api.function = python_symbol(#function))
 
 static bool find_api(void)
@@ -39,6 +41,7 @@ static void *new_thread_state(void)
 {
 	bool gated = python_minor() < 13;
 
+	visits++;
 	if (gated)
 		loader_keep_forks_out();
 
@@ -119,6 +122,11 @@ bool python_job_post(struct python_job *job)
 	}
 	pthread_detach(thread);
 	return true;
+}
+
+unsigned python_job_visits(void)
+{
+	return visits;
 }
 
 bool python_job_wait(const struct python_job *job, unsigned ticks)

@@ -23,6 +23,8 @@ struct python_job {
  * or no thread can be started; try again from `tick`. Do not call it from a `stop` with `exiting`.
  */
 bool python_job_post(struct python_job *job);
+/* For any thread: how many thread states the jobs have made so far. */
+unsigned python_job_visits(void);
 /*
  * Whether it has run since it was last posted, after waiting that many ticks of 10 ms at most.
  * The other features wait meanwhile, so keep it well under a second.

@@ -223,6 +223,11 @@ void spans_begin(struct spans *spans, span_name name, uint64_t key, struct field
 	close_mark(batch, out);
 }
 
+void spans_begin_earlier(struct spans *spans, span_name name, uint64_t key, uint32_t inner_tid)
+{
+	spans_begin(spans, name, key, FIELDS(field_uint(SPANS_FOUND_ON, inner_tid)));
+}
+
 void spans_end(struct spans *spans, uint64_t key)
 {
 	struct batch *batch = LOAD(spans->state) == SPANS_OFF ? NULL : own_batch(spans);

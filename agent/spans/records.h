@@ -43,6 +43,9 @@ enum {
 	MARK_WHOLE = MARK_ARGS,
 };
 
+/* A span whose only argument is this was found open, on the thread that it names. */
+#define SPANS_FOUND_ON "found_on"
+
 struct spans_stopped {
 	__u64 recording, tick;
 };

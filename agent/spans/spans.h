@@ -55,6 +55,8 @@ bool spans_name_is_current(const struct spans *spans, span_name name);
  * is the process's: those spans may end in any order and on any thread. Depth is not limited.
  */
 void spans_begin(struct spans *spans, span_name name, uint64_t key, struct fields args);
+/* For one that is found open, on any thread. Give the outer ones first. The key is not 0. */
+void spans_begin_earlier(struct spans *spans, span_name name, uint64_t key, uint32_t inner_tid);
 void spans_end(struct spans *spans, uint64_t key);
 /* A span of the calling thread that is over, with the ticks that the framework gave it. */
 void spans_add(struct spans *spans, span_name name, uint64_t start, uint64_t end);

@@ -21,6 +21,7 @@ extern const struct source nvml_source;
 extern const struct source cupti_source;
 extern const struct source gpu_counters_source;
 extern const struct source onnxruntime_source;
+extern const struct source python_calls_source;
 
 const struct source *const all_sources[] = {
 	&scopes_source,      &sched_source,        &funcs_source,
@@ -29,7 +30,8 @@ const struct source *const all_sources[] = {
 	&uncore_source,      &io_source,           &counters_source,
 	&tracepoints_source, &cuda_source,         &hip_source,
 	&nccl_source,        &nvtx_source,         &nvml_source,
-	&cupti_source,       &gpu_counters_source, &onnxruntime_source, NULL,
+	&cupti_source,       &gpu_counters_source, &onnxruntime_source,
+	&python_calls_source, NULL,
 };
 
 const struct source *source_by_id(unsigned id)

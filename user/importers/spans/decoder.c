@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "capture/fields.h"
 #include "importers/spans/marks.h"
+#include "timeline/vocabulary.h"
 
 /* A name, a stream, or with the number 0 the recording itself. */
 struct id {
@@ -39,6 +40,14 @@ struct leftover {
 	uint64_t gap;
 };
 
+/* Cut to the window they may be equal, and then the order of adding says which is the outer. */
+struct earlier_span {
+	uint64_t tick;
+	struct track track;
+	struct event span;
+	struct id name;
+};
+
 struct span_decoding {
 	struct decoding *decoding;
 	struct timeline *timeline;
@@ -46,6 +55,8 @@ struct span_decoding {
 	VEC(struct leftover) leftovers;
 	mark_list marks, open;
 	field_list args;
+	bool keeps_earlier;
+	VEC(struct earlier_span) earlier;
 };
 
 static void *create(struct decoding *decoding)
@@ -56,6 +67,14 @@ static void *create(struct decoding *decoding)
 					TABLE_OF(struct id, struct definition),
 					TABLE_OF(struct id, struct stream),
 					TABLE_OF(struct id, uint64_t) };
+	return self;
+}
+
+static void *create_with_earlier(struct decoding *decoding)
+{
+	struct span_decoding *self = create(decoding);
+
+	self->keeps_earlier = true;
 	return self;
 }
 
@@ -156,6 +175,22 @@ static uint64_t time_of(struct span_decoding *self, uint64_t tick)
 	return decoding_time_of_ticks(self->decoding, tick);
 }
 
+static bool was_found_open(const struct mark *mark)
+{
+	return mark->args_size == sizeof(SPANS_FOUND_ON) + 1 + sizeof(uint64_t) &&
+	       memcmp(mark->args, SPANS_FOUND_ON, sizeof(SPANS_FOUND_ON)) == 0;
+}
+
+static uint32_t thread_of(struct span_decoding *self, const struct leftover *begin)
+{
+	uint64_t inner_tid;
+
+	if (!was_found_open(&begin->mark))
+		return begin->tid;
+	memcpy(&inner_tid, begin->mark.args + sizeof(SPANS_FOUND_ON) + 1, sizeof(inner_tid));
+	return decoding_find_thread(self->decoding, begin->stream.pid, inner_tid);
+}
+
 static void add_span(struct span_decoding *self, const struct leftover *begin, uint64_t end,
 		     bool unfinished)
 {
@@ -164,11 +199,22 @@ static void add_span(struct span_decoding *self, const struct leftover *begin, u
 	struct id name = { begin->stream.recording, begin->stream.pid, mark->name };
 	const struct definition *definition = table_get(&self->definitions, &name);
 	uint64_t start = time_of(self, mark->tick);
+	bool earlier = start < info->start || was_found_open(mark);
+	struct track track = { TRACK_THREAD, name.pid, thread_of(self, begin) };
 
-	if (start < info->start || start > info->end)
+	if (start > info->end || (earlier && (!self->keeps_earlier || end <= info->start)))
 		return;
-	if (!definition || !begin->tid) {
+	start = MAX(start, info->start);
+	if (!definition || !track.tid) {
 		decoding_lost(self->decoding, start, 1);
+		return;
+	}
+
+	struct event span = { EVENT_SPAN,           unfinished, definition->name,
+			      definition->category, start,      MAX(end, start) - start };
+
+	if (earlier) {
+		vec_push(&self->earlier, (struct earlier_span){ mark->tick, track, span, name });
 		return;
 	}
 	self->args.count = 0;
@@ -176,11 +222,6 @@ static void add_span(struct span_decoding *self, const struct leftover *begin, u
 		vec_push(&self->args, *arg);
 	if (mark->args_size && !fields_unpack(mark->args, mark->args_size, &self->args))
 		decoding_malformed(self->decoding);
-
-	struct track track = { TRACK_THREAD, name.pid, begin->tid };
-	struct event span = { EVENT_SPAN,           unfinished, definition->name,
-			      definition->category, start,      MAX(end, start) - start };
-
 	decoding_add_with(self->decoding, timeline_track(self->timeline, track), &span,
 			  (struct fields){ self->args.items, self->args.count });
 }
@@ -263,8 +304,8 @@ static void add_unfinished(struct span_decoding *self, const struct leftover *be
 	struct id recording = { begin->stream.recording, begin->stream.pid };
 	const uint64_t *stop = table_get(&self->stops, &recording);
 	uint64_t last = MIN(begin->gap, stop ? *stop : UINT64_MAX);
-	uint64_t end =
-		decoding_thread_end(self->decoding, begin->tid, time_of(self, begin->mark.tick));
+	uint64_t end = decoding_thread_end(self->decoding, thread_of(self, begin),
+					   time_of(self, begin->mark.tick));
 
 	add_span(self, begin, last == UINT64_MAX ? end : MIN(end, time_of(self, last)), true);
 }
@@ -290,6 +331,29 @@ static void pair_leftovers(struct span_decoding *self)
 	vec_free(&open);
 }
 
+static int compare_latest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct earlier_span *)b)->tick,
+		       ((const struct earlier_span *)a)->tick);
+}
+
+static void add_earlier_spans(struct span_decoding *self)
+{
+	vec_sort(&self->earlier, compare_latest_first);
+	vec_for_each(earlier, &self->earlier) {
+		const struct definition *definition = table_get(&self->definitions, &earlier->name);
+
+		self->args.count = 0;
+		vec_for_each(arg, &definition->args)
+			vec_push(&self->args, *arg);
+		vec_push(&self->args, field_bool(KEY_BEGAN_EARLIER, true));
+		decoding_add_with(self->decoding, timeline_track(self->timeline, earlier->track),
+				  &earlier->span,
+				  (struct fields){ self->args.items, self->args.count });
+	}
+	vec_free(&self->earlier);
+}
+
 static void finish(void *context)
 {
 	struct span_decoding *self = context;
@@ -297,6 +361,7 @@ static void finish(void *context)
 	struct stream *stream;
 
 	pair_leftovers(self);
+	add_earlier_spans(self);
 	vec_for_each(leftover, &self->leftovers)
 		free((void *)leftover->mark.args);
 	for (size_t at = 0; (definition = table_next(&self->definitions, &at, NULL));) {
@@ -316,3 +381,4 @@ static void finish(void *context)
 }
 
 const struct decoder spans_decoder = { create, survey, decode, finish };
+const struct decoder spans_decoder_with_earlier = { create_with_earlier, survey, decode, finish };

@@ -4,3 +4,5 @@
 #include "importers/decoder.h"
 
 extern const struct decoder spans_decoder;
+/* Also keeps the spans that began before the window, cut to it and with KEY_BEGAN_EARLIER. */
+extern const struct decoder spans_decoder_with_earlier;
