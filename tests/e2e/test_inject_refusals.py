@@ -10,7 +10,7 @@ from pathlib import Path
 
 import glibcs
 import pytest
-from harness import PATIENCE, build, wait_until
+from harness import PATIENCE, PROGRAMS, build, wait_until
 from injecting import (
     AGENT,
     ALLOW,
@@ -65,6 +65,13 @@ def test_an_unsafe_place_is_waited_out_for_a_limited_time(start, place):
     assert target.ask("") == "back"
     assert outcome(patient).result == 1
     assert go(target, "open").ask("") == "back"
+
+
+def test_an_entry_point_without_frame_information_is_no_obstacle(start):
+    bare = str(PROGRAMS / "inject/bare_start_x86_64.S")
+    target = start(build("inject/idle.c", "-nostartfiles", bare))
+    assert outcome(begin(target.pid)).result == 1
+    assert target.ask("alive") == "alive"
 
 
 def test_an_exiting_process_is_left_alone(start):

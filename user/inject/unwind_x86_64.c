@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #define MAX_FRAMES 2048
+#define ENTRY_CODE_BYTES 48
 
 /* DWARF's numbers. */
 enum {
@@ -84,6 +85,17 @@ static bool step(const struct program *program, Dwarf_Frame *rules, struct state
 	return true;
 }
 
+/* Built against an old glibc, as older conda programs are, `_start` has no rules. */
+static bool ends_at_entry_point(const struct program *program, const frame_list *frames, int depth)
+{
+	const struct frame *last = &frames->items[frames->count - 1];
+	GElf_Ehdr header;
+
+	return depth && program_is_libc(program, last[-1].mapping) &&
+	       gelf_getehdr(elf_file_handle(last->mapping->file->elf), &header) &&
+	       last->address - header.e_entry < ENTRY_CODE_BYTES;
+}
+
 enum stack_end unwind(const struct program *program, const struct user_regs_struct *registers,
 		      frame_list *frames)
 {
@@ -110,7 +122,8 @@ enum stack_end unwind(const struct program *program, const struct user_regs_stru
 			return STACK_UNREAD_FILE;
 		if (depth == MAX_FRAMES || !study->frames ||
 		    dwarf_cfi_addrframe(study->frames, ip - mapping->load_bias, &rules) != 0)
-			return STACK_BROKEN;
+			return ends_at_entry_point(program, frames, depth) ? STACK_WHOLE
+									   : STACK_BROKEN;
 
 		bool stepped = dwarf_frame_info(rules, NULL, NULL, &in_handler) == RETURN_ADDRESS &&
 			       step(program, rules, &state);
