@@ -84,7 +84,12 @@ $(BUILD)/embedded/nvtx.so: $(patsubst %.c,$(BUILD)/inside/%.o,$(wildcard gpu/nvt
 	@mkdir -p $(@D)
 	$(filter-out -l:%,$(LINK_INSIDE))
 
-$(BUILD)/gpu/nvtx/offer.o $(BUILD)/sanitized/gpu/nvtx/offer.o: $(BUILD)/embedded/nvtx.so
+$(BUILD)/gpu/nvtx/nvtx.o $(BUILD)/sanitized/gpu/nvtx/nvtx.o: $(BUILD)/embedded/nvtx.so
+
+$(BUILD)/embedded/sitecustomize.py: user/sources/python_calls/sitecustomize.py
+	install -D -m 644 $< $@
+
+$(addsuffix /user/sources/python_calls/start_up.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/embedded/sitecustomize.py
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-packages
 	@mkdir -p $(@D)

@@ -70,6 +70,11 @@ static void on_exit_call(void *unused)
 	}
 }
 
+void agent_prepare_exit(void)
+{
+	on_exit_call(NULL);
+}
+
 static void in_forked_child(void)
 {
 	int saved = errno;

@@ -31,7 +31,8 @@ struct feature {
 	void (*stop)(bool exiting);
 	/* In a forked child, which has no agent thread. Async-signal-safe. May be NULL. */
 	void (*forked)(void);
-	/* Takes what recorder_extend_agent has added since `start` or the last call. May be NULL. */
+	/* Takes what recorder_extend_agent has added since `start` or the last call. May be NULL.
+	 */
 	void (*extend)(const void *settings, size_t size);
 };
 
@@ -48,5 +49,7 @@ void agent_lost(enum source_id source, uint64_t events);
 /* A line for the user, with the cause and the remedy. */
 void agent_say(enum source_id source, enum agent_remark remark, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/* For a thread that is about to call _exit: ends the recording as exit() would. */
+void agent_prepare_exit(void);
 /* ebprof's clock, even in a time namespace. */
 uint64_t agent_now(void);

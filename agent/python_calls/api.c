@@ -20,7 +20,7 @@ bool py_look_up(void)
 	       FIND(PyUnicode_Type) && FIND(PyCode_Type) && FIND_AS(none, "_Py_NoneStruct") &&
 	       FIND(Py_AtExit) && FIND(Py_IncRef) && FIND(Py_DecRef) && FIND(PyErr_Clear) &&
 	       FIND(PyGC_Disable) && FIND(PyGC_Enable) && FIND(PySys_GetObject) &&
-	       FIND(PyObject_GetAttrString) && FIND(PyObject_CallMethod) &&
+	       FIND(PySys_SetObject) && FIND(PyObject_GetAttrString) && FIND(PyObject_CallMethod) &&
 	       FIND_AS(make_call, "_PyObject_MakeTpCall") && FIND(PyCMethod_New) &&
 	       FIND(PyCode_NewEmpty) && FIND(PyLong_AsLong) && FIND(PyUnicode_FromString) &&
 	       FIND(PyUnicode_AsEncodedString) && FIND(PyBytes_AsString) && FIND(PyType_GetSlot) &&

@@ -68,6 +68,7 @@ extern struct py_api {
 	void (*PyErr_Clear)(void);
 	int (*PyGC_Disable)(void);
 	int (*PyGC_Enable)(void);
+	int (*PySys_SetObject)(const char *name, struct py_object *value);
 	struct py_object *(*PySys_GetObject)(const char *name);
 	struct py_object *(*PyObject_GetAttrString)(struct py_object *object, const char *name);
 	struct py_object *(*PyObject_CallMethod)(struct py_object *object, const char *name,

@@ -5,7 +5,7 @@
 
 struct hooks {
 	/* Also puts back what the program has displaced. False after saying why it cannot. */
-	bool (*install)(void);
+	bool (*install)(bool afresh);
 	/* Without `release` it needs no GIL, and leaves the objects of a finalized Python alone. */
 	void (*remove)(bool release);
 };
@@ -39,5 +39,7 @@ static inline bool calls_are_on(const void *entered)
 	       calls_reconcile(entered);
 }
 
+/* Returns whether it may set a hook. */
+bool calls_begin_builtin(struct py_object *callable, const void *frame);
 /* Begins a span for each call that is under way, on any thread. */
 void begin_open_calls(const void *except_frame);

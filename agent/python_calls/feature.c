@@ -11,6 +11,9 @@
 
 #define START_PATIENCE_TICKS 100
 #define STOP_PATIENCE_TICKS 50
+#define CHILD_PATIENCE_NS 1000000000
+/* sitecustomize.py of the source sets this in `sys`, and waits until it is gone. */
+#define WAITING_MARK "_ebprof_waiting"
 
 struct calls calls;
 
@@ -21,7 +24,11 @@ static struct {
 } python;
 
 /* Between the agent's thread and the job. */
-static _Atomic bool watched, refused, ever_on, late;
+static _Atomic bool watched, refused, ever_on, was_awaited;
+/* Until when a forked child may expect its own agent, or 0. */
+static _Atomic uint64_t agent_due;
+/* Counts down to saying that the first calls are missing, unless Python waited for us. */
+static unsigned late_ticks;
 
 static void uninstall(bool release)
 {
@@ -32,12 +39,34 @@ static void uninstall(bool release)
 	names_close(release);
 }
 
+/* A child that ends at once would take its calls with it. */
+static void wait_for_own_agent(void)
+{
+	while (agent_now() < agent_due)
+		sleep_one_tick();
+}
+
+bool calls_begin_builtin(struct py_object *callable, const void *frame)
+{
+	struct builtin_name found = name_of_builtin(callable);
+
+	spans_begin(calls.spans, found.name, key_of_builtin(frame), NO_FIELDS);
+	/* It is how the children of multiprocessing end. */
+	if (found.kind == BUILTIN_EXIT) {
+		wait_for_own_agent();
+		agent_prepare_exit();
+	}
+	return found.kind == BUILTIN_MAY_SET_HOOK;
+}
+
 /* A program may start another interpreter afterwards. */
 static void after_finalizing(void)
 {
 	uninstall(false);
 	python.hooks = NULL;
-	python.reconciling = watched = false;
+	python.reconciling = false;
+	watched = false;
+	wait_for_own_agent();
 }
 
 static bool check_interpreter(void)
@@ -64,9 +93,12 @@ static bool install(const void *entered)
 		calls_say(AGENT_FAILED, "it has no memory to spare");
 		return false;
 	}
-	if (!python.hooks->install())
+
+	bool afresh = !spans_name_is_current(calls.spans, calls.marker);
+
+	if (!python.hooks->install(afresh))
 		return false;
-	if (!spans_name_is_current(calls.spans, calls.marker)) {
+	if (afresh) {
 		calls.marker = spans_name(calls.spans, CAT_PYTHON, "", 0, NO_FIELDS);
 		begin_open_calls(entered);
 	}
@@ -94,20 +126,31 @@ bool calls_reconcile(const void *entered)
 /* Runs throughout, to put back what was displaced. */
 static bool watch(void)
 {
-	return calls_reconcile(NULL) || python.reconciling;
+	bool on = calls_reconcile(NULL);
+
+	if (py.PySys_GetObject(WAITING_MARK)) {
+		was_awaited = true;
+		py.PySys_SetObject(WAITING_MARK, NULL);
+		py.PyErr_Clear();
+	}
+	return on || python.reconciling;
 }
 
 static struct python_job job = { watch };
+
+static void mention_late_start(void)
+{
+	if (ever_on && !was_awaited)
+		calls_say(AGENT_PARTIAL, "its first calls are missing: it was hooked only once the "
+					 "agent was in, Python was running and the GIL was free");
+}
 
 static void tick(void)
 {
 	if (!watched)
 		watched = python_job_post(&job);
-	if (late && ever_on) {
-		late = false;
-		calls_say(AGENT_PARTIAL, "its first calls are missing: it was hooked only once the "
-					 "agent was in, Python was running and the GIL was free");
-	}
+	if (late_ticks && ever_on && !--late_ticks)
+		mention_late_start();
 	spans_tick(calls.spans);
 }
 
@@ -117,7 +160,6 @@ static bool start(const void *settings, size_t size)
 
 	if (!python_find(SOURCE_ID_PYTHON_CALLS) || !py_look_up())
 		return false;
-	watched = refused = ever_on = late = false;
 
 	bool inherited = calls.spans && spans_are_on(calls.spans);
 	struct spans *spans = spans_start(SOURCE_ID_PYTHON_CALLS);
@@ -125,11 +167,16 @@ static bool start(const void *settings, size_t size)
 	if (!spans)
 		return false;
 	calls.spans = spans;
+	watched = refused = was_awaited = false;
+	ever_on = inherited;
+	late_ticks = 0;
+	agent_due = 0;
 	for (int waited = 0; waited < START_PATIENCE_TICKS && !ever_on && !refused; waited++) {
 		tick();
 		sleep_one_tick();
 	}
-	late = !inherited && (!ever_on || asked->window_is_open);
+	if (!inherited && (!ever_on || asked->window_is_open))
+		late_ticks = START_PATIENCE_TICKS;
 	if (refused)
 		spans_flush(spans);
 	return !refused;
@@ -138,6 +185,8 @@ static bool start(const void *settings, size_t size)
 static void flush(void)
 {
 	spans_flush(calls.spans);
+	if (late_ticks)
+		mention_late_start();
 	if (!ever_on && !refused)
 		calls_say(AGENT_PARTIAL,
 			  python_is_running()
@@ -156,6 +205,7 @@ static void forked(void)
 {
 	python.reconciling = false;
 	calls.marker = 0;
+	agent_due = calls.spans && spans_are_on(calls.spans) ? agent_now() + CHILD_PATIENCE_NS : 0;
 	spans_forked(calls.spans, true);
 }
 

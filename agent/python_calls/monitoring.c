@@ -132,7 +132,7 @@ static bool take_tool(int except)
 	return false;
 }
 
-static bool install(void)
+static bool install(bool afresh)
 {
 	if (!monitoring.module && !find_objects()) {
 		calls_say(AGENT_FAILED, "it has removed or replaced sys.monitoring");
@@ -224,12 +224,11 @@ static struct py_object *on_call(struct py_object *self, struct py_object *const
 		return none();
 
 	struct py_thread *state = py.PyThreadState_Get();
-	struct builtin_name found = name_of_builtin(args[2]);
+	bool may_set_hook = calls_begin_builtin(args[2], py_current_frame(state));
 
-	spans_begin(calls.spans, found.name, key_of_builtin(py_current_frame(state)), NO_FIELDS);
 	if (args[2] == monitoring.use_tool_id)
 		make_way(args[3]);
-	else if (found.may_set_hook && py_is_builtin(args[2]))
+	else if (may_set_hook && py_is_builtin(args[2]))
 		detour_next_call((struct py_builtin *)args[2], shield_new_hook,
 				 PY_FIELD(void *, state, thread.profile_hook));
 	return none();

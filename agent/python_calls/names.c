@@ -142,11 +142,16 @@ static struct py_type *find_owner(struct py_object *callable)
 	return owner;
 }
 
-static bool may_set_hook(const char *name)
+static enum builtin_kind kind_of(const char *module, const char *name)
 {
-	return strstr(name, "profil") || strcmp(name, "enable") == 0 ||
-	       strcmp(name, "disable") == 0 || strcmp(name, "start") == 0 ||
-	       strcmp(name, "stop") == 0;
+	static const char *const switches[] = { "enable", "disable", "start", "stop" };
+
+	if (strcmp(module, "posix") == 0 && strcmp(name, "_exit") == 0)
+		return BUILTIN_EXIT;
+	for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
+		if (strcmp(name, switches[i]) == 0)
+			return BUILTIN_MAY_SET_HOOK;
+	return strstr(name, "profil") ? BUILTIN_MAY_SET_HOOK : BUILTIN_PLAIN;
 }
 
 static __attribute__((noinline)) struct builtin_name
@@ -165,7 +170,7 @@ define_builtin(struct py_object *callable, const char *name, struct key key)
 			 *module ? "." : "", name);
 	return remember(key, (struct builtin_name){
 				     spans_name(spans, CAT_PYTHON, text, strlen(text), NO_FIELDS),
-				     may_set_hook(name) });
+				     kind_of(module, name) });
 }
 
 struct builtin_name name_of_builtin(struct py_object *callable)

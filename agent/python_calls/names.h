@@ -11,9 +11,15 @@ void names_close(bool release);
 
 span_name name_of_code(struct py_object *code);
 
+enum builtin_kind {
+	BUILTIN_PLAIN,
+	BUILTIN_MAY_SET_HOOK, /* by the sound of it, such as setprofile or enable */
+	BUILTIN_EXIT,         /* os._exit */
+};
+
 struct builtin_name {
 	span_name name;
-	bool may_set_hook; /* by the sound of it, such as setprofile or enable */
+	enum builtin_kind kind;
 };
 
 /* For a builtin function or a method descriptor. The names are cProfile's. */

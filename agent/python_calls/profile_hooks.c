@@ -67,7 +67,7 @@ static void hook_thread(struct py_thread *state)
 					 "thread are missing");
 }
 
-static bool hook_all_threads(void)
+static void hook_all_threads(void)
 {
 	uint64_t known = newest_id, newcomers = 0;
 	unsigned visits_before = visits;
@@ -75,7 +75,7 @@ static bool hook_all_threads(void)
 	py_for_each_thread(state)
 	{
 		if (!py_thread_is_ready(state))
-			return true;
+			return;
 
 		uint64_t id = py.PyThreadState_GetID(state);
 
@@ -95,6 +95,14 @@ static bool hook_all_threads(void)
 	if (known && newest_id - known > newcomers && visits - visits_before <= 1)
 		calls_say(AGENT_LIMITED, "threads that C code started entered Python briefly, and "
 					 "their calls are missing; Python 3.12 avoids this");
+}
+
+/* A forked child has lost thread states, which must not pass for ones that came and went. */
+static bool install(bool afresh)
+{
+	if (afresh)
+		newest_id = 0;
+	hook_all_threads();
 	return true;
 }
 
@@ -125,15 +133,6 @@ static void begin_code(struct py_object *frame)
 
 	spans_begin(calls.spans, name_of_code(code), key_of_frame(frame), NO_FIELDS);
 	py.Py_DecRef(code);
-}
-
-static void begin_builtin(struct py_object *frame, struct py_object *builtin, bool had_hook)
-{
-	struct builtin_name found = name_of_builtin(builtin);
-
-	spans_begin(calls.spans, found.name, key_of_builtin(frame), NO_FIELDS);
-	if (found.may_set_hook)
-		detour_next_call((struct py_builtin *)builtin, come_back, had_hook);
 }
 
 /* Python puts a new thread's state first in the list, and it cannot run before this returns. */
@@ -174,8 +173,9 @@ static int on_event(py_hook *next, struct py_object *object, struct py_object *f
 	}
 	if (on && event == PY_EVENT_CALL)
 		begin_code(frame);
-	else if (on && event == PY_EVENT_C_CALL && py_is_builtin(subject))
-		begin_builtin(frame, subject, HOOK_OF(py.PyThreadState_Get()) != ours[0]);
+	else if (on && event == PY_EVENT_C_CALL && py_is_builtin(subject) &&
+		 calls_begin_builtin(subject, frame))
+		detour_next_call(subject, come_back, HOOK_OF(py.PyThreadState_Get()) != ours[0]);
 	return 0;
 }
 
@@ -199,4 +199,4 @@ static py_hook *const ours[KINDS] = {
 	hook_0, hook_1, hook_2, hook_3, hook_4, hook_5, hook_6, hook_7
 };
 
-const struct hooks profile_hooks = { hook_all_threads, unhook_all_threads };
+const struct hooks profile_hooks = { install, unhook_all_threads };

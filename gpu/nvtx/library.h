@@ -9,7 +9,8 @@
 #define LIBRARY_VARIABLE "NVTX_INJECTION64_PATH"
 #define LIBRARY_FILE_PREFIX "ebprof-nvtx-"
 /* The name starts so if the user asked for this source by name. */
-#define LIBRARY_CHOSEN_PREFIX LIBRARY_FILE_PREFIX "chosen-"
+#define LIBRARY_CHOSEN "chosen-"
+#define LIBRARY_CHOSEN_PREFIX LIBRARY_FILE_PREFIX LIBRARY_CHOSEN
 #define LIBRARY_PROBE "ebprof_nvtx_v1_probe"
 #define LIBRARY_ROOT "ebprof_nvtx_v1_root"
 

@@ -3,20 +3,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/embed.h"
 #include "gpu/nvtx/decoder.h"
 #include "gpu/nvtx/library.h"
 #include "gpu/nvtx/state.h"
 #include "record/selection.h"
 
+EMBED(nvtx_library, "nvtx.so");
+
 static void offer_library(struct nvtx *self)
 {
+	struct offered library = { LIBRARY_VARIABLE,
+				   LIBRARY_FILE_PREFIX,
+				   selection_mentions(self->options, "nvtx") ? LIBRARY_CHOSEN : "",
+				   ".so",
+				   nvtx_library,
+				   nvtx_library_end - nvtx_library };
+
 	if (getenv(LIBRARY_VARIABLE))
 		error_set(&self->no_offer, EEXIST,
 			  LIBRARY_VARIABLE " is set, and was left as it is");
 	else
 		self->offers = self->options->dry_run ||
-			       !offer_make(&self->offer, selection_mentions(self->options, "nvtx"),
-					   &self->no_offer);
+			       !offer_make(&self->offer, &library, &self->no_offer);
 	if (self->offers)
 		recorder_describe(
 			self->recorder,

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "gpu/nvtx/files.h"
-#include "gpu/nvtx/offer.h"
 #include "gpu/nvtx/patch.h"
 #include "record/source.h"
+#include "target/offer.h"
 
 struct loaded_table {
 	struct patch patch;

@@ -7,6 +7,7 @@
 #include "record/agents.h"
 #include "record/readings.h"
 #include "sources/python/interpreter.h"
+#include "sources/python_calls/start_up.h"
 
 /* Short, since a new program's calls are missed until the agent is in. */
 #define LOOK_INTERVAL (5 * NS_PER_MS)
@@ -16,6 +17,8 @@ struct python_calls {
 	struct python_calls_settings settings;
 	struct table interpreters; /* by the id of their file */
 	struct table unsettled;    /* the pids whose Python would not be attached */
+	struct offer offer;
+	char *variable;
 	bool dry_run, found, asked;
 };
 
@@ -94,7 +97,17 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 		.unsettled = TABLE_OF(pid_t, bool), .dry_run = options->dry_run
 	};
 	recorder_every(recorder, LOOK_INTERVAL, look_again, calls);
+	if (!options->command)
+		return 0;
+	recorder_describe(recorder, "the command gets a file of ebprof's in its PYTHONPATH: each "
+				    "Python waits for the agent as it starts, for at most 2 s");
+	calls->variable = options->dry_run ? NULL : start_up_offer(&calls->offer);
 	return 0;
+}
+
+static const char *variable(void *self)
+{
+	return ((struct python_calls *)self)->variable;
 }
 
 static void *inspect(void *self, const struct mapped_file *file)
@@ -136,6 +149,11 @@ static void start(void *self, uint64_t now)
 	((struct python_calls *)self)->settings.window_is_open = true;
 }
 
+static void finish(void *self, uint64_t end)
+{
+	offer_withdraw(&((struct python_calls *)self)->offer);
+}
+
 static void stop(void *self, uint64_t end)
 {
 	struct python_calls *calls = self;
@@ -152,6 +170,8 @@ static void destroy(void *self)
 
 	table_free(&calls->interpreters);
 	table_free(&calls->unsettled);
+	offer_free(&calls->offer);
+	free(calls->variable);
 	free(calls);
 }
 
@@ -159,15 +179,16 @@ const struct source python_calls_source = {
 	.name = "python",
 	.id = SOURCE_ID_PYTHON_CALLS,
 	.decoder = &spans_decoder_with_earlier,
-	.reports_late_starts = true,
 	.needs_no_bpf = true,
 	.requested = requested,
 	.validate = validate,
 	.prepare = prepare,
+	.variable = variable,
 	.inspect = inspect,
 	.attach = attach,
 	.forget = forget,
 	.start = start,
+	.finish = finish,
 	.stop = stop,
 	.destroy = destroy,
 };

@@ -1,4 +1,4 @@
-#include "gpu/nvtx/offer.h"
+#include "target/offer.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,18 +10,13 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/embed.h"
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "gpu/nvtx/library.h"
 #include "target/process.h"
 
 #define ENVIRONMENT_LIMIT (2 * MIB)
-#define SUFFIX ".so"
 #define ATTEMPTS 8
-
-EMBED(nvtx_library, "nvtx.so");
 
 /* /run is often mounted noexec. */
 static const char *const folders[] = { "/run/ebprof", "/var/lib/ebprof", "/opt/ebprof" };
@@ -59,12 +54,12 @@ static bool make_safe_folder(const char *folder)
 }
 
 /* What a killed ebprof has left. */
-static void remove_unlocked(const char *folder)
+static void remove_unlocked(const char *folder, const char *prefix)
 {
 	DIR *listing = opendir(folder);
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		if (strncmp(entry->d_name, LIBRARY_FILE_PREFIX, strlen(LIBRARY_FILE_PREFIX)) != 0)
+		if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
 			continue;
 
 		int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -79,12 +74,12 @@ static void remove_unlocked(const char *folder)
 }
 
 /* Until it is locked, another ebprof may take it for a leftover: that gives -EAGAIN. */
-static int write_library(struct offer *offer, const char *folder, bool chosen)
+static int write_file(struct offer *offer, const char *folder, const struct offered *file)
 {
-	char *variable = xasprintf(LIBRARY_VARIABLE "=%s/%sXXXXXX" SUFFIX, folder,
-				   chosen ? LIBRARY_CHOSEN_PREFIX : LIBRARY_FILE_PREFIX);
+	char *variable = xasprintf("%s=%s/%s%sXXXXXX%s", file->variable, folder, file->prefix,
+				   file->infix, file->suffix);
 	char *path = strchr(variable, '=') + 1;
-	int fd = mkostemps(path, strlen(SUFFIX), O_CLOEXEC);
+	int fd = mkostemps(path, (int)strlen(file->suffix), O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0) {
@@ -96,9 +91,8 @@ static int write_library(struct offer *offer, const char *folder, bool chosen)
 	*offer = (struct offer){ variable, path, fd, true };
 
 	int failure = flock(fd, LOCK_EX | LOCK_NB) || fstat(fd, &status) ? -errno
-		      : !status.st_nlink
-			      ? -EAGAIN
-			      : io_write(fd, nvtx_library, nvtx_library_end - nvtx_library);
+		      : !status.st_nlink                                 ? -EAGAIN
+					 : io_write(fd, file->bytes, file->size);
 
 	if (!failure && fchmod(fd, 0555) != 0)
 		failure = -errno;
@@ -107,16 +101,16 @@ static int write_library(struct offer *offer, const char *folder, bool chosen)
 	return failure;
 }
 
-int offer_make(struct offer *offer, bool chosen, struct error *error)
+int offer_make(struct offer *offer, const struct offered *file, struct error *error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
 		int failure = -EAGAIN;
 
 		if (!make_safe_folder(folders[i]))
 			continue;
-		remove_unlocked(folders[i]);
+		remove_unlocked(folders[i], file->prefix);
 		for (int attempt = 0; attempt < ATTEMPTS && failure == -EAGAIN; attempt++)
-			failure = write_library(offer, folders[i], chosen);
+			failure = write_file(offer, folders[i], file);
 		if (!failure)
 			return 0;
 	}

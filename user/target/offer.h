@@ -1,5 +1,5 @@
 /*
- * The library that a command's NVTX is told to load. The command and its children keep the path for
+ * A file that a variable tells a command to load. The command and its children keep the path for
  * life, so it is in a folder where nobody but root can put another file in its place.
  */
 #pragma once
@@ -12,11 +12,18 @@
 struct offer {
 	char *variable;   /* NAME=PATH, or NULL if nothing was offered */
 	const char *path; /* within it */
-	int fd;           /* locked for as long as the library is to wait for its probes */
+	int fd;           /* locked for as long as its code is to wait for ebprof */
 	bool open;
 };
 
-int offer_make(struct offer *offer, bool chosen, struct error *error);
+struct offered {
+	const char *variable;
+	const char *prefix, *infix, *suffix; /* of its name; leftovers are known by the first */
+	const void *bytes;
+	size_t size;
+};
+
+int offer_make(struct offer *offer, const struct offered *file, struct error *error);
 /* Whether the process started with the variable. */
 bool offer_reached(const struct offer *offer, pid_t pid);
 /* Removes the file. */
