@@ -4,6 +4,7 @@
 
 extern const struct feature cupti_feature;
 extern const struct feature gpu_counters_feature;
+extern const struct feature usd_feature;
 extern const struct feature python_calls_feature;
 extern const struct feature traceme_feature;
 

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "agent/spans/state.h"
-#include "base/ticks_x86_64.h"
 #include "base/varint.h"
 
 #define BATCH_BYTES 24000
@@ -129,7 +128,7 @@ static __attribute__((noinline)) struct batch *join(struct spans *spans, struct 
 		batch->hides_a_gap = false;
 		batch->progress.life = LOAD(spans->life);
 		batch->progress.piece =
-			(struct spans_piece){ spans->recording, ticks_now(),
+			(struct spans_piece){ spans->recording, spans_now(spans),
 					      .stream = __atomic_add_fetch(&spans->streams, 1,
 									   __ATOMIC_RELAXED),
 					      .inner_tid = (uint32_t)syscall(SYS_gettid) };
@@ -153,7 +152,7 @@ static inline struct batch *own_batch(struct spans *spans)
 static inline uint8_t *open_mark(struct batch *batch, unsigned flags, uint64_t key)
 {
 	struct spans_piece *piece = &batch->progress.piece;
-	uint64_t delta = MAX((int64_t)(ticks_roughly_now() - piece->last_tick), 1);
+	uint64_t delta = MAX((int64_t)(spans_now(batch->spans) - piece->last_tick), 1);
 	uint8_t *out = marks_of(batch) + piece->size;
 
 	begin_change(batch);

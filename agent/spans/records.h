@@ -6,6 +6,9 @@
 
 #include <linux/types.h>
 
+/* A tick with this bit is ebprof's clock, and not the time-stamp counter. */
+#define TICK_IS_TIME (1ULL << 63)
+
 /* A source's own kinds are lower. */
 enum spans_kind {
 	SPANS_NAME = 240,

@@ -123,6 +123,11 @@ struct spans *spans_start(enum source_id source)
 	return spans;
 }
 
+void spans_set_clock(struct spans *spans, uint64_t (*clock)(void))
+{
+	spans->clock = clock;
+}
+
 /* Names go first, so that a capture that is cut off has those of its spans. */
 static bool send_everything(struct spans *spans)
 {
@@ -136,7 +141,7 @@ void spans_tick(struct spans *spans)
 
 void spans_flush(struct spans *spans)
 {
-	struct spans_stopped stopped = { spans->recording, ticks_now() };
+	struct spans_stopped stopped = { spans->recording, spans_now(spans) };
 
 	STORE(spans->state, SPANS_OFF);
 	if (LOAD(spans->names.full))

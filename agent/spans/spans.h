@@ -26,6 +26,8 @@ typedef uint32_t span_name;
  * NULL if there is no memory, which it has told agent_say.
  */
 struct spans *spans_start(enum source_id source);
+/* Before the first span, for a framework that does not count ticks. See TICK_IS_TIME. */
+void spans_set_clock(struct spans *spans, uint64_t (*clock)(void));
 /* Sends what the threads have recorded since the last tick. */
 void spans_tick(struct spans *spans);
 /* Switches recording off, and sends the rest. Spans that are still open come out unfinished. */

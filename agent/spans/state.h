@@ -5,6 +5,7 @@
 
 #include "agent/spans/records.h"
 #include "agent/spans/spans.h"
+#include "base/ticks_x86_64.h"
 
 #define NAME_NUMBER_BITS 17
 #define MAX_NAMES 65536
@@ -48,12 +49,18 @@ struct spans {
 	pthread_key_t batch_key;
 	span_name epoch; /* the bits above a name's number */
 	uint64_t recording;
+	uint64_t (*clock)(void); /* NULL for the time-stamp counter */
 	uint32_t life; /* rises with each recording and each fork */
 	uint32_t streams;
 	struct batch *batches;
 	_Alignas(64) struct names names;
 	struct backlog backlog;
 };
+
+static inline uint64_t spans_now(const struct spans *spans)
+{
+	return spans->clock ? spans->clock() : ticks_roughly_now();
+}
 
 /* names.c */
 

@@ -36,6 +36,7 @@ static const struct system_call agent_calls[] = {
 	{ SYSTEM_CALL(getrlimit) },
 	{ SYSTEM_CALL(prlimit64) },
 	{ SYSTEM_CALL(gettid) },
+	{ SYSTEM_CALL(mprotect), WITH_ARGUMENT(2, PROT_READ | PROT_WRITE | PROT_EXEC) },
 	/* NVIDIA lists none for CUPTI. These it makes with no GPU, or imports for use with one. */
 	{ SYSTEM_CALL(access) },
 	{ SYSTEM_CALL(connect) },

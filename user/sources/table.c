@@ -21,6 +21,7 @@ extern const struct source nvml_source;
 extern const struct source cupti_source;
 extern const struct source gpu_counters_source;
 extern const struct source onnxruntime_source;
+extern const struct source usd_source;
 extern const struct source python_calls_source;
 extern const struct source traceme_source;
 
@@ -30,7 +31,7 @@ const struct source *const all_sources[] = {
 	&pcie_source,        &uncore_source,       &io_source,        &counters_source,
 	&tracepoints_source, &cuda_source,         &hip_source,       &nccl_source,
 	&nvtx_source,        &nvml_source,         &cupti_source,     &gpu_counters_source,
-	&onnxruntime_source, &python_calls_source, &traceme_source,   NULL,
+	&onnxruntime_source, &usd_source, &python_calls_source, &traceme_source,   NULL,
 };
 
 const struct source *source_by_id(unsigned id)

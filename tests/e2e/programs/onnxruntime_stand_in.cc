@@ -54,7 +54,7 @@ struct Step {
 };
 
 struct LaunchKernelStep : Step {
-	Status Execute(Context &context) override
+	[[gnu::noipa]] Status Execute(Context &context) override
 	{
 		if (context.throws)
 			throw std::runtime_error("thrown");

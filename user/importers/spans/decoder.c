@@ -172,7 +172,8 @@ static uint64_t gap_after(struct stream *stream, uint32_t sequence)
 
 static uint64_t time_of(struct span_decoding *self, uint64_t tick)
 {
-	return decoding_time_of_ticks(self->decoding, tick);
+	return tick & TICK_IS_TIME ? tick - TICK_IS_TIME
+				   : decoding_time_of_ticks(self->decoding, tick);
 }
 
 static bool was_found_open(const struct mark *mark)

@@ -56,6 +56,7 @@ static void add_run(struct ort_decoding *self, const struct ort_span *span)
 {
 	char session[24];
 
+	timeline_suggest_step(self->timeline, NAME_RUN);
 	snprintf(session, sizeof(session), "%#llx", span->subject);
 
 	struct arg arg = arg_of_text(self->session_key, session);

@@ -1,0 +1,210 @@
+"""The usd source on the real library, beside USD's own tracing."""
+
+import json
+import re
+import signal
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import environments
+import pytest
+from harness import PATIENCE, run, wait_until
+
+STEP = "Python func: __main__.step"
+STEPS = 10
+MEGABYTE = 1 << 20
+
+
+class Stages:
+    def __init__(self, target):
+        self.target, self.pid = target, target.pid
+
+    def __call__(self, command):
+        self.target.tell(command)
+        return json.loads(self.target.read())
+
+    def own_counts(self):
+        return Counter({name: len(times) for name, times in self("report").items()})
+
+    def counts_with_own_tracing(self, steps):
+        for command in "trace on", f"run {steps}", "trace off":
+            self(command)
+        return self.own_counts()
+
+    def has_agent_thread(self):
+        try:
+            names = [path.read_text() for path in Path(f"/proc/{self.pid}/task").glob("*/comm")]
+        except OSError:
+            return True
+        return "ebprof-agent\n" in names
+
+    def resident(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) << 10
+
+    def code(self):
+        """USD's machine code, as the process has it."""
+        found = b""
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            maps = Path(f"/proc/{self.pid}/maps").read_text()
+            for start, end in re.findall(r"(\w+)-(\w+) r-xp .*libusd_(?:ms|trace)", maps):
+                memory.seek(int(start, 16))
+                found += memory.read(int(end, 16) - int(start, 16))
+        assert found
+        return found
+
+
+@pytest.fixture
+def stages(start):
+    # One thread does USD's work, so that the number of its scopes is the same every time.
+    program = environments.python("usd"), environments.PROGRAMS / "usd_stages.py"
+    return Stages(start("env", "PXR_WORK_THREAD_LIMIT=1", *program))
+
+
+@pytest.fixture
+def attach(stages, record):
+    return lambda *options: record("--pid", stages.pid, "--sources", "usd", *options)
+
+
+def scopes(recording):
+    return recording.spans("scope") + recording.spans("step")
+
+
+def counts(recording):
+    return Counter(span["name"] for span in scopes(recording))
+
+
+def test_the_default_command_has_the_scopes_of_usds_own_tracing(stages, record):
+    expected, code = stages.counts_with_own_tracing(STEPS), stages.code()
+    recording = record("--pid", stages.pid)
+    stages(f"run {STEPS}")
+    assert stages("report") == {}
+    recording.stop()
+
+    assert expected[STEP] == STEPS and len(expected) > 30
+    assert counts(recording) == expected
+    source = recording.source("usd")
+    assert (source["status"], source["lost"]) == ("ok", 0)
+    assert stages("gate") is False
+    wait_until(lambda: not stages.has_agent_thread())
+    assert stages.code() == code
+    assert stages("report") == {}
+    assert stages.counts_with_own_tracing(STEPS) == expected
+
+
+def test_it_only_listens_to_a_program_that_traces_and_gets_the_same_times(stages, attach):
+    stages("trace on")
+    recording = attach()
+    stages(f"run {STEPS} 100")
+    recording.stop()
+
+    assert stages("gate") is True
+    assert "only listens" in recording.source("usd")["reason"]
+    theirs, ours = stages("report"), defaultdict(list)
+    for span in scopes(recording):
+        ours[span["name"]].append(span["dur"])
+    assert counts(recording) == {name: len(times) for name, times in theirs.items()}
+    slow = [name for name, times in theirs.items() if sum(times) / len(times) > 200]
+    assert STEP in slow and any(name.startswith("UsdStage::") for name in slow)
+    for name in slow:
+        assert sum(ours[name]) == pytest.approx(sum(theirs[name]), rel=0.1), name
+
+
+def test_the_program_gets_exactly_its_own_events_whenever_it_traces(stages, attach):
+    one_step = stages.counts_with_own_tracing(1)
+    stages("trace on"), stages("run 1"), stages("trace off")
+    recording = attach()
+    for command in "run 4", "trace on", "run 2", "trace off", "run 8", "trace on":
+        stages(command)
+    recording.stop()
+    wait_until(lambda: not stages.has_agent_thread())
+    stages("run 16")
+
+    assert stages.own_counts() == {name: 19 * count for name, count in one_step.items()}
+    assert counts(recording) == {name: 14 * count for name, count in one_step.items()}
+    assert "switched USD's tracing on during the recording" in recording.stderr
+
+
+def test_a_scope_belongs_to_whoever_had_the_gate_open_at_its_start(stages, attach):
+    def report_of_scope(*before_it_ends):
+        assert stages("inside_a_scope") == "inside"
+        for action in before_it_ends:
+            action()
+        stages("leave")
+        return set(stages("report"))
+
+    stages("trace on")
+    expected = report_of_scope(lambda: stages("trace off"), lambda: stages("report"))
+    assert expected
+
+    recording = attach()
+    stages("trace on")
+    assert report_of_scope(lambda: stages("trace off"), lambda: stages("report")) == expected
+    assert not report_of_scope(lambda: stages("trace on"), lambda: stages("trace off"))
+    assert not report_of_scope(
+        recording.stop, lambda: wait_until(lambda: not stages.has_agent_thread())
+    )
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_gate_closes_without_ebprof(stages, attach, fate):
+    expected = stages.counts_with_own_tracing(1)
+    stages("busy")
+    recording = attach()
+    assert stages("gate") is True
+    recording.process.send_signal(fate)
+    wait_until(lambda: not stages.has_agent_thread())
+
+    assert stages("gate") is False
+    stages("idle")
+    assert stages("report") == {}
+    assert stages.counts_with_own_tracing(1) == expected
+
+
+def test_a_forked_child_has_the_gate_closed(stages, attach):
+    stages("report")
+    attach()
+    assert stages("in_child") == [False, {}]
+    stages("trace on")
+    gate, report = stages("in_child")
+    assert gate is True and list(report) == ["in the child"]
+
+
+def test_ten_captures_of_busy_threads_do_not_add_up(stages, attach):
+    stages("busy")
+    heaps, residents = [], []
+    for _ in range(10):
+        recording = attach("--format", "none")
+        stages("run 30")
+        heaps.append(stages("heap"))
+        assert recording.stop().count(STEP) >= 30
+        wait_until(lambda: not stages.has_agent_thread())
+        residents.append(stages.resident())
+    stages("idle")
+
+    assert max(heaps) - min(heaps) < 16 * MEGABYTE
+    assert residents[-1] - residents[0] < 16 * MEGABYTE
+    assert stages("report") == {}
+
+
+def test_read_only_and_dry_run_open_nothing(stages, attach):
+    assert "opens USD's gate" in run("--pid", stages.pid, "--dry-run").stdout
+    recording = attach("--read-only", "--sources", "usd,sched")
+    assert stages("gate") is False
+    source = recording.stop().source("usd")
+
+    assert source["status"] == "unavailable" and "--read-only" in source["reason"]
+    assert "ebprof-agent" not in Path(f"/proc/{stages.pid}/maps").read_text()
+
+
+def test_a_command_is_followed_once_it_has_loaded_usd(record):
+    program = """if True:
+        import sys, time
+        from pxr import Trace, Usd
+        deadline = time.monotonic() + float(sys.argv[1])
+        while not Trace.Collector().enabled and time.monotonic() < deadline:
+            time.sleep(0.01)
+        Usd.Stage.CreateInMemory()
+    """
+    recording = record("--", environments.python("usd"), "-c", program, PATIENCE / 2).wait()
+    assert any(name.startswith("UsdStage::") for name in counts(recording))

@@ -1,0 +1,114 @@
+/* The usd source. It finds USD's trace library, and leaves the rest to agent/usd/. */
+#include <string.h>
+
+#include "agent/usd/settings.h"
+#include "importers/spans/decoder.h"
+#include "record/agents.h"
+#include "record/selection.h"
+#include "target/symbols.h"
+
+#define NESTED_NAME "_ZN"
+
+struct usd_source {
+	struct recorder *recorder;
+	const struct record_options *options;
+	VEC(struct usd_settings *) plans; /* with the file's own addresses */
+	bool awake;
+};
+
+static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
+		   struct error *error)
+{
+	struct usd_source *usd = *self = xcalloc(1, sizeof(*usd));
+
+	*usd = (struct usd_source){ recorder, options };
+	return 0;
+}
+
+static void match_setter(void *context, const char *name, const GElf_Sym *entry)
+{
+	struct usd_settings *plan = context;
+	const char *ending = strstr(name, USD_SET_ENABLED);
+
+	if (!ending || strcmp(ending, USD_SET_ENABLED) != 0 || entry->st_shndx == SHN_UNDEF ||
+	    strncmp(name, NESTED_NAME, strlen(NESTED_NAME)) != 0)
+		return;
+
+	size_t length = ending - name - strlen(NESTED_NAME);
+
+	if (length < sizeof(plan->scope)) {
+		*plan = (struct usd_settings){ entry->st_value };
+		memcpy(plan->scope, name + strlen(NESTED_NAME), length);
+	}
+}
+
+/* libusd_ms, or one of a set such as libusd_trace and libpxr_trace. */
+static void *inspect(void *self, const struct mapped_file *file)
+{
+	struct usd_source *usd = self;
+	struct usd_settings plan = { 0 };
+
+	if (strstr(file->name, "usd_ms") || strstr(file->name, "trace"))
+		symbols_visit(file->elf, SHT_DYNSYM, match_setter, &plan);
+	if (!plan.set_enabled)
+		return NULL;
+	vec_push(&usd->plans, memcpy(xcalloc(1, sizeof(plan)), &plan, sizeof(plan)));
+	return usd->plans.items[usd->plans.count - 1];
+}
+
+static int attach(void *self, struct target_process *process, const struct mapped_file *file,
+		  void *plan, struct error *error)
+{
+	struct usd_source *usd = self;
+	struct usd_settings settings = *(struct usd_settings *)plan;
+
+	vec_for_each(mapping, &process->mappings) {
+		if (mapping->file != file || !mapping->loaded)
+			continue;
+		usd->awake = true;
+		recorder_wake(usd->recorder, SOURCE_ID_USD);
+		if (!usd->options->read_only)
+			recorder_describe(usd->recorder,
+					  "pid %d, %s: the agent opens USD's gate, and diverts five "
+					  "functions of TraceCollector; one hook stays",
+					  process->pid, file->name);
+		settings.set_enabled += mapping->load_bias;
+		recorder_extend_agent(usd->recorder, SOURCE_ID_USD, process->pid, &settings,
+				      sizeof(settings));
+		break;
+	}
+	return 0;
+}
+
+static void stop(void *self, uint64_t end)
+{
+	struct usd_source *usd = self;
+
+	if (!usd->awake && selection_mentions(usd->options, "usd")) {
+		recorder_wake(usd->recorder, SOURCE_ID_USD);
+		recorder_unavailable(usd->recorder, SOURCE_ID_USD,
+				     "no target has loaded its library");
+	}
+}
+
+static void destroy(void *self)
+{
+	struct usd_source *usd = self;
+
+	vec_for_each(plan, &usd->plans)
+		free(*plan);
+	vec_free(&usd->plans);
+	free(usd);
+}
+
+const struct source usd_source = {
+	.name = "usd",
+	.id = SOURCE_ID_USD,
+	.decoder = &spans_decoder,
+	.dormant = true,
+	.prepare = prepare,
+	.inspect = inspect,
+	.attach = attach,
+	.stop = stop,
+	.destroy = destroy,
+};
