@@ -97,10 +97,11 @@ def test_times_are_those_of_its_own_profiler(both):
 
 def test_each_run_is_a_step_that_holds_its_nodes(both):
     recording, _ = both
-    steps, operators = recording.spans("step"), recording.spans("cpu_op")
+    steps, operators = recording.spans(name="model_run"), recording.spans("cpu_op")
     assert [len(within(step, operators)) for step in steps] == [5] * RUNS + [2] * 2 + [8] * RUNS
     assert len({step["args"]["session"] for step in steps}) == 3
     assert recording.report["steps"]["count"] == 2 * RUNS + 2
+    assert [step["args"]["step_num"] for step in steps] == list(range(2 * RUNS + 2))
     assert not any("unfinished" in span["args"] for span in steps + operators)
 
 

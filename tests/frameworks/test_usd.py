@@ -67,7 +67,7 @@ def attach(stages, record):
 
 
 def scopes(recording):
-    return recording.spans("scope") + recording.spans("step")
+    return recording.spans("scope")
 
 
 def counts(recording):
@@ -105,7 +105,7 @@ def test_it_only_listens_to_a_program_that_traces_and_gets_the_same_times(stages
         ours[span["name"]].append(span["dur"])
     assert counts(recording) == {name: len(times) for name, times in theirs.items()}
     slow = [name for name, times in theirs.items() if sum(times) / len(times) > 200]
-    assert STEP in slow and any(name.startswith("UsdStage::") for name in slow)
+    assert STEP in slow and any(name.endswith("::UsdStage::Flatten") for name in slow)
     for name in slow:
         assert sum(ours[name]) == pytest.approx(sum(theirs[name]), rel=0.1), name
 
@@ -170,6 +170,16 @@ def test_a_forked_child_has_the_gate_closed(stages, attach):
     assert gate is True and list(report) == ["in the child"]
 
 
+def test_an_open_gate_does_not_make_the_program_grow(stages, attach):
+    attach("--format", "none")
+    stages("run 1")
+    before = stages("heap")
+    stages("run 300"), stages("flood 300000")
+
+    assert stages("gate") is True
+    assert stages("heap") - before < MEGABYTE
+
+
 def test_ten_captures_of_busy_threads_do_not_add_up(stages, attach):
     stages("busy")
     heaps, residents = [], []
@@ -182,8 +192,18 @@ def test_ten_captures_of_busy_threads_do_not_add_up(stages, attach):
         residents.append(stages.resident())
     stages("idle")
 
-    assert max(heaps) - min(heaps) < 16 * MEGABYTE
+    assert max(heaps) - min(heaps) < 4 * MEGABYTE
     assert residents[-1] - residents[0] < 16 * MEGABYTE
+    assert stages("report") == {}
+
+
+def test_a_library_that_is_loaded_later(stages, attach):
+    recording = attach()
+    capture = recording.folder / "capture.ebprof"
+    wait_until(lambda: stages("import_late") or b"UsdSkelTopology" in capture.read_bytes())
+    recording.stop()
+
+    assert any(name.endswith("UsdSkelTopology::Validate") for name in counts(recording))
     assert stages("report") == {}
 
 
@@ -207,4 +227,4 @@ def test_a_command_is_followed_once_it_has_loaded_usd(record):
         Usd.Stage.CreateInMemory()
     """
     recording = record("--", environments.python("usd"), "-c", program, PATIENCE / 2).wait()
-    assert any(name.startswith("UsdStage::") for name in counts(recording))
+    assert any("::UsdStage::" in name for name in counts(recording))

@@ -34,12 +34,16 @@ def run(count, prims=4):
         step(int(prims))
 
 
+def flood(count):
+    """Events that have no hook of their own. USD would keep 32 bytes of each."""
+    for _ in range(int(count)):
+        collector.BeginEventAtTime("flood", 1)
+
+
 def churn():
-    """Events that have no hook of their own, with a megabyte of names in every hundred."""
     while not stopping.is_set():
         step()
-        for _ in range(20):
-            collector.BeginEventAtTime(f"{next(numbers):010000}", 1)
+        flood(300)
 
 
 def busy():
