@@ -1,5 +1,7 @@
 #include "target/flow_x86_64.h"
 
+#include <string.h>
+
 #include "base/table.h"
 
 #define MOST_PARTS 16
@@ -385,6 +387,15 @@ bool flow_entered_unseen(const struct flow *flow, uint32_t node)
 				      instruction_at(flow, node)->address);
 }
 
+/* It never returns, and the check that leads to it is the last branch of many a function. */
+static bool reports_smashed_stack(const struct flow *flow, uint32_t node)
+{
+	const struct instruction *is = instruction_at(flow, node);
+
+	return is->control == CONTROL_CALL &&
+	       strcmp(code_import(flow->code, is) ?: "", "__stack_chk_fail") == 0;
+}
+
 bool flow_in_loop(const struct flow *flow, uint32_t node)
 {
 	struct table seen = TABLE_OF(uint32_t, bool);
@@ -394,7 +405,8 @@ bool flow_in_loop(const struct flow *flow, uint32_t node)
 	vec_push(&pending, node);
 	while (pending.count && !found) {
 		uint32_t at = pending.items[--pending.count];
-		bool falls = at + 1 < flow->nodes.count && flow->nodes.items[at + 1].falls_in;
+		bool falls = at + 1 < flow->nodes.count && flow->nodes.items[at + 1].falls_in &&
+			     !reports_smashed_stack(flow, at);
 		uint32_t successors[] = { flow->nodes.items[at].jump, falls ? at + 1 : NO_NODE };
 
 		for (size_t i = 0; i < ARRAY_SIZE(successors); i++) {
