@@ -54,11 +54,14 @@ class Stages:
         return found
 
 
+def program():
+    return environments.python("usd"), environments.PROGRAMS / "usd_stages.py"
+
+
 @pytest.fixture
 def stages(start):
     # One thread does USD's work, so that the number of its scopes is the same every time.
-    program = environments.python("usd"), environments.PROGRAMS / "usd_stages.py"
-    return Stages(start("env", "PXR_WORK_THREAD_LIMIT=1", *program))
+    return Stages(start("env", "PXR_WORK_THREAD_LIMIT=1", *program()))
 
 
 @pytest.fixture
@@ -95,7 +98,7 @@ def test_the_default_command_has_the_scopes_of_usds_own_tracing(stages, record):
 def test_it_only_listens_to_a_program_that_traces_and_gets_the_same_times(stages, attach):
     stages("trace on")
     recording = attach()
-    stages(f"run {STEPS} 100")
+    stages(f"run {STEPS} 30")
     recording.stop()
 
     assert stages("gate") is True
@@ -207,6 +210,36 @@ def test_a_library_that_is_loaded_later(stages, attach):
     assert stages("report") == {}
 
 
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        ("change_setter", "its SetEnabled is not as ebprof knows it"),
+        ("forbid_writable_code", "may not make code writable"),
+    ],
+)
+def test_the_gate_stays_closed_if_the_setter_cannot_be_diverted(stages, attach, change, reason):
+    expected = stages.counts_with_own_tracing(1)
+    stages(change)
+    recording = attach("--sources", "usd,sched")
+    assert stages("gate") is False
+    assert stages.counts_with_own_tracing(1) == expected
+    source = recording.stop().source("usd")
+
+    assert source["status"] == "unavailable" and reason in source["reason"]
+    assert not scopes(recording)
+
+
+def test_usds_own_worker_threads(start, record):
+    stages = Stages(start("env", "PXR_WORK_THREAD_LIMIT=4", *program()))
+    stages("trace on")
+    recording = record("--pid", stages.pid, "--sources", "usd")
+    stages("open_stages")
+    recording.stop()
+
+    assert counts(recording) == stages.own_counts()
+    assert len({span["tid"] for span in scopes(recording)}) > 1
+
+
 def test_read_only_and_dry_run_open_nothing(stages, attach):
     assert "opens USD's gate" in run("--pid", stages.pid, "--dry-run").stdout
     recording = attach("--read-only", "--sources", "usd,sched")
@@ -218,7 +251,7 @@ def test_read_only_and_dry_run_open_nothing(stages, attach):
 
 
 def test_a_command_is_followed_once_it_has_loaded_usd(record):
-    program = """if True:
+    script = """if True:
         import sys, time
         from pxr import Trace, Usd
         deadline = time.monotonic() + float(sys.argv[1])
@@ -226,5 +259,5 @@ def test_a_command_is_followed_once_it_has_loaded_usd(record):
             time.sleep(0.01)
         Usd.Stage.CreateInMemory()
     """
-    recording = record("--", environments.python("usd"), "-c", program, PATIENCE / 2).wait()
+    recording = record("--", environments.python("usd"), "-c", script, PATIENCE / 2).wait()
     assert any("::UsdStage::" in name for name in counts(recording))

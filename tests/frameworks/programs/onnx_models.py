@@ -32,7 +32,7 @@ save(
     "dense",
     [
         node("MatMul", "x w", "a", "fc1"),
-        node("Sin", "a", "b", 'a "name" of more than fifteen bytes, ünïcödé'),
+        node("Sin", "a", "b", "a name of more than fifteen bytes, ünïcödé"),
         node("MatMul", "b w", "c", "fc2"),
         node("Abs", "c", "d"),
         node("Softmax", "d", "y", "out"),

@@ -4,6 +4,8 @@ import ctypes
 import itertools
 import json
 import os
+import re
+import struct
 import sys
 import tempfile
 import threading
@@ -108,6 +110,45 @@ def import_late():
     from pxr import UsdSkel
 
     UsdSkel.Topology(["a", "a/b"]).Validate()
+
+
+def open_stages():
+    """USD composes the prims of a stage in parallel."""
+    layer = Sdf.Layer.CreateAnonymous()
+    for number in range(500):
+        Sdf.CreatePrimInLayer(layer, f"/a{number}/b")
+    for _ in range(3):
+        Usd.Stage.Open(layer)
+
+
+def change_setter():
+    """Swaps the first instruction of SetEnabled for another that does the same."""
+    maps = Path("/proc/self/maps").read_text()
+    path = re.search(r"/.*libusd_(ms|trace).*", maps)[0]
+    name = re.search(rb"_ZN\w+14TraceCollector10SetEnabledEb", Path(path).read_bytes())[0]
+    setter = ctypes.cast(ctypes.CDLL(path)[name.decode()], ctypes.c_void_p).value
+    assert ctypes.string_at(setter, 4) == bytes.fromhex("400fb6f6")  # movzbl %sil, %esi
+    with open("/proc/self/mem", "wb", buffering=0) as memory:
+        memory.seek(setter)
+        memory.write(bytes.fromhex("83e60190"))  # and $1, %esi; nop
+
+
+def forbid_writable_code():
+    """A seccomp filter, on all threads, that fails mprotect(PROT_READ | PROT_WRITE | PROT_EXEC)."""
+    load, if_equal, give = 0x20, 0x15, 0x06
+    mprotect, third_argument, allow, eperm = 10, 32, 0x7FFF0000, 0x50001
+    rules = [
+        (load, 0, 0, 0),
+        (if_equal, 0, 3, mprotect),
+        (load, 0, 0, third_argument),
+        (if_equal, 0, 1, 7),
+        (give, 0, 0, eperm),
+        (give, 0, 0, allow),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+    seccomp, set_filter, all_threads = 317, 1, 1
+    program = struct.pack("HP", len(rules), ctypes.addressof(code))
+    assert ctypes.CDLL(None).syscall(seccomp, set_filter, all_threads, program) == 0
 
 
 class MallocInfo(ctypes.Structure):
