@@ -224,6 +224,8 @@ static const char *as_memory(struct meanings *meanings, struct event *event, con
 	rename_arg(meanings, "allocator_name", KEY_ALLOCATOR);
 	rename_arg(meanings, "allocation_bytes", KEY_BYTES);
 	rename_arg(meanings, "addr", KEY_ADDRESS);
+	/* XProf would count each event with this argument as a run of that operator. */
+	rename_arg(meanings, "tf_op", "operator");
 	return CAT_MEMORY;
 }
 
