@@ -21,6 +21,7 @@ struct calls {
 	struct call_probes probes;
 	struct kernel_names names;
 	VEC(struct catalog *) catalogs;
+	struct surveys surveys; /* those of the cuda source serve the others too */
 	bool awake, told_of_hidden_runtime, told_of_lost_handles;
 	struct gpu_calls_bpf *bpf;
 	int load_failure; /* with `load_error` */
@@ -73,7 +74,8 @@ static int prepare(enum source_id source, struct recorder *recorder,
 static void *inspect(void *self, const struct mapped_file *file)
 {
 	struct calls *calls = self;
-	struct catalog *catalog = call_catalog_new(file, calls->probes.source);
+	struct calls *first = recorder_source(calls->probes.recorder, SOURCE_ID_CUDA) ?: calls;
+	struct catalog *catalog = call_catalog_new(file, calls->probes.source, &first->surveys);
 
 	kernel_names_add_file(&calls->names, file);
 	if (catalog)

@@ -2,25 +2,13 @@
 
 #include <string.h>
 
-/* What a file's symbols say about it. */
-struct survey {
-	enum source_id source;
-	bool defines_calls;
-	bool throws;
-	bool may_have_runtime; /* the CUDA runtime imports dlvsym, and little else does */
-	bool has_runtime, has_driver;
-	bool imports_library; /* so it has no copy of its own */
-	unsigned major;
-};
-
 static void survey_import(struct survey *survey, const char *name)
 {
 	survey->throws |= !strcmp(name, "__cxa_throw") || !strcmp(name, "_Unwind_Resume") ||
 			  (!strncmp(name, "_ZSt", 4) && strstr(name, "__throw_"));
 	survey->may_have_runtime |= !strcmp(name, "dlvsym");
-	survey->imports_library |=
-		!strcmp(name, survey->source == SOURCE_ID_NCCL ? "ncclAllReduce"
-							       : "__cudaRegisterFatBinary");
+	survey->imports_nccl |= !strcmp(name, "ncclAllReduce");
+	survey->imports_runtime |= !strcmp(name, "__cudaRegisterFatBinary");
 }
 
 static void survey_symbol(void *context, const char *name, const GElf_Sym *entry)
@@ -31,8 +19,8 @@ static void survey_symbol(void *context, const char *name, const GElf_Sym *entry
 	if (entry->st_shndx == SHN_UNDEF) {
 		survey_import(survey, name);
 	} else if (GELF_ST_TYPE(entry->st_info) == STT_FUNC && strncmp(name, "_Z", 2) != 0) {
-		survey->defines_calls |=
-			calls_find(name, 0, &call) && calls_source(call.api) == survey->source;
+		if (calls_find(name, 0, &call))
+			survey->sources |= 1ULL << calls_source(call.api);
 		survey->has_runtime |= !strcmp(name, "__cudaRegisterFatBinary");
 		survey->has_driver |= !strcmp(name, "cuGetExportTable");
 		/* A static runtime has no soname to tell its version. */
@@ -50,7 +38,8 @@ static bool may_throw(const struct survey *survey, enum api api)
 	       !(api == API_DRIVER && survey->has_driver);
 }
 
-static void list_functions(struct catalog *catalog, const struct survey *survey)
+static void list_functions(struct catalog *catalog, const struct survey *survey,
+			   enum source_id source)
 {
 	struct symbols *symbols = symbols_load(catalog->file->elf);
 	struct planner *planner = planner_new(catalog->file->elf, symbols);
@@ -63,7 +52,7 @@ static void list_functions(struct catalog *catalog, const struct survey *survey)
 		/* A function with several names is probed once. */
 		if (symbol->address == last_address || symbol->indirect ||
 		    !calls_find(symbol->name, catalog->major, &call) ||
-		    calls_source(call.api) != survey->source)
+		    calls_source(call.api) != source)
 			continue;
 		last_address = symbol->address;
 
@@ -83,29 +72,57 @@ static bool has_kernels(const struct elf_file *elf, enum source_id source)
 								 : ".nvFatBinSegment");
 }
 
-struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id source)
+static struct survey survey_exports(struct surveys *last, const struct mapped_file *file)
 {
-	struct survey survey = { source };
+	if (last->file != file) {
+		*last = (struct surveys){ file };
+		symbols_visit(file->elf, SHT_DYNSYM, survey_symbol, &last->exports);
+	}
+	return last->exports;
+}
+
+static struct survey survey_all(struct surveys *last)
+{
+	if (!last->has_all) {
+		last->has_all = true;
+		last->all = last->exports;
+		symbols_visit(last->file->elf, SHT_SYMTAB, survey_symbol, &last->all);
+	}
+	return last->all;
+}
+
+/* If so, it has no copy of its own. */
+static bool imports_library(const struct survey *survey, enum source_id source)
+{
+	return source == SOURCE_ID_NCCL ? survey->imports_nccl : survey->imports_runtime;
+}
+
+struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id source,
+				 struct surveys *last)
+{
+	struct survey survey = survey_exports(last, file);
 	bool kernels = has_kernels(file->elf, source);
 
-	symbols_visit(file->elf, SHT_DYNSYM, survey_symbol, &survey);
 	/* The full table may be huge, so it is read only where a static library is likely. */
-	if (source != SOURCE_ID_HIP && !survey.imports_library &&
+	if (source != SOURCE_ID_HIP && !imports_library(&survey, source) &&
 	    (kernels || survey.may_have_runtime))
-		symbols_visit(file->elf, SHT_SYMTAB, survey_symbol, &survey);
+		survey = survey_all(last);
+
+	bool defines_calls = survey.sources >> source & 1;
+
 	/* A static libstdc++ leaves no imports. */
 	survey.throws |= elf_file_has_section(file->elf, ".gcc_except_table");
 	kernels &= source != SOURCE_ID_NCCL;
-	if (!survey.defines_calls && !kernels)
+	if (!defines_calls && !kernels)
 		return NULL;
 
 	struct catalog *catalog = xcalloc(1, sizeof(*catalog));
 
 	*catalog = (struct catalog){ file, .major = survey.major };
 	catalog->hidden_runtime = source == SOURCE_ID_CUDA && kernels && survey.may_have_runtime &&
-				  !survey.has_runtime && !survey.imports_library;
-	if (survey.defines_calls)
-		list_functions(catalog, &survey);
+				  !survey.has_runtime && !survey.imports_runtime;
+	if (defines_calls)
+		list_functions(catalog, &survey, source);
 	return catalog;
 }
 

@@ -23,6 +23,23 @@ struct catalog {
 	bool numbered, has_return_probes;
 };
 
+/* What a file's symbols say about it. */
+struct survey {
+	uint64_t sources; /* a bit for each whose calls it defines */
+	bool throws;
+	bool may_have_runtime; /* the CUDA runtime imports dlvsym, and little else does */
+	bool has_runtime, has_driver, imports_runtime, imports_nccl;
+	unsigned major;
+};
+
+/* The sources are shown each file in turn, and share one reading of its tables. Zeroed at first. */
+struct surveys {
+	const struct mapped_file *file;
+	struct survey exports, all;
+	bool has_all;
+};
+
 /* NULL if the file has nothing for this source. That is found out quickly. */
-struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id source);
+struct catalog *call_catalog_new(const struct mapped_file *file, enum source_id source,
+				 struct surveys *last);
 void call_catalog_free(struct catalog *catalog);

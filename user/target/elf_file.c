@@ -11,6 +11,8 @@
 #define MAX_SEGMENTS 1024
 #define MAX_NOTE_BYTES MIB
 
+#define LONGEST_HASH_CHAIN 4096
+
 struct elf_file {
 	int fd;
 	Elf *elf;
@@ -179,8 +181,66 @@ void elf_file_visit_notes(const struct elf_file *file, const char *owner, elf_no
 	}
 }
 
+static bool read_item(const struct elf_file *file, uint64_t table, uint64_t index, void *item,
+		      size_t size)
+{
+	return io_read_at(file->fd, item, size, table + index * size) == (ssize_t)size;
+}
+
+static uint64_t address_if_named(const struct elf_file *file, const GElf_Shdr *symbols,
+				 uint32_t index, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	char *found = xcalloc(size, 1);
+	GElf_Shdr names;
+	Elf64_Sym symbol;
+	bool is_named = read_item(file, symbols->sh_offset, index, &symbol, sizeof(symbol)) &&
+			symbol.st_shndx != SHN_UNDEF &&
+			gelf_getshdr(elf_getscn(file->elf, symbols->sh_link), &names) &&
+			read_item(file, names.sh_offset + symbol.st_name, 0, found, size) &&
+			memcmp(found, name, size) == 0;
+
+	free(found);
+	return is_named ? symbol.st_value : 0;
+}
+
+/* As the loader does it. A library's names may take a hundred megabytes. */
+static uint64_t find_by_hash(const struct elf_file *file, const GElf_Shdr *table, const char *name)
+{
+	struct {
+		uint32_t buckets, first_symbol, filter_words, filter_shift;
+	} header;
+	uint32_t hash = 5381, index, link = 0;
+	uint64_t address = 0;
+	GElf_Shdr symbols;
+
+	for (const char *letter = name; *letter; letter++)
+		hash = hash * 33 + (uint8_t)*letter;
+	if (!gelf_getshdr(elf_getscn(file->elf, table->sh_link), &symbols) ||
+	    !read_item(file, table->sh_offset, 0, &header, sizeof(header)) || !header.buckets)
+		return 0;
+
+	uint64_t buckets = table->sh_offset + sizeof(header) + header.filter_words * 8ULL;
+	uint64_t chains = buckets + header.buckets * sizeof(index);
+
+	if (!read_item(file, buckets, hash % header.buckets, &index, sizeof(index)) || !index)
+		return 0;
+	/* A link is a symbol's hash, whose lowest bit ends the chain. */
+	for (int i = 0; i < LONGEST_HASH_CHAIN && !address && !(link & 1); i++, index++) {
+		if (!read_item(file, chains, index - header.first_symbol, &link, sizeof(link)))
+			return 0;
+		if ((link | 1) == (hash | 1))
+			address = address_if_named(file, &symbols, index, name);
+	}
+	return address;
+}
+
 uint64_t elf_file_find_export(const struct elf_file *file, const char *name)
 {
+	GElf_Shdr hashes;
+
+	if (elf_file_find_section(file, ".gnu.hash", &hashes) && hashes.sh_type == SHT_GNU_HASH)
+		return find_by_hash(file, &hashes, name);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
 		GElf_Shdr header;
 		GElf_Sym symbol;
