@@ -4,6 +4,7 @@
 
 /* An event is recorded as it ends, but its thread may be stopped in between. */
 #define MAX_AGE_NS 600000000000LL
+#define MAX_DURATION_NS (365 * 86400 * 1000000000LL)
 
 struct heard {
 	struct record_header header;
@@ -25,6 +26,16 @@ static __always_inline bool is_recent(__s64 time, __u64 now)
 	return age > -MAX_AGE_NS && age < MAX_AGE_NS;
 }
 
+static __always_inline bool has_likely_times(const struct traceme_event *event, __u64 now)
+{
+	if (event->end < 0)
+		return is_recent(event->start, now);
+	if (event->start < 0)
+		return is_recent(event->end, now) && !event->name.length;
+	return is_recent(event->end, now) && event->start < event->end + MAX_AGE_NS &&
+	       event->start > event->end - MAX_DURATION_NS;
+}
+
 /* Nothing else has checked the layout, so each event must bear it out. */
 static __always_inline bool fits_layout(const struct traceme_event *event, __u64 address, __u64 now)
 {
@@ -34,7 +45,7 @@ static __always_inline bool fits_layout(const struct traceme_event *event, __u64
 
 	bpf_probe_read_user(&last, 1, (void *)(name->bytes + name->length));
 	return !last && name->length <= (is_short ? TRACEME_SHORT_STRING : name->capacity) &&
-	       is_recent(event->end < 0 ? event->start : event->end, now);
+	       has_likely_times(event, now);
 }
 
 /* `room` is a constant. The name was written just now, so its pages are there. */
