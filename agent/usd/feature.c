@@ -77,7 +77,8 @@ static bool start(const void *settings, size_t size)
 	holding = true;
 	traced_itself = gate_is_wanted_by_program();
 	if (traced_itself)
-		agent_say(SOURCE_ID_USD, AGENT_NOTE, "its own tracing is on, so ebprof only listens");
+		agent_say(SOURCE_ID_USD, AGENT_NOTE,
+			  "its own tracing is on, so ebprof only listens");
 	return true;
 }
 
@@ -103,9 +104,11 @@ static void flush(void)
 {
 	release();
 	if (!traced_itself && gate_is_wanted_by_program())
-		agent_say(SOURCE_ID_USD, AGENT_WARNING,
-			  "it switched USD's tracing on during the recording, and that stays on; if "
-			  "it only put back what it had read, switch it off, or its memory will grow");
+		agent_say(
+			SOURCE_ID_USD, AGENT_WARNING,
+			"it switched USD's tracing on during the recording, and that stays on; if "
+			"it only put back what it had read, switch it off, or its memory will "
+			"grow");
 	spans_flush(spans);
 }
 

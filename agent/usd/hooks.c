@@ -102,7 +102,8 @@ static void on_scope(const struct key *const *key, uint64_t start, uint64_t end)
 		struct thread *thread = own_thread();
 
 		if (thread)
-			spans_add(spans, name_of_key(thread, *key), start + usd.shift, end + usd.shift);
+			spans_add(spans, name_of_key(thread, *key), start + usd.shift,
+				  end + usd.shift);
 		else
 			agent_lost(SOURCE_ID_USD, 1);
 	}

@@ -70,7 +70,8 @@ static bool write_site(union instruction instruction, bool diverts)
 	void *page = (void *)((uintptr_t)site & -PAGE_BYTES);
 
 	loader_keep_forks_out();
-	if (diverted != diverts && !mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC)) {
+	if (diverted != diverts &&
+	    !mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC)) {
 		__asm__ volatile("xchg %0, %1" : "+r"(instruction.word), "+m"(*(char(*)[8])site));
 		mprotect(page, PAGE_BYTES, PROT_READ | PROT_EXEC);
 		diverted = diverts;

@@ -18,7 +18,7 @@ struct module {
 	const Elf64_Dyn *dynamic;
 	uintptr_t sealed_start, sealed_end; /* what the loader has made read-only */
 	char *path;
-	void *handle; /* keeps it loaded; NULL until its slots are known */
+	void *handle;                  /* keeps it loaded; NULL until its slots are known */
 	void **slots[2][HOOKED_COUNT]; /* a module may have both kinds of relocation */
 };
 

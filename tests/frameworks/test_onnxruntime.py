@@ -65,7 +65,10 @@ def both(models, tmp_path_factory):
         assert target.ask("run throwing 2 1") == "2"
         assert target.ask(f"run looped {RUNS} 1") == "0"
         recording.stop()
-        yield recording, [e for m in ("dense", "looped", "throwing") for e in own_profile(target, m)]
+        yield (
+            recording,
+            [e for m in ("dense", "looped", "throwing") for e in own_profile(target, m)],
+        )
     finally:
         target.kill()
 

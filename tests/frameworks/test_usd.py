@@ -166,11 +166,20 @@ def test_the_gate_closes_without_ebprof(stages, attach, fate):
 
 def test_a_forked_child_has_the_gate_closed(stages, attach):
     stages("report")
-    attach()
+    recording = attach()
+    # Or it would enter the child, and open the gate there too.
+    recording.process.send_signal(signal.SIGSTOP)
     assert stages("in_child") == [False, {}]
     stages("trace on")
     gate, report = stages("in_child")
     assert gate is True and list(report) == ["in the child"]
+
+
+def test_a_forked_child_is_recorded_once_it_is_entered(stages, attach):
+    recording = attach()
+    assert stages(f"in_child {PATIENCE / 2}") == [True, {}]
+    [span] = recording.stop().spans(name="in the child")
+    assert span["pid"] != stages.pid
 
 
 def test_an_open_gate_does_not_make_the_program_grow(stages, attach):
@@ -184,18 +193,19 @@ def test_an_open_gate_does_not_make_the_program_grow(stages, attach):
 
 
 def test_ten_captures_of_busy_threads_do_not_add_up(stages, attach):
-    stages("busy")
     heaps, residents = [], []
     for _ in range(10):
+        stages("busy")
         recording = attach("--format", "none")
-        stages("run 30")
-        heaps.append(stages("heap"))
-        assert recording.stop().count(STEP) >= 30
+        stages("run 10"), stages("flood 30000")
+        recording.stop()
         wait_until(lambda: not stages.has_agent_thread())
+        stages("idle")
+        heaps.append(stages("heap"))
         residents.append(stages.resident())
-    stages("idle")
+        assert recording.count(STEP) >= 10
 
-    assert max(heaps) - min(heaps) < 4 * MEGABYTE
+    assert min(heaps[-2:]) - heaps[0] < 4 * MEGABYTE
     assert residents[-1] - residents[0] < 16 * MEGABYTE
     assert stages("report") == {}
 

@@ -6,7 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-namespace onnxruntime {
+namespace onnxruntime
+{
 
 struct Node {
 	size_t index;

@@ -1,4 +1,5 @@
-/* Runs a model through ONNX Runtime's C API: `run N`. Its arguments are the library and the model. */
+/* Runs a model through ONNX Runtime's C API: `run N`. Its arguments are the library and the model.
+ */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -26,12 +27,12 @@ struct api_base {
 	api_function **(*get_api)(uint32_t version);
 };
 
-#define CALL(function, ...)                                      \
-	do {                                                     \
-		if (api[function](__VA_ARGS__)) {                \
+#define CALL(function, ...)                                     \
+	do {                                                    \
+		if (api[function](__VA_ARGS__)) {               \
 			fprintf(stderr, #function " failed\n"); \
-			exit(1);                                 \
-		}                                                \
+			exit(1);                                \
+		}                                               \
 	} while (0)
 
 int main(int argc, char **argv)
@@ -56,7 +57,8 @@ int main(int argc, char **argv)
 		for (long runs = strtol(line + sizeof("run"), NULL, 10); runs > 0; runs--) {
 			void *output = NULL;
 
-			CALL(RUN, session, NULL, &input_name, &input, 1UL, &output_name, 1UL, &output);
+			CALL(RUN, session, NULL, &input_name, &input, 1UL, &output_name, 1UL,
+			     &output);
 			api[RELEASE_VALUE](output);
 		}
 		puts("done");

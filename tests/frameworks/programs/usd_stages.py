@@ -9,6 +9,7 @@ import struct
 import sys
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -94,14 +95,18 @@ def inside_a_scope():
     Sdf.CreatePrimInLayer(lasting_stage.GetRootLayer(), f"/p{next(numbers)}")
 
 
-def in_child():
-    """Whether the gate is open in a forked child, and what its report has after a step."""
+def in_child(patience=0):
+    """Whether the gate is open in a forked child, or opens in time, and what its report has."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
+        deadline = time.monotonic() + float(patience)
+        while not collector.enabled and time.monotonic() < deadline:
+            time.sleep(0.01)
         with Trace.TraceScope("in the child"):
             pass
         os.write(writer, json.dumps([collector.enabled, report()]).encode())
-        os._exit(0)
+        # The agent sends its last spans from an exit handler.
+        ctypes.PyDLL(None).exit(0)
     os.waitpid(child, 0)
     return json.loads(os.read(reader, 1 << 16))
 

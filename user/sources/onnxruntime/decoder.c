@@ -62,8 +62,10 @@ static void add_run(struct ort_decoding *self, const struct ort_span *span)
 	struct arg arg = arg_of_text(self->session_key, session);
 
 	add(self, span,
-	    (struct event){
-		    .name = self->run, .category = self->run_category, .args = &arg, .arg_count = 1 });
+	    (struct event){ .name = self->run,
+			    .category = self->run_category,
+			    .args = &arg,
+			    .arg_count = 1 });
 }
 
 static name_id node_name(struct ort_decoding *self, const struct ort_span *span, const char *text)

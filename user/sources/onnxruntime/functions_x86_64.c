@@ -76,8 +76,8 @@ static bool search_users(void *context, const uint8_t *bytes, size_t size, uint6
 
 	for (uint32_t at = 0; at + LEA_LENGTH <= size; at++) {
 		memcpy(&distance, bytes + at + 2, sizeof(distance));
-		if (distance != from_chunk - at || bytes[at] != 0x8d || (bytes[at + 1] & 0xc7) != 5 ||
-		    !code_extent(users->code, address + at, &extent))
+		if (distance != from_chunk - at || bytes[at] != 0x8d ||
+		    (bytes[at + 1] & 0xc7) != 5 || !code_extent(users->code, address + at, &extent))
 			continue;
 		users->several |= users->function && users->function != extent.start;
 		users->function = extent.start;
@@ -113,9 +113,11 @@ static uint64_t find_execute(const struct symbols *symbols, uint64_t class_name)
 	uint64_t place = find_pointer(symbols, (struct relocation){ .address = class_name }).place;
 
 	if (place)
-		place = find_pointer(symbols, (struct relocation){ .address = place - sizeof(place) })
+		place = find_pointer(symbols,
+				     (struct relocation){ .address = place - sizeof(place) })
 				.place;
-	return place ? find_pointer(symbols, (struct relocation){ place + EXECUTE_SLOT }).address : 0;
+	return place ? find_pointer(symbols, (struct relocation){ place + EXECUTE_SLOT }).address
+		     : 0;
 }
 
 enum ort_search ort_find_functions(const struct elf_file *file, struct symbols *symbols,

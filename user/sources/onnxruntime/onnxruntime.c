@@ -11,7 +11,7 @@
 #include "sources/onnxruntime/plan.h"
 #include "target/live_code.h"
 
-#define UNKNOWN_LAYOUT                                                                            \
+#define UNKNOWN_LAYOUT                                                                             \
 	"a build of ONNX Runtime keeps its nodes in a way that ebprof does not know, so they are " \
 	"counted as lost; it knows 1.17 to 1.32"
 
@@ -91,8 +91,8 @@ static int place_probes(struct ort *ort, const struct ort_plan *plan,
 		recorder_note(ort->recorder, SOURCE_ID_ONNXRUNTIME,
 			      "%u of the probes in %s must be single-stepped, which costs more",
 			      plan->stepped, file->name);
-	return recorder_attach(ort->recorder, process, file, &exits, error) ?:
-	       recorder_attach(ort->recorder, process, file, &entries, error);
+	return recorder_attach(ort->recorder, process, file, &exits, error)
+		       ?: recorder_attach(ort->recorder, process, file, &entries, error);
 }
 
 static int attach(void *self, struct target_process *process, const struct mapped_file *file,

@@ -34,8 +34,9 @@ static const char *plan_function(struct ort_plan *plan, struct planner *planner,
 	if (!problem && (entry.repeats || !timing.exits.count))
 		problem = "it is not an ordinary function";
 	if (!problem) {
-		add_site(&plan->entries, file, entry.address,
-			 (union funcs_site){ .function = kind, .stack_offset = entry.stack_offset });
+		add_site(
+			&plan->entries, file, entry.address,
+			(union funcs_site){ .function = kind, .stack_offset = entry.stack_offset });
 		plan->stepped += !entry.emulated;
 		plan->probes_call |= timing.probes_call;
 	}
@@ -56,8 +57,9 @@ static void plan_probes(struct ort_plan *plan, const struct elf_file *file, stru
 			const struct ort_functions *functions)
 {
 	struct planner *planner = planner_new(file, symbols);
-	const char *problem = plan_function(plan, planner, file, functions->node, ORT_NODE) ?:
-			      plan_function(plan, planner, file, functions->run, ORT_RUN);
+	const char *problem =
+		plan_function(plan, planner, file, functions->node, ORT_NODE)
+			?: plan_function(plan, planner, file, functions->run, ORT_RUN);
 
 	if (problem)
 		plan->problem = xasprintf("one of its functions cannot be probed: %s", problem);

@@ -68,10 +68,11 @@ static int attach(void *self, struct target_process *process, const struct mappe
 		usd->awake = true;
 		recorder_wake(usd->recorder, SOURCE_ID_USD);
 		if (!usd->options->read_only)
-			recorder_describe(usd->recorder,
-					  "pid %d, %s: the agent opens USD's gate, and diverts five "
-					  "functions of TraceCollector; one hook stays",
-					  process->pid, file->name);
+			recorder_describe(
+				usd->recorder,
+				"pid %d, %s: the agent opens USD's gate, and diverts five "
+				"functions of TraceCollector; one hook stays",
+				process->pid, file->name);
 		settings.set_enabled += mapping->load_bias;
 		recorder_extend_agent(usd->recorder, SOURCE_ID_USD, process->pid, &settings,
 				      sizeof(settings));
