@@ -113,6 +113,11 @@ static struct decoding *decoding_of(struct capture_import *import, uint32_t sour
 	return decoding;
 }
 
+void *decoding_peer(struct decoding *decoding, enum source_id source)
+{
+	return decoding_of(decoding->import, source)->self;
+}
+
 static void decode_loss(struct capture_import *import, const struct loss_record *loss)
 {
 	if (loss->source >= SOURCE_ID_LIMIT)
@@ -195,7 +200,7 @@ static void finish_decoders(struct capture_import *import)
 {
 	for (struct decoding *decoding = import->decodings;
 	     decoding < import->decodings + SOURCE_ID_LIMIT; decoding++) {
-		if (decoding->self)
+		if (decoding->self && decoding->source->decoder->finish)
 			decoding->source->decoder->finish(decoding->self);
 		if (!decoding->source || (!decoding->self && !decoding->announced))
 			continue;
@@ -207,6 +212,12 @@ static void finish_decoders(struct capture_import *import)
 		/* Sources that share a name are unavailable only if all of them are. */
 		if (!decoding->unavailable && source->status == SOURCE_UNAVAILABLE)
 			source->status = SOURCE_PARTIAL;
+	}
+	for (unsigned id = 0; id < SOURCE_ID_LIMIT; id++) {
+		const struct decoding *decoding = &import->decodings[id];
+
+		if (decoding->self && decoding->source->decoder->destroy)
+			decoding->source->decoder->destroy(decoding->self);
 	}
 }
 

@@ -20,7 +20,12 @@ struct decoder {
 	void (*decode)(void *self, const struct record_header *record, size_t size);
 	/* Adds what is left, and frees `self`. The rows of record/readings.h are there by now. */
 	void (*finish)(void *self);
+	/* In place of `finish`, for one that others ask: frees `self` once they have finished. */
+	void (*destroy)(void *self);
 };
+
+/* The `self` of another source's decoder, which must have a `destroy`. */
+void *decoding_peer(struct decoding *decoding, enum source_id source);
 
 struct timeline *decoding_timeline(struct decoding *decoding);
 /* Time-stamp counter ticks as CLOCK_BOOTTIME. It never goes backwards as the ticks rise. */

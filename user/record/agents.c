@@ -93,7 +93,7 @@ void recorder_use_agent(struct recorder *recorder, enum source_id source, pid_t 
 
 	recorder->agents = agents;
 	/* If the pid has gone to a stranger meanwhile, the kernel has cleared its bit. */
-	if (agents->stopping || !kernel_is_target(recorder, pid))
+	if (agents->stopping || !recorder_is_target(recorder, pid))
 		return;
 	if (!find_agent(agents, pid))
 		vec_push(&agents->list, (struct agent){ pid });

@@ -235,14 +235,14 @@ int recorder_attach(struct recorder *recorder, struct target_process *process,
 				 process->pid, file->path);
 
 	/* If the pid has gone to a stranger meanwhile, the kernel has cleared its bit. */
-	failure = kernel_is_target(recorder, process->pid)
+	failure = recorder_is_target(recorder, process->pid)
 			  ? uprobes_attach(request, file->fd, followed->anchor, &followed->links)
 			  : -ESRCH;
 
 	if (!failure)
 		return 0;
 	link_closer_take(recorder->closer, &followed->links, first);
-	if (!process_is_alive(process->pid) || !kernel_is_target(recorder, process->pid))
+	if (!process_is_alive(process->pid) || !recorder_is_target(recorder, process->pid))
 		return error_set(error, ESRCH, "process %d has ended; give one that is running",
 				 process->pid);
 	return error_set(error, failure == -ESRCH ? EINVAL : failure,

@@ -272,7 +272,7 @@ void kernel_set_target(struct recorder *recorder, pid_t pid, bool target)
 		__atomic_fetch_and(word, ~bit, __ATOMIC_SEQ_CST);
 }
 
-bool kernel_is_target(const struct recorder *recorder, pid_t pid)
+bool recorder_is_target(const struct recorder *recorder, pid_t pid)
 {
 	if (recorder->options->all)
 		return pid != getpid();

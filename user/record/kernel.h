@@ -14,4 +14,3 @@ int kernel_do_without(struct recorder *recorder, struct error *error);
 void kernel_close(struct recorder *recorder);
 
 void kernel_set_target(struct recorder *recorder, pid_t pid, bool target);
-bool kernel_is_target(const struct recorder *recorder, pid_t pid);

@@ -154,6 +154,8 @@ void recorder_exclude(struct recorder *recorder, pid_t pid);
 /* Whether the user wants it to end, for a source that has to wait while preparing. */
 bool recorder_is_interrupted(const struct recorder *recorder);
 
+/* As the BPF programs see it at this moment. For any thread. */
+bool recorder_is_target(const struct recorder *recorder, pid_t pid);
 /* The processes that are being recorded now. */
 size_t recorder_process_count(const struct recorder *recorder);
 struct target_process *recorder_process_at(const struct recorder *recorder, size_t index);

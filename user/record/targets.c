@@ -248,7 +248,7 @@ static void rescan(struct recorder *recorder)
 		process_list_all(&members);
 	drop_missing(recorder, &members);
 	vec_for_each(pid, &members)
-		if ((recorder->cgroup || kernel_is_target(recorder, *pid)) &&
+		if ((recorder->cgroup || recorder_is_target(recorder, *pid)) &&
 		    may_adopt(recorder, *pid))
 			adopt(recorder, *pid);
 	vec_free(&members);
@@ -280,7 +280,7 @@ static void mention_children(struct recorder *recorder, pid_t pid)
 	for (char *word = strtok_r(children, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
 		pid_t child = (pid_t)strtol(word, NULL, 10);
 
-		if (!kernel_is_target(recorder, child) && child != getpid() &&
+		if (!recorder_is_target(recorder, child) && child != getpid() &&
 		    process_is_alive(child))
 			append_pid(missing, sizeof(missing), child);
 	}

@@ -20,6 +20,7 @@ extern const struct source nvtx_source;
 extern const struct source nvml_source;
 extern const struct source cupti_source;
 extern const struct source gpu_counters_source;
+extern const struct source samples_source;
 extern const struct source onnxruntime_source;
 extern const struct source usd_source;
 extern const struct source python_calls_source;
@@ -46,6 +47,7 @@ const struct source *const all_sources[] = {
 	&nvml_source,
 	&cupti_source,
 	&gpu_counters_source,
+	&samples_source,
 	&onnxruntime_source,
 	&usd_source,
 	&python_calls_source,

@@ -23,11 +23,6 @@ struct file_cache {
 	uint32_t count;
 };
 
-struct code_range {
-	uint64_t start, end, offset, inode;
-	char *path;
-};
-
 struct file_cache *file_cache_new(void)
 {
 	struct file_cache *cache = xcalloc(1, sizeof(*cache));
@@ -70,9 +65,8 @@ static struct mapped_file *new_file(struct file_cache *cache, int fd, const char
 	return file;
 }
 
-/* `handle` is an O_PATH descriptor: to open a device or a pipe could block, or act on it. */
-static int find_or_open(struct file_cache *cache, int handle, const char *path,
-			struct mapped_file **file)
+int file_cache_find(struct file_cache *cache, int handle, const char *path, size_t most,
+		    struct mapped_file **file)
 {
 	struct stat status;
 	char link[32];
@@ -85,6 +79,8 @@ static int find_or_open(struct file_cache *cache, int handle, const char *path,
 					  status.st_mtim.tv_sec, status.st_mtim.tv_nsec };
 	struct mapped_file **known = table_get(&cache->files, &identity);
 
+	if (!known && cache->count >= most)
+		return -EMFILE;
 	if (!known) {
 		snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
 
@@ -109,39 +105,50 @@ struct mapped_file *file_cache_open(struct file_cache *cache, const char *path)
 
 	char *real = realpath(path, NULL);
 
-	find_or_open(cache, handle, real ?: path, &file);
+	file_cache_find(cache, handle, real ?: path, SIZE_MAX, &file);
 	free(real);
 	close(handle);
 	return file;
 }
 
-static bool parse_code_range(char *line, struct code_range *range)
+char *mapped_path_trim(char *path)
 {
 	static const char deleted[] = " (deleted)";
+	size_t length = strlen(path), suffix = strlen(deleted);
+
+	if (length > suffix && strcmp(path + length - suffix, deleted) == 0)
+		path[length - suffix] = '\0';
+	return path;
+}
+
+bool code_area_parse(char *line, struct code_area *area)
+{
 	char *at = line;
 
-	range->start = strtoull(at, &at, 16);
-	range->end = strtoull(at + 1, &at, 16);
-	/* Only private mappings can be probed. */
-	if (strlen(at) < 6 || at[3] != 'x' || at[4] != 'p')
+	area->start = strtoull(at, &at, 16);
+	area->end = strtoull(at + 1, &at, 16);
+	if (strlen(at) < 6 || at[3] != 'x')
 		return false;
-	range->offset = strtoull(at + 5, &at, 16);
+	area->is_shared = at[4] != 'p';
+	area->offset = strtoull(at + 5, &at, 16);
 	at = strchr(at + 1, ' ');
 	if (!at)
 		return false;
-	range->inode = strtoull(at, &at, 10);
-	range->path = at + strspn(at, " ");
+	area->inode = strtoull(at, &at, 10);
+	at[strcspn(at, "\n")] = '\0';
+	area->path = mapped_path_trim(at + strspn(at, " "));
+	return true;
+}
 
-	size_t length = strcspn(range->path, "\n"), suffix = strlen(deleted);
-
-	if (length > suffix && memcmp(range->path + length - suffix, deleted, suffix) == 0)
-		length -= suffix;
-	range->path[length] = '\0';
-	return range->inode && range->path[0] == '/';
+/* Only private mappings can be probed. */
+static bool parse_code_range(char *line, struct code_area *range)
+{
+	return code_area_parse(line, range) && !range->is_shared && range->inode &&
+	       range->path[0] == '/';
 }
 
 /* The path may name another file by now, or in this mount namespace, so it is the last resort. */
-static int open_handle(pid_t tid, const struct code_range *range)
+static int open_handle(pid_t tid, const struct code_area *range)
 {
 	char path[PATH_MAX + 32];
 	struct stat status;
@@ -161,7 +168,7 @@ static int open_handle(pid_t tid, const struct code_range *range)
 	return -EACCES;
 }
 
-static int add_range(struct file_cache *cache, pid_t tid, const struct code_range *range,
+static int add_range(struct file_cache *cache, pid_t tid, const struct code_area *range,
 		     mapping_list *mappings)
 {
 	struct mapping mapping = { .loaded = true };
@@ -174,7 +181,7 @@ static int add_range(struct file_cache *cache, pid_t tid, const struct code_rang
 	if (handle < 0)
 		return strncmp(range->path, AGENT_PATH, strlen(AGENT_PATH)) ? handle : 0;
 
-	int failure = find_or_open(cache, handle, range->path, &mapping.file);
+	int failure = file_cache_find(cache, handle, range->path, SIZE_MAX, &mapping.file);
 
 	close(handle);
 	if (!mapping.file ||
@@ -211,7 +218,7 @@ int mappings_read(struct file_cache *cache, pid_t pid, mapping_list *mappings, s
 {
 	pid_t tid = process_live_thread(pid);
 	size_t first = mappings->count, capacity = 0;
-	struct code_range range;
+	struct code_area range;
 	char path[32], *line = NULL;
 	int result = 0;
 
@@ -245,7 +252,7 @@ int mappings_read(struct file_cache *cache, pid_t pid, mapping_list *mappings, s
 
 void mappings_read_spans(pid_t tid, code_span_list *spans)
 {
-	struct code_range range;
+	struct code_area range;
 	char path[32], *line = NULL;
 	size_t capacity = 0;
 

@@ -31,6 +31,24 @@ struct file_cache *file_cache_new(void);
 void file_cache_free(struct file_cache *cache);
 /* NULL if the path cannot be opened or is not a program or library. */
 struct mapped_file *file_cache_open(struct file_cache *cache, const char *path);
+/*
+ * `handle` is an O_PATH descriptor: to open a device or a pipe could block, or act on it. *file is
+ * NULL if it is no program or library. Fails with -EMFILE rather than hold more than `most`.
+ */
+int file_cache_find(struct file_cache *cache, int handle, const char *path, size_t most,
+		    struct mapped_file **file);
+
+struct code_area {
+	uint64_t start, end, offset;
+	uint64_t inode;   /* 0 if it is in no file */
+	const char *path; /* or a name such as "[vdso]"; it may be empty */
+	bool is_shared;
+};
+
+/* False unless this line of /proc/PID/maps is executable. The path points into the line. */
+bool code_area_parse(char *line, struct code_area *area);
+/* Cuts off the kernel's remark that the file was deleted, and returns `path`. */
+char *mapped_path_trim(char *path);
 
 /*
  * Appends the ELF files that the process has mapped as code, the main program first. A file that
