@@ -16,20 +16,34 @@
 /* A browser holds no longer string, and Perfetto needs several times a file's size in memory. */
 #define VIEWER_JSON_LIMIT (512 * MIB)
 #define SHORTEST_JSON_EVENT 64
-#define FORMAT_NAMES "chrome, xspace, perfetto or hta"
+#define PERFETTO_VIEWER                                            \
+	{                                                          \
+		"Perfetto", "open ", " at https://ui.perfetto.dev" \
+	}
+#define FLAME_VIEWER(title)                                                         \
+	{                                                                           \
+		title, "open ", " at https://speedscope.app, or with flamegraph.pl" \
+	}
 
 enum {
 	CHROME,
 	PERFETTO,
 	XSPACE,
-	HTA
+	HTA,
+	FOLDED,
+	FOLDED_OFF_CPU,
+	PPROF,
 };
 
 static const struct format {
 	const char *names[4]; /* its own, then others that people use */
 	const char *suffixes[4];
+	const char *other_suffixes[4]; /* that suit it too, but do not stand for it */
 	const char *file_name;
 	bool text;
+	struct {
+		const char *name, *before, *after;
+	} viewer; /* of the one file; see guide_print */
 	format_encoder *encode;
 	format_exporter *export_files;
 } formats[] = {
@@ -37,15 +51,35 @@ static const struct format {
 		     .suffixes = { ".json" },
 		     .file_name = "trace.json",
 		     .text = true,
+		     .viewer = PERFETTO_VIEWER,
 		     .encode = chrome_encode },
 	[PERFETTO] = { .names = { "perfetto", "pftrace" },
 		       .suffixes = { ".pftrace", ".perfetto-trace", ".perfetto" },
 		       .file_name = "trace.pftrace",
+		       .viewer = PERFETTO_VIEWER,
 		       .encode = perfetto_encode },
 	[XSPACE] = { .names = { "xspace", "xplane", "xprof" },
 		     .suffixes = { ".pb" },
 		     .export_files = xspace_export },
 	[HTA] = { .names = { "hta" }, .text = true, .export_files = hta_export },
+	[FOLDED] = { .names = { "folded", "collapsed", "flamegraph" },
+		     .suffixes = { ".folded", ".collapsed" },
+		     .file_name = "stacks.folded",
+		     .text = true,
+		     .viewer = FLAME_VIEWER("On-CPU"),
+		     .encode = folded_encode },
+	[FOLDED_OFF_CPU] = { .names = { "folded-off-cpu" },
+			     .other_suffixes = { ".folded", ".collapsed" },
+			     .file_name = "off-cpu.folded",
+			     .text = true,
+			     .viewer = FLAME_VIEWER("Off-CPU"),
+			     .encode = folded_off_cpu_encode },
+	[PPROF] = { .names = { "pprof" },
+		    .suffixes = { ".pb.gz", ".pprof", ".pprof.gz" },
+		    .other_suffixes = { ".gz", ".pb", ".prof" },
+		    .file_name = "profile.pb.gz",
+		    .viewer = { "pprof", "go tool pprof -top ", "" },
+		    .encode = pprof_encode },
 };
 
 static const struct format *format_of(export_formats set)
@@ -69,7 +103,8 @@ static int parse_format(const char *word, export_formats *set, struct error *err
 	}
 	if (nearest)
 		return error_usage(error, "'%s' is not a format; did you mean %s?", word, nearest);
-	return error_usage(error, "'%s' is not a format that ebprof writes; choose " FORMAT_NAMES,
+	return error_usage(error,
+			   "'%s' is not a format that ebprof writes; choose " EXPORT_FORMAT_NAMES,
 			   word);
 }
 
@@ -91,20 +126,34 @@ int export_parse_formats(const char *list, export_formats *set, struct error *er
 		return error_usage(error, "--format '%s' asks for none and for some; choose one",
 				   list);
 	if (!failure && !none && !*set)
-		return error_usage(error, "--format '%s' names no format; choose " FORMAT_NAMES,
-				   list);
+		return error_usage(
+			error, "--format '%s' names no format; choose " EXPORT_FORMAT_NAMES, list);
 	return failure;
+}
+
+static bool ends_in_one(const char *name, const char *const *suffixes)
+{
+	size_t length = strlen(name);
+
+	for (; *suffixes; suffixes++)
+		if (length >= strlen(*suffixes) &&
+		    strcasecmp(name + length - strlen(*suffixes), *suffixes) == 0)
+			return true;
+	return false;
 }
 
 export_formats export_format_of_name(const char *name)
 {
-	const char *dot = strrchr(name, '.');
-
-	for (size_t i = 0; dot && i < ARRAY_SIZE(formats); i++)
-		for (const char *const *suffix = formats[i].suffixes; *suffix; suffix++)
-			if (strcasecmp(dot, *suffix) == 0)
-				return 1U << i;
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (ends_in_one(name, formats[i].suffixes))
+			return 1U << i;
 	return 0;
+}
+
+bool export_suits_name(export_formats format, const char *name)
+{
+	return format && (ends_in_one(name, format_of(format)->suffixes) ||
+			  ends_in_one(name, format_of(format)->other_suffixes));
 }
 
 bool export_is_tree(export_formats format)
@@ -143,8 +192,8 @@ static int write_format(const struct format *format, struct timeline *timeline,
 	failure = failure ?: format->encode(timeline, &output.writer, error);
 	failure = failure ?: output_publish(&output, error);
 	if (!failure)
-		guide_print(target, "Perfetto", "open ", output.name,
-			    " at https://ui.perfetto.dev");
+		guide_print(target, format->viewer.name, format->viewer.before, output.name,
+			    format->viewer.after);
 	output_close(&output);
 	return failure;
 }
@@ -175,8 +224,13 @@ int export_to_target(struct timeline *timeline, const struct export_target *targ
 	sighandler_t before = signal(SIGXFSZ, SIG_IGN);
 	int failure = wanted ? 0 : write_default(timeline, target, error);
 
-	for (export_formats set = wanted ? *wanted : 0; set && !failure; set &= set - 1)
+	for (export_formats set = wanted ? *wanted : 0; set && !failure; set &= set - 1) {
 		failure = write_format(format_of(set), timeline, target, 0, error);
+		if (failure == -ENODATA && target->skip_empty) {
+			warn_user("no %s was written: %s", format_of(set)->file_name, error->text);
+			failure = 0;
+		}
+	}
 	signal(SIGXFSZ, before);
 	return failure;
 }
@@ -184,7 +238,9 @@ int export_to_target(struct timeline *timeline, const struct export_target *targ
 int export_to_folder(struct timeline *timeline, struct folder *folder, const export_formats *wanted,
 		     FILE *guide, struct error *error)
 {
-	const struct export_target target = { .folder = folder, .guide = guide };
+	const struct export_target target = { .folder = folder,
+					      .skip_empty = true,
+					      .guide = guide };
 
 	return export_to_target(timeline, &target, wanted, error);
 }

@@ -7,6 +7,8 @@
 #include "base/folder.h"
 #include "timeline/timeline.h"
 
+#define EXPORT_FORMAT_NAMES "chrome, xspace, perfetto, hta, folded, folded-off-cpu or pprof"
+
 /* A set of formats, one bit for each. */
 typedef unsigned export_formats;
 
@@ -31,6 +33,7 @@ struct export_target {
 	int stream;
 	const char *name;      /* of the one file, or of the stream; NULL for the usual names */
 	bool replace;          /* a file that exists */
+	bool skip_empty;       /* a format with nothing to write is only a warning */
 	uint64_t json_limit;   /* the default writes no bigger JSON; 0 for what viewers can open */
 	uint64_t xspace_limit; /* a bigger XSpace is split; 0 for what protobuf allows */
 	FILE *guide;           /* is told how to open each file; may be NULL */
@@ -38,6 +41,8 @@ struct export_target {
 
 /* The format that the end of a file's name stands for, or 0. */
 export_formats export_format_of_name(const char *name);
+/* Whether people give a file of this one format such a name. */
+bool export_suits_name(export_formats format, const char *name);
 /* Whether the format is one that is usually a tree of files, and not one file. */
 bool export_is_tree(export_formats format);
 bool export_is_text(export_formats format);

@@ -13,7 +13,6 @@ enum {
 	PACKET_TIMESTAMP = 8,
 	PACKET_SEQUENCE_ID = 10,
 	PACKET_TRACK_EVENT = 11,
-	PACKET_INTERNED_DATA = 12,
 	PACKET_FLAGS = 13,
 	PACKET_CLOCK_ID = 58,
 	PACKET_DEFAULTS = 59,
@@ -60,17 +59,22 @@ enum {
 	ANNOTATION_UINT = 3,
 	ANNOTATION_INT = 4,
 	ANNOTATION_DOUBLE = 5,
-	ANNOTATION_TEXT = 6
+	ANNOTATION_TEXT = 6,
+	ANNOTATION_INTERNED_TEXT = 17
 };
 enum interned_table {
 	INTERNED_CATEGORIES = 1,
 	INTERNED_NAMES = 2,
-	INTERNED_KEYS = 3
+	INTERNED_KEYS = 3,
+	INTERNED_VALUES = 29
 };
 enum {
-	INTERNED_ID = 1,
-	INTERNED_TEXT = 2
+	DEFAULTS_OF_SAMPLES = 12,
+	SAMPLES_TIMEBASE = 1,
+	TIMEBASE_NAME = 10
 };
+
+#define INTERNED_TABLES 4
 
 struct packet packet_begin(struct writer *out, enum packet_payload payload, uint64_t time)
 {
@@ -125,7 +129,29 @@ void sequence_free(struct sequence *sequence)
 	vec_free(&sequence->interned_in);
 }
 
-void sequence_restart(struct sequence *sequence, uint64_t track)
+static void put_defaults(struct writer *out, uint64_t track, const char *timebase)
+{
+	size_t defaults = pb_begin(out, PACKET_DEFAULTS);
+
+	if (track) {
+		size_t of_events = pb_begin(out, PACKET_TRACK_EVENT);
+
+		pb_int(out, TRACK_EVENT_TRACK, track);
+		pb_end(out, of_events);
+	}
+	if (timebase) {
+		size_t of_samples = pb_begin(out, DEFAULTS_OF_SAMPLES);
+		size_t counter = pb_begin(out, SAMPLES_TIMEBASE);
+
+		pb_text(out, TIMEBASE_NAME, timebase);
+		pb_end(out, counter);
+		pb_end(out, of_samples);
+	}
+	pb_int(out, PACKET_CLOCK_ID, ON_DELTAS);
+	pb_end(out, defaults);
+}
+
+static void restart(struct sequence *sequence, uint64_t track, const char *timebase)
 {
 	struct writer *out = sequence->out;
 	struct packet packet = { .start = pb_begin(out, TRACE_PACKET) };
@@ -135,18 +161,21 @@ void sequence_restart(struct sequence *sequence, uint64_t track)
 	pb_int(out, PACKET_SEQUENCE_ID, ++sequence->id);
 	pb_int(out, PACKET_FLAGS, FLAG_STATE_CLEARED);
 	pb_int(out, PACKET_FIRST_ON_SEQUENCE, true);
-
-	size_t defaults = pb_begin(out, PACKET_DEFAULTS);
-	size_t event_defaults = pb_begin(out, PACKET_TRACK_EVENT);
-
-	pb_int(out, TRACK_EVENT_TRACK, track);
-	pb_end(out, event_defaults);
-	pb_int(out, PACKET_CLOCK_ID, ON_DELTAS);
-	pb_end(out, defaults);
+	put_defaults(out, track, timebase);
 	packet.payload = pb_begin(out, PACKET_CLOCK_SNAPSHOT);
 	put_clock(out, ON_BOOTTIME, sequence->clock);
 	put_clock(out, ON_DELTAS, sequence->clock);
 	packet_end(out, packet);
+}
+
+void sequence_restart(struct sequence *sequence, uint64_t track)
+{
+	restart(sequence, track, NULL);
+}
+
+void sequence_restart_for_samples(struct sequence *sequence, const char *timebase)
+{
+	restart(sequence, 0, timebase);
 }
 
 static uint64_t interned_id(name_id name)
@@ -159,7 +188,7 @@ static inline void intern(struct sequence *sequence, size_t *section, enum inter
 			  name_id name)
 {
 	struct writer *out = sequence->out;
-	size_t slot = (size_t)name * INTERNED_KEYS + table - 1;
+	size_t slot = (size_t)name * INTERNED_TABLES + (table == INTERNED_VALUES ? 0 : table);
 
 	while (sequence->interned_in.count <= slot)
 		vec_push(&sequence->interned_in, 0);
@@ -175,6 +204,11 @@ static inline void intern(struct sequence *sequence, size_t *section, enum inter
 	pb_end(out, entry);
 }
 
+static bool is_interned(const struct sequence *sequence, const struct arg *arg)
+{
+	return sequence->key_interned && arg->key == sequence->key_interned;
+}
+
 static void intern_names(struct sequence *sequence, const struct event *event)
 {
 	size_t section = 0;
@@ -182,15 +216,18 @@ static void intern_names(struct sequence *sequence, const struct event *event)
 	intern(sequence, &section, INTERNED_NAMES, event->name);
 	if (event->category)
 		intern(sequence, &section, INTERNED_CATEGORIES, event->category);
-	for (uint32_t i = 0; i < event->arg_count; i++)
+	for (uint32_t i = 0; i < event->arg_count; i++) {
 		intern(sequence, &section, INTERNED_KEYS, event->args[i].key);
+		if (is_interned(sequence, &event->args[i]))
+			intern(sequence, &section, INTERNED_VALUES, event->args[i].u);
+	}
 	if (event->unfinished)
 		intern(sequence, &section, INTERNED_KEYS, sequence->key_unfinished);
 	if (section)
 		pb_end(sequence->out, section);
 }
 
-static inline size_t begin_timed_packet(struct sequence *sequence, uint64_t time)
+size_t sequence_begin_packet(struct sequence *sequence, uint64_t time)
 {
 	struct writer *out = sequence->out;
 	size_t start = pb_begin(out, TRACE_PACKET);
@@ -217,12 +254,15 @@ static inline size_t begin_track_event(struct sequence *sequence, uint64_t track
 	return start;
 }
 
-static void put_annotation(struct writer *out, const struct arg *arg)
+static void put_annotation(const struct sequence *sequence, const struct arg *arg)
 {
+	struct writer *out = sequence->out;
 	size_t annotation = pb_begin(out, TRACK_EVENT_ANNOTATIONS);
 
 	pb_int(out, ANNOTATION_NAME, interned_id(arg->key));
-	if (arg->type == ARG_TEXT)
+	if (is_interned(sequence, arg))
+		pb_int(out, ANNOTATION_INTERNED_TEXT, interned_id(arg->u));
+	else if (arg->type == ARG_TEXT)
 		pb_bytes(out, ANNOTATION_TEXT, arg->text.bytes, arg->text.length);
 	else if (arg->type == ARG_DOUBLE && json_non_finite_name(arg->d)) /* SQL has no NaN */
 		pb_text(out, ANNOTATION_TEXT, json_non_finite_name(arg->d));
@@ -250,7 +290,7 @@ static void put_flows(struct writer *out, const struct event *event)
 void sequence_put_event(struct sequence *sequence, uint64_t track, const struct event *event)
 {
 	struct writer *out = sequence->out;
-	struct packet packet = { .start = begin_timed_packet(sequence, event->start) };
+	struct packet packet = { .start = sequence_begin_packet(sequence, event->start) };
 
 	if (event->kind == EVENT_COUNTER) {
 		packet.payload = begin_track_event(sequence, track, TYPE_COUNTER);
@@ -268,17 +308,17 @@ void sequence_put_event(struct sequence *sequence, uint64_t track, const struct 
 		put_flows(out, event);
 	for (uint32_t i = 0; i < event->arg_count; i++)
 		if (!event->unfinished || event->args[i].key != sequence->key_unfinished)
-			put_annotation(out, &event->args[i]);
+			put_annotation(sequence, &event->args[i]);
 	if (event->unfinished)
 		put_annotation(
-			out,
+			sequence,
 			&(struct arg){ .key = sequence->key_unfinished, .type = ARG_BOOL, .u = 1 });
 	packet_end(out, packet);
 }
 
 void sequence_end_span(struct sequence *sequence, uint64_t track, uint64_t time)
 {
-	struct packet packet = { .start = begin_timed_packet(sequence, time) };
+	struct packet packet = { .start = sequence_begin_packet(sequence, time) };
 
 	packet.payload = begin_track_event(sequence, track, TYPE_END);
 	packet_end(sequence->out, packet);

@@ -4,6 +4,7 @@
 #include "exporters/format.h"
 #include "exporters/notes.h"
 #include "exporters/perfetto/descriptors.h"
+#include "exporters/perfetto/samples.h"
 #include "exporters/perfetto/sched.h"
 #include "exporters/tracks.h"
 
@@ -208,6 +209,7 @@ int perfetto_encode(struct timeline *timeline, struct writer *out, struct error 
 	for (track_id id = 0; id < timeline_track_count(timeline) && !failure && !out->failure;
 	     id++)
 		failure = put_track(&sched, id, error);
+	failure = failure ?: samples_put_all(&sequence, error);
 	sequence_free(&sequence);
 	return failure;
 }

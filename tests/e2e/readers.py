@@ -18,6 +18,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
 STAND_IN = 10_000_000
 BOOTTIME = 6
+STACKS_ROW = "stacks"  # only Perfetto has stacks, and test_stack_formats.py reads them
 
 
 @dataclasses.dataclass
@@ -159,7 +160,8 @@ class Sequence:
         if packet.HasField("trace_packet_defaults"):
             self.defaults = packet.trace_packet_defaults
         for table, entries in packet.interned_data.ListFields():
-            self.texts.update({(table.name, entry.iid): entry.name for entry in entries})
+            if table.name in ("event_categories", "event_names", "debug_annotation_names"):
+                self.texts.update({(table.name, entry.iid): entry.name for entry in entries})
         for clock in packet.clock_snapshot.clocks:
             if clock.clock_id == BOOTTIME:
                 self.now = clock.timestamp
@@ -193,6 +195,8 @@ def read_perfetto(path):
             continue
         message = packet.track_event
         track = tracks[message.track_uuid or sequence.defaults.track_event_defaults.track_uuid]
+        if track.name == STACKS_ROW:
+            continue
         if message.type == message.TYPE_COUNTER:
             trace.counters[track.name].append((time, message.double_counter_value))
         elif message.type == message.TYPE_SLICE_END:

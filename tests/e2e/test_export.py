@@ -105,7 +105,7 @@ def test_a_split_xspace_file_is_numbered(here):
         ("run out.json", 2, "put -o before it"),
         ("missing -o new/a.json", 1, "missing"),
         ("missing/deeper", 1, "missing"),
-        ("run --format folded", 2, "chrome, xspace, perfetto or hta"),
+        ("run --format callgrind", 2, "chrome, xspace, perfetto, hta, folded"),
         ("run --format none", 2, "nothing"),
         ("run -o a.txt", 2, "add --format"),
         ("run -o a.json.gz", 2, "gzip"),

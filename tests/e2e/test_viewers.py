@@ -37,7 +37,7 @@ def check_slices(perfetto, folder, file_name):
     rows = perfetto.query(
         "select slice.ts, dur, slice.name, depth, tid from slice"
         " left join thread_track on track_id = thread_track.id left join thread using (utid)"
-        " order by slice.ts, depth"
+        " where category is not 'sample' order by slice.ts, depth"
     )
     if is_json:
         rows = [(ts, dur, unescaped(name), depth, tid) for ts, dur, name, depth, tid in rows]
@@ -49,9 +49,9 @@ def check_slices(perfetto, folder, file_name):
     for tid in {event.tid for event in trace.events if event.name in ("train", "batch")}:
         shown = [(depth, name) for _, _, name, depth, t in rows if t == tid and name != "preempted"]
         assert shown == nesting(trace.of_thread(tid))
-    assert perfetto.query("select count(*) from counter") == [
-        (sum(map(len, trace.counters.values())),)
-    ]
+    assert perfetto.query(
+        "select (select count(*) from counter) - (select count(*) from perf_sample)"
+    ) == [(sum(map(len, trace.counters.values())),)]
 
 
 def check_thread_states(perfetto, folder):

@@ -55,7 +55,7 @@ def linked_to_exporters(source):
     newest = max(path.stat().st_mtime for path in (source, *objects, *ROOT.glob("tests/unit/*.h")))
     if not program.exists() or program.stat().st_mtime < newest:
         program.parent.mkdir(parents=True, exist_ok=True)
-        flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/user", "-lxxhash", "-lm"]
+        flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/user", "-lxxhash", "-lz", "-lm"]
         subprocess.run(["gcc", source, *objects, *flags, "-o", program], check=True)
     return program
 

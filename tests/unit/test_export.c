@@ -32,7 +32,7 @@ static void lists_of_formats(void **state)
 	assert_int_equal(formats_of("Chrome, xspace,"), formats_of("json") | formats_of("xprof"));
 	assert_int_not_equal(formats_of("perfetto"), formats_of("chrome"));
 	assert_refused("chrome,perfeto", "did you mean perfetto");
-	assert_refused("pprof", "chrome, xspace, perfetto or hta");
+	assert_refused("callgrind", EXPORT_FORMAT_NAMES);
 	assert_refused(",", "names no format");
 	assert_refused("none,chrome", "choose one");
 	assert_int_equal(export_format_of_name("a.xplane.pb"), formats_of("xspace"));

@@ -25,8 +25,8 @@ static int option_formats(void *field, const char *option, const char *value, st
 	int failure = export_parse_formats(value, &more, error);
 
 	if (!failure && !more)
-		return error_usage(error, "--format none would write nothing; choose chrome, "
-					  "xspace, perfetto or hta");
+		return error_usage(
+			error, "--format none would write nothing; choose " EXPORT_FORMAT_NAMES);
 	*(export_formats *)field |= more;
 	return failure;
 }
@@ -35,7 +35,8 @@ static int option_formats(void *field, const char *option, const char *value, st
 
 static const struct option_spec option_specs[] = {
 	{ "format", 'f', "LIST", option_formats, FIELD(formats),
-	  "chrome, xspace, perfetto, hta (default: by the end\nof PATH, or else chrome,xspace)" },
+	  "chrome, xspace, perfetto, hta, folded, folded-off-cpu,\n"
+	  "pprof (default: by the end of PATH, or else\nchrome,xspace)" },
 	{ "output", 'o', "PATH", option_text, FIELD(output),
 	  "A file, a folder, or - for standard output\n(default: the folder of the capture)" },
 	{ "step", 0, "NAME", option_text, FIELD(import.step),
@@ -57,6 +58,8 @@ static const struct command_syntax syntax = {
 	.footer = "Examples:\n"
 		  "  ebprof export run1 -o trace.pftrace          for https://ui.perfetto.dev\n"
 		  "  ebprof export run1 --format xspace -o logs   for xprof --logdir logs\n"
+		  "  ebprof export run1 -o profile.pb.gz          for go tool pprof\n"
+		  "  ebprof export run1 --format folded -o - | flamegraph.pl > cpu.svg\n"
 		  "  ebprof export run1 --format chrome -o - | gzip > trace.json.gz\n",
 };
 
@@ -163,13 +166,14 @@ static int open_file(struct export_options *options, struct export_target *targe
 				   path);
 	if (exists && !S_ISREG(status.st_mode))
 		return error_usage(error, "'%s' is not an ordinary file; give -o another", path);
-	if (dot && strcmp(dot, ".gz") == 0)
+	if (dot && strcmp(dot, ".gz") == 0 && !export_suits_name(options->formats, path))
 		return error_usage(error, "export does not compress; write '-o - | gzip > %s'",
 				   path);
 	if (!options->formats)
 		return error_usage(error,
 				   "cannot tell a format from the name '%s'; add --format, end "
-				   "it in .json, .pftrace or .xplane.pb, or in / for a folder",
+				   "it in .json, .pftrace, .xplane.pb, .folded or .pb.gz, or in / "
+				   "for a folder",
 				   path);
 	if (is_several(options->formats))
 		return error_usage(
@@ -218,7 +222,8 @@ static int open_target(struct export_options *options, struct export_target *tar
 	export_formats named =
 		is_folder(options->output) ? 0 : export_format_of_name(options->output);
 
-	if (named && options->formats && !is_several(options->formats) && options->formats != named)
+	if (named && options->formats && !is_several(options->formats) &&
+	    !export_suits_name(options->formats, options->output))
 		return error_usage(error,
 				   "the name '%s' is that of another format than --format gives; "
 				   "change one of them",
