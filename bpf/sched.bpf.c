@@ -1,5 +1,6 @@
 /* Tracks each target thread's turn in a map, and sends it whole when the thread leaves its CPU. */
 #include "bpf/context.bpf.h"
+#include "bpf/sched_listeners.bpf.h"
 #include "bpf/sched_switch.bpf.h"
 
 #define TASK_STOPPED 0x4
@@ -10,13 +11,6 @@
 
 const volatile bool switch_gives_state;
 const volatile bool sends_cycles; /* false if it runs only for its listener */
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} listener SEC(".maps");
 
 static __always_inline char state_letter(unsigned int state)
 {
@@ -182,7 +176,8 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 	}
 	if (arrives)
 		switch_in(state, next, facts);
-	bpf_tail_call(ctx, &listener, 0);
+	bpf_tail_call(ctx, &listener, LISTENER_GIL);
+	bpf_tail_call(ctx, &listener, LISTENER_WAITS);
 	return 0;
 }
 

@@ -8,6 +8,13 @@ enum sched_record_kind {
 	SCHED_OPEN = 2,  /* a cycle as far as it had got by the header's time */
 };
 
+/* The slots of the `listener` map. The GIL's program comes first, and calls the other. */
+enum sched_listener {
+	LISTENER_WAITS,
+	LISTENER_GIL,
+	LISTENER_COUNT,
+};
+
 enum sched_cause {
 	CAUSE_UNKNOWN,
 	CAUSE_PREEMPTED,

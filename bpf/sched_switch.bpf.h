@@ -1,6 +1,6 @@
 /*
- * How the scheduler's program hands a target's context switch on to one other program, by a tail
- * call. A second program on the tracepoint would cost every process on the host.
+ * How the scheduler's program hands a target's context switch on to other programs, by tail
+ * calls. A second program on the tracepoint would cost every process on the host.
  */
 #pragma once
 

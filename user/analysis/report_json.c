@@ -240,6 +240,7 @@ static void print_threads(struct json_printer *json, const struct summary *summa
 		json_print_measure(json, "uninterruptible_ns", known, thread->uninterruptible_ns);
 		json_print_measure(json, "max_runnable_ns", known, thread->max_runnable_ns);
 		json_print_measure(json, "preemptions", known, thread->preemptions);
+		json_print_measure(json, "gil_wait_ns", thread->gil_measured, thread->gil_wait_ns);
 		json_print_close(json, '}');
 	}
 	json_print_close(json, ']');
@@ -247,8 +248,9 @@ static void print_threads(struct json_printer *json, const struct summary *summa
 
 void report_write_json(struct summary *summary, FILE *out)
 {
-	static const char *const subjects[] = { "cpu",  "network",      "pcie",  "io",
-						"gpus", "gpu_counters", "ranks", "verdict" };
+	static const char *const subjects[] = { "cpu",    "network", "pcie",
+						"io",     "gpus",    "gpu_counters",
+						"python", "ranks",   "verdict" };
 	struct json_printer json = { out };
 
 	json_print_open(&json, NULL, '{');

@@ -6,6 +6,7 @@ extern const struct section gpu_work_section;
 extern const struct section gpus_section;
 extern const struct section gpu_counters_section;
 extern const struct section waits_section;
+extern const struct section python_section;
 extern const struct section flows_section;
 extern const struct section host_net_section;
 extern const struct section pcie_section;
@@ -14,9 +15,9 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&gpus_section,  &gpu_work_section, &gpu_counters_section, &waits_section,
-	&flows_section, &host_net_section, &pcie_section,         &uncore_section,
-	&io_section,    &counters_section,
+	&gpus_section,   &gpu_work_section, &gpu_counters_section, &waits_section,
+	&python_section, &flows_section,    &host_net_section,     &pcie_section,
+	&uncore_section, &io_section,       &counters_section,
 };
 
 void sections_print_text(const struct page *page)

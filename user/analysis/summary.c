@@ -1,8 +1,10 @@
 #include "analysis/summary.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <sys/param.h>
 
+#include "timeline/rows.h"
 #include "timeline/vocabulary.h"
 
 struct sched_names {
@@ -15,6 +17,17 @@ struct pass {
 	struct table thread_places; /* from pid and tid to a place in `threads`, plus one */
 };
 
+static void read_gil_wait(struct timeline *timeline, struct thread_times *thread)
+{
+	char key[32];
+
+	snprintf(key, sizeof(key), "%u", thread->pid);
+	thread->gil_measured =
+		row_number(rows_find(timeline, TABLE_PYTHON, key), "gil_measured") > 0;
+	snprintf(key, sizeof(key), "%u/%u", thread->pid, thread->tid);
+	thread->gil_wait_ns = row_get(rows_find(timeline, TABLE_GIL_WAITS, key), "wait_ns").u;
+}
+
 static struct thread_times *find_or_add_thread(struct pass *pass, const struct track *track)
 {
 	struct summary *summary = pass->summary;
@@ -25,6 +38,7 @@ static struct thread_times *find_or_add_thread(struct pass *pass, const struct t
 
 		vec_push(&summary->threads, (struct thread_times){ track->pid, track->tid, name });
 		*place = (uint32_t)summary->threads.count;
+		read_gil_wait(summary->timeline, &summary->threads.items[*place - 1]);
 	}
 	return &summary->threads.items[*place - 1];
 }

@@ -12,6 +12,8 @@ struct thread_times {
 	uint64_t uninterruptible_ns; /* a part of blocked_ns */
 	uint64_t max_runnable_ns;
 	uint64_t preemptions;
+	bool gil_measured;
+	uint64_t gil_wait_ns;
 };
 
 struct counter_totals {

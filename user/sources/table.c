@@ -23,6 +23,7 @@ extern const struct source gpu_counters_source;
 extern const struct source samples_source;
 extern const struct source onnxruntime_source;
 extern const struct source usd_source;
+extern const struct source python_source;
 extern const struct source python_calls_source;
 extern const struct source traceme_source;
 
@@ -50,6 +51,7 @@ const struct source *const all_sources[] = {
 	&samples_source,
 	&onnxruntime_source,
 	&usd_source,
+	&python_source,
 	&python_calls_source,
 	&traceme_source,
 	NULL,

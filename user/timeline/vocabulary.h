@@ -141,6 +141,12 @@
 /* Python calls, named by their qualified name, and waits for the GIL, which have `is_wait`. */
 #define CAT_PYTHON "python"
 #define NAME_GIL_WAIT "wait for the GIL"
+#define KEY_HELD_BY "held_by"       /* text: the thread that had the GIL as a wait began */
+#define KEY_HOLDER_TID "holder_tid" /* uint */
+/* Keyed by pid: pid, version, and gil_measured, a bool. */
+#define TABLE_PYTHON "python.processes"
+/* Keyed by "PID/TID", for the threads that waited at all: wait_ns. */
+#define TABLE_GIL_WAITS "gil_waits"
 #define KEY_LINE "line" /* uint: of a call, with KEY_FILE: where its function begins */
 
 /*

@@ -6,7 +6,8 @@
 #include "target/symbols.h"
 
 struct exports {
-	uint64_t eval, runtime, code_type, type_type, version, new_ref, shared_ref, total_refs;
+	uint64_t runtime, code_type, type_type, version, new_ref, shared_ref, debug;
+	uint64_t loop, loop_size;
 };
 
 static void note_export(void *context, const char *name, const GElf_Sym *entry)
@@ -16,35 +17,24 @@ static void note_export(void *context, const char *name, const GElf_Sym *entry)
 		const char *name;
 		uint64_t *address;
 	} wanted[] = {
-		{ "PyEval_EvalCode", &exports->eval },
 		{ "_PyRuntime", &exports->runtime },
 		{ "PyCode_Type", &exports->code_type },
 		{ "PyType_Type", &exports->type_type },
 		{ "Py_Version", &exports->version }, /* from 3.11 */
 		{ "Py_NewRef", &exports->new_ref },  /* from 3.10 */
 		{ "_Py_DecRefShared", &exports->shared_ref },
-		{ "_Py_NegativeRefcount", &exports->total_refs },
+		{ "_Py_NegativeRefcount", &exports->debug },
 	};
 
 	if (entry->st_shndx == SHN_UNDEF || strncmp(name + (*name == '_'), "Py", 2) != 0)
 		return;
+	if (strcmp(name, "_PyEval_EvalFrameDefault") == 0) {
+		exports->loop = entry->st_value;
+		exports->loop_size = entry->st_size;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++)
 		if (strcmp(name, wanted[i].name) == 0)
 			*wanted[i].address = entry->st_value;
-}
-
-static bool may_hold_python(const struct mapped_file *file)
-{
-	if (strncmp(file->name, "libpython", strlen("libpython")) == 0)
-		return true;
-	if (strstr(file->name, ".so"))
-		return false;
-
-	char *loader = elf_file_interpreter(file->elf);
-	bool is_program = loader != NULL;
-
-	free(loader);
-	return is_program;
 }
 
 bool python_interpreter_find(const struct mapped_file *file, struct python_interpreter *found)
@@ -52,16 +42,18 @@ bool python_interpreter_find(const struct mapped_file *file, struct python_inter
 	struct exports exports = { 0 };
 	uint8_t version[4] = { 0 }; /* level, patch, minor, major */
 
-	if (may_hold_python(file))
+	if (elf_file_find_export(file->elf, "PyEval_EvalCode"))
 		symbols_visit(file->elf, SHT_DYNSYM, note_export, &exports);
-	if (!exports.eval || !exports.code_type)
+	if (!exports.code_type)
 		return false;
 	*found = (struct python_interpreter){ .version = "before 3.10",
 					      .free_threaded = exports.shared_ref != 0,
-					      .debug = exports.total_refs != 0,
+					      .debug = exports.debug != 0,
 					      .runtime = exports.runtime,
 					      .code_type = exports.code_type,
-					      .type_type = exports.type_type };
+					      .type_type = exports.type_type,
+					      .loop = exports.loop,
+					      .loop_size = exports.loop_size };
 	if (exports.version) {
 		elf_file_read(file->elf, exports.version, version, sizeof(version));
 		found->major = version[3];

@@ -10,7 +10,8 @@ struct python_interpreter {
 	bool free_threaded;
 	bool debug;
 	uint64_t runtime, code_type, type_type;
+	uint64_t loop, loop_size; /* the evaluation loop */
 };
 
-/* False if the file holds no interpreter. It reads no symbols of libraries with other names. */
+/* False if the file holds no interpreter. That takes one look in its hash table. */
 bool python_interpreter_find(const struct mapped_file *file, struct python_interpreter *found);

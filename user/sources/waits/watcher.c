@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "bpf/sched.h"
 #include "bpf/waits.h"
 #include "sched.skel.h"
 #include "sources/sched/sched.h"
@@ -39,11 +40,11 @@ int watcher_new(struct recorder *recorder, struct watcher **made, struct error *
 	if (failure)
 		return failure;
 
-	int first = 0, listener = bpf_program__fd(watcher->bpf->progs.after_switch);
+	int slot = LISTENER_WAITS, listener = bpf_program__fd(watcher->bpf->progs.after_switch);
 
 	watcher->survey = bpf_program__attach_iter(watcher->bpf->progs.survey, NULL);
 	if (!watcher->survey ||
-	    bpf_map_update_elem(bpf_map__fd(sched->maps.listener), &first, &listener, BPF_ANY))
+	    bpf_map_update_elem(bpf_map__fd(sched->maps.listener), &slot, &listener, BPF_ANY))
 		return error_set(error, errno,
 				 "cannot watch what threads wait for: %s; --verbose shows more",
 				 strerror(errno));
