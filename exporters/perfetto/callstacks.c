@@ -52,7 +52,7 @@ struct callstacks *callstacks_new(struct timeline *timeline, struct writer *out)
 
 void callstacks_free(struct callstacks *callstacks)
 {
-	modules_free(&callstacks->modules);
+	module_ids_free(&callstacks->modules);
 	table_free(&callstacks->defined);
 	vec_free(&callstacks->frames);
 	free(callstacks);
@@ -104,7 +104,7 @@ static void define_text(struct callstacks *callstacks, uint32_t table, name_id n
 
 static uint32_t define_mapping(struct callstacks *callstacks, const struct stack_frame *frame)
 {
-	uint32_t id = modules_id(&callstacks->modules, callstacks->timeline, frame);
+	uint32_t id = module_id_of(&callstacks->modules, callstacks->timeline, frame);
 	const struct module *module = &callstacks->modules.list.items[id - 1];
 
 	if (!is_new(callstacks, INTERNED_MAPPINGS, id))

@@ -12,8 +12,8 @@ static const char *stand_in_path(const struct stack_frame *frame)
 	}
 }
 
-uint32_t modules_id(struct modules *modules, struct timeline *timeline,
-		    const struct stack_frame *frame)
+uint32_t module_id_of(struct modules *modules, struct timeline *timeline,
+		      const struct stack_frame *frame)
 {
 	struct module module = { frame->module ?: timeline_intern(timeline, stand_in_path(frame)),
 				 frame->build_id };
@@ -26,7 +26,7 @@ uint32_t modules_id(struct modules *modules, struct timeline *timeline,
 	return *id;
 }
 
-void modules_free(struct modules *modules)
+void module_ids_free(struct modules *modules)
 {
 	vec_free(&modules->list);
 	table_free(&modules->ids);

@@ -16,6 +16,6 @@ struct modules {
 #define NO_MODULES ((struct modules){ .ids = TABLE_OF(struct module, uint32_t) })
 
 /* One more than its place in the list. A frame in no file gets a name in brackets. */
-uint32_t modules_id(struct modules *modules, struct timeline *timeline,
-		    const struct stack_frame *frame);
-void modules_free(struct modules *modules);
+uint32_t module_id_of(struct modules *modules, struct timeline *timeline,
+		      const struct stack_frame *frame);
+void module_ids_free(struct modules *modules);

@@ -204,7 +204,7 @@ static uint32_t function_id(struct profile *profile, struct function function)
 
 static uint32_t mapping_id(struct profile *profile, const struct stack_frame *frame)
 {
-	uint32_t id = modules_id(&profile->modules, profile->timeline, frame);
+	uint32_t id = module_id_of(&profile->modules, profile->timeline, frame);
 
 	if (id > profile->limits.count)
 		vec_push(&profile->limits, 1);
@@ -304,7 +304,7 @@ int pprof_encode(struct timeline *timeline, struct writer *out, struct error *er
 		gzip_close(&profile.gzip);
 	}
 	vec_free(&totals);
-	modules_free(&profile.modules);
+	module_ids_free(&profile.modules);
 	vec_free(&profile.limits);
 	free(profile.used);
 	table_free(&profile.function_ids);
