@@ -44,6 +44,7 @@ struct agent_slot {
 	uint32_t source; /* ebprof stores it after the settings; 0 in a free slot */
 	uint32_t state;  /* the agent's: an enum agent_state */
 	uint64_t lost;
+	uint64_t settled;        /* the agent's: see agent_set_settled */
 	uint32_t settings_size;  /* it may grow; ebprof stores it after the settings */
 	uint32_t settings_taken; /* the agent's */
 	uint64_t settings[AGENT_MAX_SETTINGS / 8];

@@ -46,6 +46,8 @@ struct feature {
  */
 bool agent_send(enum source_id source, uint8_t kind, const void *data, size_t size);
 void agent_lost(enum source_id source, uint64_t events);
+/* Whether it has sent all that it knows, so that `_exit` or a signal would lose nothing now. */
+void agent_set_settled(enum source_id source, bool settled);
 /* A line for the user, with the cause and the remedy. */
 void agent_say(enum source_id source, enum agent_remark remark, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

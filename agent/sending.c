@@ -109,13 +109,29 @@ void agent_say(enum source_id source, enum agent_remark remark, const char *form
 	send_message((struct agent_message){ strlen(text), source, remark, true }, text);
 }
 
-void agent_lost(enum source_id source, uint64_t events)
+static struct agent_slot *find_slot(struct agent_channel *channel, enum source_id source)
 {
-	struct agent_channel *channel = enter();
-
 	for (int i = 0; channel && i < AGENT_SLOTS; i++)
 		if (channel->slots[i].source == source)
-			__atomic_add_fetch(&channel->slots[i].lost, events, __ATOMIC_RELAXED);
+			return &channel->slots[i];
+	return NULL;
+}
+
+void agent_lost(enum source_id source, uint64_t events)
+{
+	struct agent_slot *slot = find_slot(enter(), source);
+
+	if (slot)
+		__atomic_add_fetch(&slot->lost, events, __ATOMIC_RELAXED);
+	leave();
+}
+
+void agent_set_settled(enum source_id source, bool settled)
+{
+	struct agent_slot *slot = find_slot(enter(), source);
+
+	if (slot)
+		__atomic_store_n(&slot->settled, settled, __ATOMIC_SEQ_CST);
 	leave();
 }
 

@@ -25,7 +25,7 @@ struct chrome {
 	struct timeline *timeline;
 	struct writer *out;
 	uint64_t base;
-	name_id key_tid, key_unfinished, key_value;
+	name_id key_tid, key_unfinished, key_value, key_step_num, profiler_step;
 	struct chrome_gpu_keys gpu_keys;
 	VEC(struct fragment) names; /* escaped, by name_id */
 	struct table used_ids;
@@ -56,6 +56,20 @@ static inline void put_name(struct chrome *chrome, name_id name)
 	if (name >= chrome->names.count || !chrome->names.items[name].text)
 		escape_name(chrome, name);
 	writer_put(chrome->out, chrome->names.items[name].text, chrome->names.items[name].length);
+}
+
+/* Tools that read PyTorch's traces look for the number in the name. */
+static bool put_step_name(struct chrome *chrome, const struct event *event)
+{
+	uint64_t number;
+
+	if (event->name != chrome->profiler_step ||
+	    !event_number(event, chrome->key_step_num, &number))
+		return false;
+	writer_puts(chrome->out, "\"" NAME_PROFILER_STEP "#");
+	json_uint(chrome->out, number);
+	writer_puts(chrome->out, "\"");
+	return true;
 }
 
 static uint32_t take_id(struct chrome *chrome, uint32_t *from)
@@ -224,7 +238,8 @@ static void put_event(struct chrome *chrome, const struct event *event)
 		writer_puts(out, "\"C\",\"name\":");
 	else /* no graph can show it */
 		writer_puts(out, "\"i\",\"s\":\"p\",\"name\":");
-	put_name(chrome, counter ? chrome->track->name : event->name);
+	if (!put_step_name(chrome, event))
+		put_name(chrome, counter ? chrome->track->name : event->name);
 	writer_puts(out, ",\"cat\":");
 	put_name(chrome, event->category);
 	put_place(chrome, event);
@@ -312,6 +327,8 @@ static int encode(struct timeline *timeline, const struct rank *ranks, size_t ra
 		.base = info->start,
 		.key_tid = timeline_intern(timeline, KEY_TID),
 		.key_unfinished = timeline_intern(timeline, KEY_UNFINISHED),
+		.key_step_num = timeline_intern(timeline, KEY_STEP_NUM),
+		.profiler_step = timeline_intern(timeline, NAME_PROFILER_STEP),
 		.key_value = timeline_intern(timeline, KEY_VALUE),
 		.gpu_keys = chrome_gpu_keys_of(timeline),
 		.has_gpu_work = rank_count > 0,

@@ -12,8 +12,8 @@
 #define STREAM_KEY "stream"
 #define MOST_DIGITS 9
 
-/* What PyTorch calls a step. HolisticTraceAnalysis knows no other. */
-#define STEP_MARKER "ProfilerStep"
+/* HolisticTraceAnalysis knows no other step. */
+#define STEP_MARKER NAME_PROFILER_STEP
 /* It compares every event with every marker, in Python, before it does anything else. */
 #define MOST_MARKERS 200
 #define UNUSED_CORRELATION ((1ULL << 53) - 1)

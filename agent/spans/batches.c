@@ -171,6 +171,10 @@ static inline void close_mark(struct batch *batch, const uint8_t *end)
 	if (batch->progress.piece.size > BATCH_BYTES - LONGEST_MARK)
 		send_own(batch);
 	end_change(batch);
+	if (!LOAD(batch->spans->stirred)) {
+		__atomic_store_n(&batch->spans->stirred, true, __ATOMIC_SEQ_CST);
+		agent_set_settled(batch->spans->source, false);
+	}
 }
 
 /* NULL if a span of this name is not to be recorded, or cannot be. */

@@ -4,7 +4,6 @@
 
 #include "agent/spans/state.h"
 
-#define TOO_LONG "(too long)"
 #define TOO_MANY "(too many names)"
 /* Kept for TOO_MANY, and for threads that find room at the same moment. */
 #define SPARE_NAMES 1024
@@ -23,7 +22,7 @@ char *args_pack(char *out, struct fields args)
 		size_t key_size = strlen(arg->key) + 1;
 
 		if (arg->type == FIELD_UNKNOWN ||
-		    key_size + 1 + sizeof(TOO_LONG) > (size_t)(end - out))
+		    key_size + 1 + sizeof(SPAN_TOO_LONG) > (size_t)(end - out))
 			continue;
 		out = mempcpy(out, arg->key, key_size);
 		*out++ = (char)arg->type;
@@ -34,7 +33,7 @@ char *args_pack(char *out, struct fields args)
 
 		size_t room = end - out, length = strnlen(arg->text, room);
 
-		out = length < room ? mempcpy(out, arg->text, length) : stpcpy(out, TOO_LONG);
+		out = length < room ? mempcpy(out, arg->text, length) : stpcpy(out, SPAN_TOO_LONG);
 		*out++ = '\0';
 	}
 	return out;

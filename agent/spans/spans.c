@@ -19,6 +19,13 @@ bool spans_are_on(const struct spans *spans)
 	return LOAD(spans->state) != SPANS_OFF;
 }
 
+static bool is_overdue(const struct backlog *backlog)
+{
+	uint64_t deadline = LOAD(backlog->deadline);
+
+	return deadline && agent_now() > deadline;
+}
+
 static bool hold(struct spans *spans, const void *piece, size_t size)
 {
 	struct backlog *backlog = &spans->backlog;
@@ -26,7 +33,9 @@ static bool hold(struct spans *spans, const void *piece, size_t size)
 	uint64_t at = __atomic_fetch_add(&backlog->used, words, __ATOMIC_RELAXED);
 	enum spans_state holding = SPANS_HOLDING;
 
-	if (agent_now() > backlog->deadline)
+	if (!LOAD(backlog->deadline))
+		STORE(backlog->deadline, agent_now() + HOLDING_NS);
+	if (is_overdue(backlog))
 		__atomic_compare_exchange_n(&spans->state, &holding, SPANS_OFF, false,
 					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	if (at + words >= ARRAY_SIZE(backlog->words))
@@ -95,7 +104,7 @@ static bool take_over_from_parent(struct spans *spans)
 {
 	enum spans_state holding = SPANS_HOLDING;
 
-	return agent_now() <= spans->backlog.deadline &&
+	return !is_overdue(&spans->backlog) &&
 	       __atomic_compare_exchange_n(&spans->state, &holding, SPANS_ON, false,
 					   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
@@ -136,7 +145,13 @@ static bool send_everything(struct spans *spans)
 
 void spans_tick(struct spans *spans)
 {
-	send_everything(spans);
+	bool stirred = __atomic_exchange_n(&spans->stirred, false, __ATOMIC_SEQ_CST);
+
+	if (!send_everything(spans) || stirred)
+		return;
+	agent_set_settled(spans->source, true);
+	if (__atomic_load_n(&spans->stirred, __ATOMIC_SEQ_CST))
+		agent_set_settled(spans->source, false);
 }
 
 void spans_flush(struct spans *spans)
@@ -160,7 +175,7 @@ void spans_forked(struct spans *spans, bool follow)
 		return;
 	/* A child's child gets no more time than is left. */
 	if (spans->state == SPANS_ON)
-		spans->backlog.deadline = agent_now() + HOLDING_NS;
+		spans->backlog.deadline = 0;
 	spans->state = follow && spans->state != SPANS_OFF ? SPANS_HOLDING : SPANS_OFF;
 	spans->life++;
 	spans->names.writers = 0;

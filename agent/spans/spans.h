@@ -8,9 +8,10 @@
 #include "agent/feature.h"
 #include "base/field.h"
 
-/* A longer name is cut. A text argument that does not fit becomes "(too long)". */
+/* A longer name is cut. A text argument that does not fit becomes SPAN_TOO_LONG. */
 #define SPAN_MAX_NAME 1024
 #define SPAN_MAX_ARG_BYTES 4096
+#define SPAN_TOO_LONG "(too long)"
 
 #define NO_FIELDS ((struct fields){ 0 })
 
@@ -34,7 +35,8 @@ void spans_tick(struct spans *spans);
 void spans_flush(struct spans *spans);
 /*
  * Switches recording off in the child. With `follow` it goes on instead, into bounded memory and
- * for a few seconds, so that nothing is missing if spans_start comes by then. It accepts NULL.
+ * for a few seconds from its first full batch, so that nothing is missing if spans_start comes by
+ * then. It accepts NULL.
  */
 void spans_forked(struct spans *spans, bool follow);
 

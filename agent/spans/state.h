@@ -38,7 +38,8 @@ struct names {
 };
 
 struct backlog {
-	uint64_t deadline, lost;
+	uint64_t deadline; /* 0 until its first piece */
+	uint64_t lost;
 	uint64_t used, sent;
 	uint64_t words[BACKLOG_BYTES / 8]; /* each piece follows a word with its size */
 };
@@ -52,6 +53,7 @@ struct spans {
 	uint64_t (*clock)(void); /* NULL for the time-stamp counter */
 	uint32_t life; /* rises with each recording and each fork */
 	uint32_t streams;
+	bool stirred; /* a mark was written since the last tick */
 	struct batch *batches;
 	_Alignas(64) struct names names;
 	struct backlog backlog;

@@ -136,6 +136,10 @@
 /* A framework's operators, and the names that its user gave to parts of the program. */
 #define CAT_CPU_OP "cpu_op"
 #define CAT_USER_ANNOTATION "user_annotation"
+/* PyTorch's steps, which it calls "ProfilerStep#12". */
+#define NAME_PROFILER_STEP "ProfilerStep"
+#define KEY_INPUT_DIMS "Input Dims"  /* text: "[[8, 3], []]" */
+#define KEY_INPUT_TYPES "Input type" /* text: such as ["float", "Scalar"] */
 #define KEY_OP_TYPE "op_type" /* text: such as "MatMul", where the name does not say it all */
 
 /* Python calls, named by their qualified name, and waits for the GIL, which have `is_wait`. */
