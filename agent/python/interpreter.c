@@ -55,8 +55,7 @@ static const char *check_build(void)
 		python_symbol("Py_IsFinalizing") ?: python_symbol("_Py_IsFinalizing");
 	if (!python.is_initialized || !python.is_finalizing)
 		return "its Python exports only part of the C API; use a plain build";
-	/* Finalizing ends a thread that waits for the GIL, with pthread_exit. From 3.14 it hangs.
-	 */
+	/* Before 3.14, finalizing ends a thread that waits for the GIL with pthread_exit. */
 	if (python.minor < 14 && !dlopen("libgcc_s.so.1", RTLD_NOW))
 		return "it lacks libgcc_s.so.1, without which Python could abort as it exits; "
 		       "install that";

@@ -15,6 +15,8 @@ struct python_job {
 	/* Must leave no exception set. Returns true to be run again in about 100 ms. */
 	bool (*run)(void);
 	pid_t thread_in; /* the process in which it has a thread */
+	_Atomic pid_t entering_in,
+		has_state_in; /* the same, while that makes or has a thread state */
 	unsigned asked, served;
 };
 

@@ -1,5 +1,4 @@
-/* What recording calls uses of CPython. Unless it says otherwise, all in this folder needs the GIL.
- */
+/* What recording calls uses of CPython. All in this folder needs the GIL, unless it says not. */
 #pragma once
 
 #include <sys/types.h>

@@ -71,8 +71,7 @@ void begin_open_calls(const void *except_frame)
 	bool collecting = py.PyGC_Disable();
 	int saved = errno;
 
-	py_for_each_thread(state)
-	{
+	py_for_each_thread(state) {
 		if (!list || !py_thread_is_ready(state) || !py_current_frame(state))
 			continue;
 		/* Its innermost frames are the hook's, whose ends nobody is told of. */

@@ -11,8 +11,7 @@
 #define HOOK_OF(state) PY_FIELD(py_hook *, state, thread.profile_hook)
 #define KINDS 8
 
-/* We have a function for each one of the program's, so a thread needs no state. The first is none.
- */
+/* One of ours for each of the program's, so a thread needs no state. The first is for none. */
 static py_hook *theirs[KINDS];
 static py_hook *const ours[KINDS];
 /* The thread whose next event is the return from the builtin that gave it a hook. */
@@ -67,13 +66,18 @@ static void hook_thread(struct py_thread *state)
 					 "thread are missing");
 }
 
+static void unhook_thread(struct py_thread *state)
+{
+	if (is_hooked(state))
+		set_hook(state, theirs[index_in(ours, HOOK_OF(state))]);
+}
+
 static void hook_all_threads(void)
 {
 	uint64_t known = newest_id, newcomers = 0;
 	unsigned visits_before = visits;
 
-	py_for_each_thread(state)
-	{
+	py_for_each_thread(state) {
 		if (!py_thread_is_ready(state))
 			return;
 
@@ -115,8 +119,8 @@ static void unhook_all_threads(bool release)
 	unannounced = NULL;
 	if (!release)
 		return;
-	py_for_each_thread(state) if (is_hooked(state))
-		set_hook(state, theirs[index_in(ours, HOOK_OF(state))]);
+	py_for_each_thread(state)
+		unhook_thread(state);
 }
 
 static void come_back(struct py_thread *state, bool had_hook)
@@ -156,6 +160,10 @@ static int on_event(py_hook *next, struct py_object *object, struct py_object *f
 
 	bool on = calls_are_on(entered);
 
+	/* The list of threads was changing as they were unhooked, or an extension has put it back.
+	 */
+	if (!on && !newest_id)
+		unhook_thread(py.PyThreadState_Get());
 	if (on && event == PY_EVENT_RETURN)
 		spans_end(calls.spans, key_of_frame(frame));
 	else if (on && event > PY_EVENT_C_CALL)
@@ -163,8 +171,7 @@ static int on_event(py_hook *next, struct py_object *object, struct py_object *f
 	if (next) {
 		int failure = next(object, frame, event, subject);
 
-		/* A hook that fails is removed, and the call is not made. It may also drop the GIL.
-		 */
+		/* A hook that fails is removed, and the call is not made. Any may drop the GIL. */
 		if (newest_id)
 			hook_thread(py.PyThreadState_Get());
 		if (failure)

@@ -11,12 +11,14 @@
 
 /* Short, since a new program's calls are missed until the agent is in. */
 #define LOOK_INTERVAL (5 * NS_PER_MS)
+/* A child may be about to exec, and a new program may be seen before its exec is reported. */
+#define AGE_TO_HOOK (10 * NS_PER_MS)
 
 struct python_calls {
 	struct recorder *recorder;
 	struct python_calls_settings settings;
 	struct table interpreters; /* by the id of their file */
-	struct table unsettled;    /* the pids whose Python would not be attached */
+	struct table unsettled;    /* by pid: when its Python was first seen, or 0 */
 	struct offer offer;
 	char *variable;
 	bool dry_run, found, asked;
@@ -59,19 +61,18 @@ static void hook_process(struct python_calls *calls, pid_t pid,
 			   sizeof(calls->settings));
 }
 
-/* False if it has no Python yet. A command's files are only expected until it runs. */
-static bool settle(struct python_calls *calls, const struct target_process *process)
+/* A command's files are only expected until it runs. */
+static const struct python_interpreter *python_of(struct python_calls *calls,
+						  const struct target_process *process)
 {
 	vec_for_each(mapping, &process->mappings) {
 		const struct python_interpreter *python =
 			table_get(&calls->interpreters, &mapping->file->id);
 
-		if (python && (mapping->loaded || calls->dry_run)) {
-			hook_process(calls, process->pid, python);
-			return true;
-		}
+		if (python && (mapping->loaded || calls->dry_run))
+			return python;
 	}
-	return false;
+	return NULL;
 }
 
 static void look_again(void *self, uint64_t now)
@@ -81,9 +82,16 @@ static void look_again(void *self, uint64_t now)
 	for (size_t i = 0; calls->unsettled.count && i < recorder_process_count(calls->recorder);
 	     i++) {
 		const struct target_process *process = recorder_process_at(calls->recorder, i);
+		uint64_t *seen = table_get(&calls->unsettled, &process->pid);
+		const struct python_interpreter *python = seen ? python_of(calls, process) : NULL;
 
-		if (table_get(&calls->unsettled, &process->pid) && settle(calls, process))
+		if (!python)
+			continue;
+		*seen = *seen ?: now;
+		if (now - *seen >= AGE_TO_HOOK) {
 			table_remove(&calls->unsettled, &process->pid);
+			hook_process(calls, process->pid, python);
+		}
 	}
 }
 
@@ -94,7 +102,7 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 
 	*calls = (struct python_calls){
 		recorder, .interpreters = TABLE_OF(uint32_t, struct python_interpreter),
-		.unsettled = TABLE_OF(pid_t, bool), .dry_run = options->dry_run
+		.unsettled = TABLE_OF(pid_t, uint64_t), .dry_run = options->dry_run
 	};
 	recorder_every(recorder, LOOK_INTERVAL, look_again, calls);
 	if (!options->command)
@@ -125,9 +133,10 @@ static int attach(void *self, struct target_process *process, const struct mappe
 		  void *plan, struct error *error)
 {
 	struct python_calls *calls = self;
+	const struct python_interpreter *python = python_of(calls, process);
 
-	if (settle(calls, process))
-		table_remove(&calls->unsettled, &process->pid);
+	if (python && !calls->settings.window_is_open)
+		hook_process(calls, process->pid, python);
 	else
 		table_put(&calls->unsettled, &process->pid);
 	return 0;
@@ -139,7 +148,7 @@ static void forget(void *self, pid_t pid)
 	struct python_calls *calls = self;
 
 	if (process_is_alive(pid))
-		table_put(&calls->unsettled, &pid);
+		*(uint64_t *)table_put(&calls->unsettled, &pid) = 0;
 	else
 		table_remove(&calls->unsettled, &pid);
 }

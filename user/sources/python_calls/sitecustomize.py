@@ -1,4 +1,4 @@
-"""Holds a command's Python until ebprof has hooked it. Any release may run this, even 2.7."""
+"""Holds a command's Python until ebprof has hooked it. Any release from 3.8 may run this."""
 
 import os
 import sys
@@ -6,9 +6,10 @@ import time
 
 PATIENCE = 2
 STEP = 0.002
+MARK = "_ebprof_waiting"
 
 
-def is_recording(archive):
+def is_recording(archive: str) -> bool:
     import fcntl
 
     with open(archive) as locked_by_ebprof:
@@ -19,27 +20,27 @@ def is_recording(archive):
     return False
 
 
-def wait_for_agent(archive):
+def wait_for_agent(archive: str) -> None:
     known = (3, 10) <= sys.version_info[:2] <= (3, 14) and "t" not in sys.abiflags
     if known and sys.implementation.name == "cpython" and is_recording(archive):
         # The agent takes it away.
-        sys._ebprof_waiting = True
+        vars(sys)[MARK] = True
         for _ in range(int(PATIENCE / STEP)):
-            if not hasattr(sys, "_ebprof_waiting"):
+            if MARK not in vars(sys):
                 return
             time.sleep(STEP)
-        vars(sys).pop("_ebprof_waiting", None)
+        vars(sys).pop(MARK, None)
 
 
-def make_way(archive):
+def make_way(archive: str) -> None:
     sys.path[:] = [entry for entry in sys.path if entry != archive]
     sys.path_importer_cache.pop(archive, None)
     try:
         wait_for_agent(archive)
     except (ImportError, OSError):
         pass
-    # Python 2 would clear this module if nothing held it. `site` expects there to be no other.
-    this = sys.modules.pop(__name__)  # noqa: F841
+    # If the program has none of its own, `site` expects the error.
+    del sys.modules[__name__]
     __import__(__name__)
 
 

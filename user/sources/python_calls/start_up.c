@@ -12,6 +12,8 @@
 #define ZIP_END 0x06054b50
 #define ZIP_VERSION 10
 #define FIRST_OF_1980 0x21
+/* Pythons before 3.8 pass over a zip with a comment, so none meets syntax that it does not know. */
+#define COMMENT "ebprof --python-calls"
 
 EMBED(start_up_module, "sitecustomize.py");
 
@@ -65,7 +67,9 @@ static byte_list make_zip(void)
 	put_number(&zip, 1, 2);
 	put_number(&zip, 1, 2);
 	put_number(&zip, listing_size, 4);
-	put_number(&zip, listing, 6);
+	put_number(&zip, listing, 4);
+	put_number(&zip, strlen(COMMENT), 2);
+	put_bytes(&zip, COMMENT, strlen(COMMENT));
 	return zip;
 }
 

@@ -3,6 +3,5 @@
 
 #include "target/offer.h"
 
-/* Returns PYTHONPATH=... for the command, to be freed, or NULL if there is no place for the file.
- */
+/* Returns PYTHONPATH=... for the command, to be freed, or NULL if the file has no place. */
 char *start_up_offer(struct offer *offer);
