@@ -33,6 +33,7 @@ enum {
 	FOLDED,
 	FOLDED_OFF_CPU,
 	PPROF,
+	PSTATS,
 };
 
 static const struct format {
@@ -80,6 +81,10 @@ static const struct format {
 		    .file_name = "profile.pb.gz",
 		    .viewer = { "pprof", "go tool pprof -top ", "" },
 		    .encode = pprof_encode },
+	[PSTATS] = { .names = { "pstats", "cprofile" },
+		     .suffixes = { ".pstats", ".prof" },
+		     .file_name = PSTATS_FILE_NAME,
+		     .export_files = pstats_export },
 };
 
 static const struct format *format_of(export_formats set)

@@ -7,7 +7,7 @@
 #include "base/folder.h"
 #include "timeline/timeline.h"
 
-#define EXPORT_FORMAT_NAMES "chrome, xspace, perfetto, hta, folded, folded-off-cpu or pprof"
+#define EXPORT_FORMAT_NAMES "chrome, xspace, perfetto, hta, folded, folded-off-cpu, pprof or pstats"
 
 /* A set of formats, one bit for each. */
 typedef unsigned export_formats;

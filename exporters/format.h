@@ -20,3 +20,6 @@ format_encoder folded_off_cpu_encode;
 format_encoder pprof_encode;
 format_exporter xspace_export;
 format_exporter hta_export;
+format_exporter pstats_export;
+
+#define PSTATS_FILE_NAME "profile.pstats"

@@ -36,7 +36,7 @@ static int option_formats(void *field, const char *option, const char *value, st
 static const struct option_spec option_specs[] = {
 	{ "format", 'f', "LIST", option_formats, FIELD(formats),
 	  "chrome, xspace, perfetto, hta, folded, folded-off-cpu,\n"
-	  "pprof (default: by the end of PATH, or else\nchrome,xspace)" },
+	  "pprof, pstats (default: by the end of PATH, or else\nchrome,xspace)" },
 	{ "output", 'o', "PATH", option_text, FIELD(output),
 	  "A file, a folder, or - for standard output\n(default: the folder of the capture)" },
 	{ "step", 0, "NAME", option_text, FIELD(import.step),
