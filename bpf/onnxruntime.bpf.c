@@ -72,8 +72,7 @@ static __always_inline struct ort_thread_key own_key(const struct shared_state *
 					task_tid(state, task) };
 }
 
-SEC("uprobe")
-int on_entry(struct pt_regs *regs)
+static __always_inline int enter(struct pt_regs *regs, bool may_sleep)
 {
 	union funcs_site site = { bpf_get_attach_cookie(regs) };
 	const struct shared_state *state = armed_state();
@@ -99,7 +98,7 @@ int on_entry(struct pt_regs *regs)
 	}
 	frame->address = address;
 	frame->span = (struct ort_span){ .subject = called_object(regs), .pid = key.pid };
-	if (kind == ORT_NODE && !describe_node(frame, regs)) {
+	if (kind == ORT_NODE && !describe_node(frame, regs, may_sleep)) {
 		saw_unknown_node = true;
 		kind = 0;
 	}
@@ -110,6 +109,19 @@ int on_entry(struct pt_regs *regs)
 		    bpf_ktime_get_boot_ns());
 	thread->depth++;
 	return 0;
+}
+
+/* A run never touches a node's name, so swap or NUMA balancing may have unmapped it for good. */
+SEC("uprobe.s")
+int on_entry(struct pt_regs *regs)
+{
+	return enter(regs, true);
+}
+
+SEC("uprobe")
+int on_entry_awake(struct pt_regs *regs)
+{
+	return enter(regs, false);
 }
 
 SEC("uprobe")

@@ -24,6 +24,15 @@ def test_an_exception_passes_the_probes_and_ends_its_spans(start, record):
     } == {("MatMul", "CPUExecutionProvider")}
 
 
+def test_a_node_is_named_although_its_memory_is_not_mapped_in(start, record):
+    target = start(stand_in())
+    recording = record("--pid", target.pid, "--sources", "onnxruntime")
+    assert target.ask("evict") == "model_run"
+    source = recording.stop().source("onnxruntime")
+
+    assert (source["status"], source["lost"], recording.count("fc")) == ("ok", 0, 1)
+
+
 @pytest.mark.parametrize(
     "flag, reason",
     [

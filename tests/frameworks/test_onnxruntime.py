@@ -7,6 +7,7 @@ from pathlib import Path
 
 import environments
 import pytest
+import viewers
 from harness import Recording, Target, build, run, wait_until
 
 RUNS = 20
@@ -106,6 +107,28 @@ def test_each_run_is_a_step_that_holds_its_nodes(both):
     assert recording.report["steps"]["count"] == 2 * RUNS + 2
     assert [step["args"]["step_num"] for step in steps] == list(range(2 * RUNS + 2))
     assert not any("unfinished" in span["args"] for span in steps + operators)
+
+
+def test_xprof_shows_each_node_with_its_type_and_count(both, tmp_path):
+    recording, profile = both
+    with viewers.serving(tmp_path, ours=recording.folder) as xprof:
+        rows = xprof.rows("ours", "framework_op_stats", "operation")
+    del rows["IDLE"]
+    assert sorted((row["type"], row["occurrences"]) for row in rows.values()) == sorted(
+        (op_type, count) for (_, op_type, _), count in counts(own_nodes(profile)).items()
+    )
+    total = sum(span["dur"] for span in recording.spans(name="fc1"))
+    assert rows["fc1"]["total_time"] == pytest.approx(total, rel=0.01)
+
+
+def test_it_warns_when_its_probes_slow_a_model_of_tiny_nodes(start, record, models, both):
+    target = start(*server(models))
+    target.ask("open looped")
+    recording = record("--pid", target.pid, "--sources", "onnxruntime", "--format", "none")
+    target.ask("run looped 2000 0")
+
+    assert any("slower than usual" in warning for warning in recording.stop().report["warnings"])
+    assert not any("slower than usual" in warning for warning in both[0].report["warnings"])
 
 
 def test_threads_and_the_parallel_executor_under_read_only(start, record, models):

@@ -1,10 +1,12 @@
 /*
  * Has the shape of ONNX Runtime's executor, for what no real release can be made to do: let an
- * exception through it, or move its fields (-DMOVED). Commands: `run` and `throw`.
+ * exception through it, or move its fields (-DMOVED). Commands: `run`, `throw`, and `evict`,
+ * which runs with the kernel's definition in a page that is not mapped in.
  */
 #include <iostream>
 #include <stdexcept>
 #include <string>
+#include <sys/mman.h>
 
 namespace onnxruntime
 {
@@ -77,8 +79,10 @@ int main()
 {
 	using namespace onnxruntime;
 	Node node = { .index = 1, .name = "fc", .type = "MatMul" };
-	KernelDef definition = { "MatMul", {}, "", "CPUExecutionProvider" };
-	KernelInfo info = { nullptr, &node, &definition };
+	void *page = mmap(nullptr, sizeof(KernelDef), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	KernelInfo info = { nullptr, &node,
+			    new (page) KernelDef{ "MatMul", {}, "", "CPUExecutionProvider" } };
 	Kernel kernel = { nullptr, &info }, *kernels[] = { nullptr, &kernel };
 	SessionState state = { {}, kernels };
 	LaunchKernelStep step;
@@ -87,6 +91,8 @@ int main()
 	for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
 		Context context = { &state, line == "throw" };
 
+		if (line == "evict" && madvise(page, sizeof(KernelDef), MADV_DONTNEED))
+			return 1;
 		try {
 			Run(step, context);
 		} catch (const std::exception &error) {

@@ -4,17 +4,23 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/units.h"
 #include "bpf/onnxruntime.h"
 #include "sources/user_text.h"
 #include "timeline/vocabulary.h"
 
 #define NAME_RUN "model_run"
+/* Ten times what a node's probes cost in a virtual machine. */
+#define BRIEF_NODE_NS 40000
+/* Fewer cost too little to matter. */
+#define MANY_NODES 10000
 
 struct ort_decoding {
 	struct decoding *decoding;
 	struct timeline *timeline;
 	name_id run, run_category, node_category;
 	name_id session_key, type_key, provider_key, index_key;
+	uint64_t nodes, node_ns; /* of those that returned */
 };
 
 static void *create(struct decoding *decoding)
@@ -90,6 +96,10 @@ static void add_node(struct ort_decoding *self, const struct ort_span *span)
 		{ self->index_key, ARG_UINT, .u = span->subject },
 	};
 
+	if (span->ending == ORT_RETURNED) {
+		self->nodes++;
+		self->node_ns += span->duration;
+	}
 	add(self, span,
 	    (struct event){ .name = node_name(self, span, text),
 			    .category = self->node_category,
@@ -112,4 +122,17 @@ static void decode(void *context, const struct record_header *header, size_t siz
 		add_node(self, span);
 }
 
-const struct decoder onnxruntime_decoder = { create, NULL, decode, free };
+static void finish(void *context)
+{
+	struct ort_decoding *self = context;
+
+	if (self->nodes >= MANY_NODES && self->node_ns / self->nodes < BRIEF_NODE_NS)
+		timeline_warn(self->timeline,
+			      "ONNX Runtime's nodes took %s on average, and the probes add a few "
+			      "microseconds to each, so its runs were slower than usual; "
+			      "--sources -onnxruntime leaves the probes out",
+			      format_duration(self->node_ns / self->nodes).text);
+	free(self);
+}
+
+const struct decoder onnxruntime_decoder = { create, NULL, decode, finish };

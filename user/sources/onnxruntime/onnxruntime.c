@@ -14,12 +14,16 @@
 #define UNKNOWN_LAYOUT                                                                             \
 	"a build of ONNX Runtime keeps its nodes in a way that ebprof does not know, so they are " \
 	"counted as lost; it knows 1.17 to 1.32"
+#define SOME_UNKNOWN                                                                              \
+	"some nodes are counted as lost: their memory could not be read, or their build of ONNX " \
+	"Runtime is not one that ebprof knows"
 
 struct ort {
 	struct recorder *recorder;
 	const struct record_options *options;
 	VEC(struct ort_plan *) plans;
 	struct onnxruntime_bpf *bpf;
+	struct bpf_program *on_entry;
 	bool tried_loading, loaded, attached;
 	struct error refusal; /* the latest reason that a file was not probed */
 };
@@ -31,6 +35,13 @@ static int load(struct ort *ort, struct error *error)
 	if (!ort->bpf)
 		return error_set(error, errno, "cannot open the BPF programs for ONNX Runtime: %s",
 				 strerror(errno));
+
+	struct bpf_program *entries[] = { ort->bpf->progs.on_entry_awake,
+					  ort->bpf->progs.on_entry };
+	bool may_sleep = recorder_features(ort->recorder)->sleepable_uprobes;
+
+	ort->on_entry = entries[may_sleep];
+	bpf_program__set_autoload(entries[!may_sleep], false);
 
 	int failure = recorder_load(ort->recorder, ort->bpf->obj, error);
 
@@ -83,7 +94,7 @@ static int place_probes(struct ort *ort, const struct ort_plan *plan,
 	const struct probe_request exits = { ort->bpf->progs.on_exit, false, plan->exits.items,
 					     plan->exits.count,
 					     "the exits of ONNX Runtime's runs and nodes" };
-	const struct probe_request entries = { ort->bpf->progs.on_entry, false, plan->entries.items,
+	const struct probe_request entries = { ort->on_entry, false, plan->entries.items,
 					       plan->entries.count,
 					       "the entries of ONNX Runtime's runs and nodes" };
 
@@ -143,7 +154,7 @@ static void stop(void *self, uint64_t end)
 	if (ort->attached) {
 		write_open_calls(ort);
 		if (ort->bpf->bss->saw_unknown_node && ort->bpf->bss->saw_known_node)
-			recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, UNKNOWN_LAYOUT);
+			recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, SOME_UNKNOWN);
 		else if (ort->bpf->bss->saw_unknown_node)
 			reason = UNKNOWN_LAYOUT;
 	} else if (*ort->refusal.text) {
