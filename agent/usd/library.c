@@ -12,6 +12,8 @@
 #include "base/units.h"
 
 #define CLOCK_READINGS 8
+#define TRIAL_QUEUE_BYTES (64 * KIB)
+#define UNTOUCHED 0xa5
 #define COLLECTOR "14TraceCollector"
 #define QUEUE COLLECTOR "14_PerThreadData"
 #define EVENT_ARGUMENTS "ERKNS_15TraceDynamicKeyEj"
@@ -84,6 +86,21 @@ static bool keys_are_as_expected(void)
 	return same;
 }
 
+/* One that is too large is not destroyed, since nothing else is known of it either. */
+static bool queue_fits(void)
+{
+	_Alignas(128) unsigned char queue[TRIAL_QUEUE_BYTES];
+
+	memset(queue, UNTOUCHED, sizeof(queue));
+	usd.construct_queue(queue);
+	/* Half is kept for members that its constructor leaves alone. */
+	for (size_t i = QUEUE_BYTES / 2; i < sizeof(queue); i++)
+		if (queue[i] != UNTOUCHED)
+			return false;
+	usd.destroy_queue(queue);
+	return true;
+}
+
 static uint64_t monotonic_now(void)
 {
 	struct timespec now;
@@ -140,6 +157,8 @@ static const char *open_and_try(void)
 		return "it lacks a function that ebprof needs";
 	if (!keys_are_as_expected())
 		return "it keeps the names of scopes in a way that ebprof does not know";
+	if (!queue_fits())
+		return "its queues are larger than ebprof knows them";
 	if (!has_clock(ticks_now) && !has_clock(monotonic_now))
 		return "it has a clock that ebprof does not know";
 	return NULL;

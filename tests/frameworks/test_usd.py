@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -237,6 +238,51 @@ def test_the_gate_stays_closed_if_the_setter_cannot_be_diverted(stages, attach, 
 
     assert source["status"] == "unavailable" and reason in source["reason"]
     assert not scopes(recording)
+
+
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        ("change_names", "keeps the names of scopes in a way that ebprof does not know"),
+        ("change_queue", "its queues are larger"),
+        ("change_clock", "a clock that ebprof does not know"),
+    ],
+)
+def test_an_unknown_version_gets_no_names(stages, attach, change, reason):
+    stages(change)
+    recording = attach("--sources", "usd,sched")
+    assert stages("gate") is False
+    stages("run 1")
+    source = recording.stop().source("usd")
+
+    assert source["status"] == "unavailable" and reason in source["reason"]
+    assert not scopes(recording)
+
+
+def test_a_library_without_the_collector_is_named_unavailable(start, record, tmp_path):
+    library = tmp_path / "libusd_ms.so"
+    subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-o", library], check=True)
+    target = start("env", f"LD_PRELOAD={library}", "sh", "-c", "echo ready; read line")
+    recording = record("--pid", target.pid).stop()
+
+    source = recording.source("usd")
+    assert source["status"] == "unavailable" and "does not export" in source["reason"]
+
+
+def test_a_program_that_switches_its_tracing_as_ebprof_comes_and_goes(stages, attach):
+    expected = stages.counts_with_own_tracing(1)
+    stages("busy")
+    for _ in range(3):
+        stages.target.tell("toggle 100")
+        attach("--format", "none").stop()
+        assert stages.target.read() == "null"
+        wait_until(lambda: not stages.has_agent_thread())
+        assert stages("gate") is False
+    stages("idle"), stages("report")
+
+    assert stages.counts_with_own_tracing(1) == expected
+    attach("--format", "none")
+    assert stages.target.finish() == 0
 
 
 def test_usds_own_worker_threads(start, record):

@@ -126,16 +126,47 @@ def open_stages():
         Usd.Stage.Open(layer)
 
 
-def change_setter():
-    """Swaps the first instruction of SetEnabled for another that does the same."""
+def address_of(ending):
     maps = Path("/proc/self/maps").read_text()
     path = re.search(r"/.*libusd_(ms|trace).*", maps)[0]
-    name = re.search(rb"_ZN\w+14TraceCollector10SetEnabledEb", Path(path).read_bytes())[0]
-    setter = ctypes.cast(ctypes.CDLL(path)[name.decode()], ctypes.c_void_p).value
-    assert ctypes.string_at(setter, 4) == bytes.fromhex("400fb6f6")  # movzbl %sil, %esi
+    name = re.search(rb"_ZN\w+" + ending.encode(), Path(path).read_bytes())[0]
+    return ctypes.cast(ctypes.CDLL(path)[name.decode()], ctypes.c_void_p).value
+
+
+def overwrite(ending, code):
     with open("/proc/self/mem", "wb", buffering=0) as memory:
-        memory.seek(setter)
-        memory.write(bytes.fromhex("83e60190"))  # and $1, %esi; nop
+        memory.seek(address_of(ending))
+        memory.write(bytes.fromhex(code))
+
+
+def change_setter():
+    """Swaps the first instruction of SetEnabled for another that does the same."""
+    setter = "14TraceCollector10SetEnabledEb"
+    assert ctypes.string_at(address_of(setter), 4).hex() == "400fb6f6"  # movzbl %sil, %esi
+    overwrite(setter, "83e60190")  # and $1, %esi; nop
+
+
+def change_names():
+    other = address_of("10ArchGetCwdB5cxx11Ev").to_bytes(8, "little").hex()
+    overwrite("18TraceStaticKeyData9GetStringB5cxx11Ev", f"48b8 {other} ffe0")  # jmp there
+
+
+def change_queue():
+    overwrite("14_PerThreadDataC1Ev", "c6870010000000 c3")  # movb $0, 4096(%rdi); ret
+
+
+def change_clock():
+    overwrite("14_PerThreadData11MarkerEventERKNS_15TraceDynamicKeyEj", "31c0 c3")  # return 0
+
+
+def toggle(count):
+    """Switches its own tracing and empties its queues, while `busy` threads are at work."""
+    for _ in range(int(count)):
+        collector.enabled = True
+        time.sleep(0.001)
+        collector.enabled = False
+        collector.Clear()
+        time.sleep(0.001)
 
 
 def forbid_writable_code():

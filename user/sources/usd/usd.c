@@ -1,4 +1,5 @@
 /* The usd source. It finds USD's trace library, and leaves the rest to agent/usd/. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "agent/usd/settings.h"
@@ -8,12 +9,15 @@
 #include "target/symbols.h"
 
 #define NESTED_NAME "_ZN"
+#define UNKNOWN_VERSION                                                                            \
+	"a USD library does not export TraceCollector::SetEnabled, as 24.8 to 26.11 do, so it is " \
+	"left alone"
 
 struct usd_source {
 	struct recorder *recorder;
 	const struct record_options *options;
 	VEC(struct usd_settings *) plans; /* with the file's own addresses */
-	bool awake;
+	bool awake, met_unknown_version;
 };
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
@@ -42,6 +46,12 @@ static void match_setter(void *context, const char *name, const GElf_Sym *entry)
 	}
 }
 
+static bool is_surely_usd(const struct mapped_file *file)
+{
+	return fnmatch("libusd_ms[.-]*", file->name, 0) == 0 ||
+	       fnmatch("libusd_trace[.-]*", file->name, 0) == 0;
+}
+
 /* libusd_ms, or one of a set such as libusd_trace and libpxr_trace. */
 static void *inspect(void *self, const struct mapped_file *file)
 {
@@ -50,7 +60,7 @@ static void *inspect(void *self, const struct mapped_file *file)
 
 	if (strstr(file->name, "usd_ms") || strstr(file->name, "trace"))
 		symbols_visit(file->elf, SHT_DYNSYM, match_setter, &plan);
-	if (!plan.set_enabled)
+	if (!plan.set_enabled && !is_surely_usd(file))
 		return NULL;
 	vec_push(&usd->plans, memcpy(xcalloc(1, sizeof(plan)), &plan, sizeof(plan)));
 	return usd->plans.items[usd->plans.count - 1];
@@ -62,6 +72,12 @@ static int attach(void *self, struct target_process *process, const struct mappe
 	struct usd_source *usd = self;
 	struct usd_settings settings = *(struct usd_settings *)plan;
 
+	if (!settings.set_enabled) {
+		usd->met_unknown_version = true;
+		recorder_describe(usd->recorder, "pid %d, %s: " UNKNOWN_VERSION, process->pid,
+				  file->name);
+		return 0;
+	}
 	vec_for_each(mapping, &process->mappings) {
 		if (mapping->file != file || !mapping->loaded)
 			continue;
@@ -85,10 +101,14 @@ static void stop(void *self, uint64_t end)
 {
 	struct usd_source *usd = self;
 
-	if (!usd->awake && selection_mentions(usd->options, "usd")) {
+	if (usd->awake && usd->met_unknown_version) {
+		recorder_partial(usd->recorder, SOURCE_ID_USD, UNKNOWN_VERSION);
+	} else if (!usd->awake &&
+		   (usd->met_unknown_version || selection_mentions(usd->options, "usd"))) {
 		recorder_wake(usd->recorder, SOURCE_ID_USD);
 		recorder_unavailable(usd->recorder, SOURCE_ID_USD,
-				     "no target has loaded its library");
+				     usd->met_unknown_version ? UNKNOWN_VERSION
+							      : "no target has loaded its library");
 	}
 }
 
