@@ -240,7 +240,8 @@ static void tick(void)
 static struct gate *find_or_add_gate(const struct traceme_settings *settings)
 {
 	for_each_gate(gate) if (gate->queues.settings.load_bias == settings->load_bias) return gate;
-	if (gate_count == MAX_GATES || !hold_library_at(settings->load_bias))
+	if (gate_count == MAX_GATES ||
+	    !hold_library_at(settings->load_bias, settings->dynamic_section))
 		return NULL;
 
 	struct gate *gate = &gates[gate_count];

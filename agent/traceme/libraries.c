@@ -7,7 +7,7 @@
 
 struct search {
 	const char *name; /* or NULL, to go by the bias */
-	uint64_t load_bias;
+	uint64_t load_bias, dynamic_section;
 	char path[PATH_MAX];
 };
 
@@ -38,14 +38,17 @@ static void *hold(struct search *search)
 
 	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, (void *)&library) != 0)
 		return NULL;
+	if (!search->name &&
+	    (uintptr_t)library->l_ld != search->load_bias + search->dynamic_section)
+		return NULL;
 	return library->l_addr == search->load_bias ? handle : NULL;
 }
 
-void *hold_library_at(uint64_t load_bias)
+void *hold_library_at(uint64_t load_bias, uint64_t dynamic_section)
 {
 	/* A library is mapped before it is listed. This waits for whoever is loading one. */
 	dlopen(NULL, RTLD_LAZY);
-	return hold(&(struct search){ NULL, load_bias });
+	return hold(&(struct search){ NULL, load_bias, dynamic_section });
 }
 
 void *hold_library_named(const char *name)

@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 
-void *hold_library_at(uint64_t load_bias);
+/* The address of its .dynamic tells it from another library that has taken its place. */
+void *hold_library_at(uint64_t load_bias, uint64_t dynamic_section);
 /* By the last part of its path. */
 void *hold_library_named(const char *name);

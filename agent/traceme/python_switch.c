@@ -64,15 +64,13 @@ static bool find_python(void)
 
 void python_switch_find(const int *session)
 {
-	void *extension = flag || has_variable ? NULL : hold_library_named(EXTENSION);
-	static bool is_hopeless;
+	static void *extension;
 
-	if (!extension || is_hopeless)
+	if (extension || !(extension = hold_library_named(EXTENSION)))
 		return;
 	own_session = session;
 	flag = dlsym(extension, FLAG);
 	has_variable = !flag && find_python();
-	is_hopeless = !flag && !has_variable;
 }
 
 void python_switch_on(void)

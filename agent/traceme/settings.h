@@ -33,6 +33,7 @@ enum traceme_kind {
 
 struct traceme_settings {
 	uint64_t load_bias;
+	uint64_t dynamic_section;          /* its address in the file */
 	uint64_t symbols[TRACEME_SYMBOLS]; /* the file's own addresses, or 0 */
 	uint32_t kind;
 	char library[52];

@@ -1,7 +1,11 @@
 """The source traceme on a stand-in, for what no wheel does. tests/frameworks has the real thing."""
 
+import os
+import signal
+from pathlib import Path
+
 import pytest
-from harness import build
+from harness import ROOT, build, read_line, report, wait_until
 
 ONLY = ("--sources", "traceme", "--format", "chrome")
 NAMES = {
@@ -61,6 +65,74 @@ def test_an_unknown_version_is_unavailable(start, record, flag, listening, reaso
     assert source["status"] == "unavailable" and reason in source["reason"]
     assert not recording.spans()
     assert target.finish() == 0
+
+
+def test_a_container_has_the_hosts_ids_and_clock(start, record):
+    outer = start("unshare", "--pid", "--time", "--boottime=9000", "--fork", host_of())
+    pid = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+    recording = record("--pid", pid, *ONLY)
+    outer.ask("inside")
+    (span,) = recording.stop().spans(name="inside")
+    assert span["pid"] == pid and span["tid"] in {t["tid"] for t in recording.report["threads"]}
+
+
+def test_a_second_ebprof_listens_and_then_takes_over(start, record):
+    target = start(host_of())
+    first, second = (record("--pid", target.pid, *ONLY) for _ in range(2))
+    target.ask("both")
+    first.stop()
+    wait_until(lambda: "loading the agent" in read_line(second.process.stderr))
+    wait_until(lambda: target.ask("gate") == "2")
+    target.ask("second")
+    second.stop()
+    assert (first.count("both"), second.count("both"), second.count("second")) == (1, 1, 1)
+    assert second.source("traceme")["status"] == "partial"
+
+
+def test_a_linked_library_is_left_alone_until_it_is_initialized(record):
+    recording = record(*ONLY, "--", host_of("-DSLOW"), "await", "first").wait()
+    assert recording.count("first") == 1
+
+
+def test_a_program_that_runs_itself_anew_is_followed_and_heard_once(start, record):
+    target = start(host_of())
+    recording = record("--pid", target.pid, *ONLY)
+    for _ in range(2):
+        for command in ("await", "profile", "await", "event"):
+            target.ask(command)
+        assert target.ask("exec") == "ready"
+    assert recording.stop().count("event") == 2
+
+
+def test_the_gate_closes_while_ebprof_is_stopped(start, record):
+    target = start(host_of())
+    recording = record("--pid", target.pid, *ONLY)
+    assert target.ask("before") == "2"
+    recording.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: target.ask("gate") == "-1")
+    recording.process.send_signal(signal.SIGCONT)
+    source = recording.stop().source("traceme")
+    assert source["status"] == "partial" and "suspended" in source["reason"]
+    assert recording.count("before") == 1
+
+
+def test_a_target_that_was_stopped_when_ebprof_died_closes_its_gate(start, record):
+    target = start(host_of())
+    recording = record("--pid", target.pid, *ONLY)
+    assert target.ask("before") == "2"
+    os.kill(target.pid, signal.SIGSTOP)
+    recording.kill()
+    os.kill(target.pid, signal.SIGCONT)
+    wait_until(lambda: target.ask("gate") == "-1")
+    assert target.finish() == 0
+
+
+def test_a_kept_capture_opens():
+    """Three steps of TensorFlow: one drained, one heard beside its profiler, one drained again."""
+    result = report(ROOT / "tests/data/format-1-traceme.ebprof")
+    counts = {(op["cat"], op["name"]): op["count"] for op in result["ops"]}
+    assert counts["step", "train"] == counts["cpu_op", "Conv2D:Conv2D"] == 3
+    assert counts["user_annotation", "halves"] == 2
 
 
 def test_other_programs_pay_nothing(start, record):

@@ -1,6 +1,7 @@
 /*
  * A stand-in for a library with TraceMe, for versions that do not exist. With -DREORDERED, its
- * events have another layout under the same symbols. With -DHOST, this is a program that uses it.
+ * events have another layout under the same symbols. With -DSLOW, it takes long to initialize, and
+ * has a thread by then. With -DHOST, this is a program that obeys its arguments, or else its input.
  */
 #include <atomic>
 #include <chrono>
@@ -11,25 +12,35 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <unistd.h>
 #include <vector>
 
 int obey(const std::string &command);
 
 #ifdef HOST
 
-int main()
+int main(int count, char **arguments)
 {
+	for (int i = 1; i < count; i++)
+		obey(arguments[i]);
+	if (count > 1)
+		return 0;
 	std::cout << "ready" << std::endl;
-	for (std::string line; std::getline(std::cin, line);)
+	for (std::string line; std::getline(std::cin, line);) {
+		if (line == "exec")
+			execv(arguments[0], arguments);
 		std::cout << obey(line) << std::endl;
+	}
 }
 
 #else
 
 namespace tensorflow
 {
-class ProfileOptions;
-}
+class ProfileOptions
+{
+};
+} // namespace tensorflow
 
 namespace tsl::profiler
 {
@@ -51,8 +62,20 @@ struct ProfilerInterface {
 using Factory =
 	std::function<std::unique_ptr<ProfilerInterface>(const tensorflow::ProfileOptions &)>;
 
-void RegisterProfilerFactory(Factory)
+static std::vector<Factory> *make_factories()
 {
+#ifdef SLOW
+	std::thread(pause).detach();
+	std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+#endif
+	return new std::vector<Factory>;
+}
+
+static std::vector<Factory> *const factories = make_factories();
+
+void RegisterProfilerFactory(Factory factory)
+{
+	factories->push_back(std::move(factory));
 }
 
 struct TraceMeRecorder {
@@ -74,6 +97,7 @@ struct TraceMeRecorder {
 	static void Record(Event &&event);
 	static void Clear();
 	static std::vector<ThreadEvents> Consume();
+	static std::vector<ThreadEvents> Flush();
 };
 
 static std::mutex lock;
@@ -89,6 +113,11 @@ static std::vector<TraceMeRecorder::ThreadEvents> queued;
 		queued.push_back({ tid, "", {} });
 	has_queue = true;
 	queued.back().events.push_back(std::move(event));
+}
+
+std::vector<TraceMeRecorder::ThreadEvents> TraceMeRecorder::Flush()
+{
+	return Consume();
 }
 
 void TraceMeRecorder::Clear()
@@ -121,11 +150,28 @@ static void emit(const std::string &name)
 		TraceMeRecorder::Record(std::move(event));
 }
 
-/* "open" is another profiler's start. Any other text is an event. It returns the gate. */
+/* A session of the framework's own profiler, which lasts until a probe listens. */
+static void profile()
+{
+	g_session_active = 1;
+	for (const Factory &factory : *factories)
+		factory({});
+	do
+		std::this_thread::sleep_for(std::chrono::milliseconds(300));
+	while (*(volatile unsigned char *)&TraceMeRecorder::Record != 0xcc);
+	g_session_active = 0;
+}
+
+/* "open" is another profiler's start. An unknown command is an event. It returns the gate. */
 int obey(const std::string &command)
 {
 	if (command == "open")
 		internal::g_trace_level = 1;
+	else if (command == "profile")
+		profile();
+	else if (command == "await")
+		while (internal::g_trace_level <= 0)
+			std::this_thread::sleep_for(std::chrono::milliseconds(10));
 	else
 		std::thread(emit, command).join();
 	return internal::g_trace_level;

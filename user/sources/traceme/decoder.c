@@ -7,20 +7,16 @@
 #include "bpf/traceme.h"
 #include "sources/traceme/meaning.h"
 
-/* Further ones, which only a damaged capture has, are not kept. */
-#define MAX_PERIODS 64
-
 struct copy_key {
 	uint64_t pid, gate;
 };
 
-/* When the agent drained one recorder. */
-struct periods {
-	struct {
-		uint64_t from, to;
-	} items[MAX_PERIODS];
-	size_t count;
+/* While the agent held one recorder's gate. Each run of the framework's own profiler ends one. */
+struct period {
+	uint64_t from, to;
 };
+
+typedef VEC(struct period) period_list; /* in order */
 
 struct activity_key {
 	struct copy_key copy;
@@ -64,7 +60,7 @@ static void *create(struct decoding *decoding)
 
 	*self = (struct traceme_decoding){ decoding, decoding_timeline(decoding),
 					   meanings_new(decoding_timeline(decoding)),
-					   TABLE_OF(struct copy_key, struct periods),
+					   TABLE_OF(struct copy_key, period_list),
 					   TABLE_OF(struct activity_key, struct half) };
 	return self;
 }
@@ -90,27 +86,31 @@ static void survey(void *context, const struct record_header *record, size_t siz
 	if (!batch || record->kind != TRACEME_DRAINED)
 		return;
 
-	struct periods *periods =
+	period_list *periods =
 		table_put(&self->periods, &(struct copy_key){ record->tid, batch->gate });
-	size_t i = 0;
 
-	while (i < periods->count && periods->items[i].from != batch->opened)
-		i++;
-	if (i == MAX_PERIODS)
-		return;
-	periods->count = MAX(periods->count, i + 1);
-	periods->items[i].from = batch->opened;
-	periods->items[i].to = MAX(periods->items[i].to, batch->drained);
+	if (!periods->count || periods->items[periods->count - 1].from < batch->opened)
+		vec_push(periods, (struct period){ batch->opened });
+
+	struct period *last = &periods->items[periods->count - 1];
+
+	last->to = MAX(last->to, batch->drained);
+}
+
+static int compare_with_period(const void *key, const void *item)
+{
+	const struct period *period = item;
+	const uint64_t *time = key;
+
+	return *time < period->from ? -1 : *time > period->to;
 }
 
 static bool was_drained(struct traceme_decoding *self, const struct copy_key *copy, uint64_t time)
 {
-	const struct periods *periods = table_get(&self->periods, copy);
+	const period_list *periods = table_get(&self->periods, copy);
 
-	for (size_t i = 0; periods && i < periods->count; i++)
-		if (periods->items[i].from <= time && time <= periods->items[i].to)
-			return true;
-	return false;
+	return periods && bsearch(&time, periods->items, periods->count, sizeof(*periods->items),
+				  compare_with_period);
 }
 
 static track_id track_of(struct traceme_decoding *self, uint32_t pid, uint32_t tid)
@@ -272,6 +272,9 @@ static void finish(void *context)
 			add_event(self, key.copy.pid, half, DURATION_OPEN);
 		free(half->text);
 	}
+	position = 0;
+	for (period_list *periods; (periods = table_next(&self->periods, &position, NULL));)
+		vec_free(periods);
 	vec_free(&self->births);
 	table_free(&self->halves);
 	table_free(&self->periods);

@@ -84,6 +84,7 @@ static uint64_t find_probe_offset(const struct elf_file *elf, uint64_t function)
 struct traceme_library *traceme_library_inspect(const struct mapped_file *file)
 {
 	Elf64_Sym found[TRACEME_SYMBOLS];
+	GElf_Shdr dynamic;
 	size_t known = 0;
 
 	while (fnmatch(known_files[known].pattern, file->name, 0) != 0)
@@ -97,6 +98,8 @@ struct traceme_library *traceme_library_inspect(const struct mapped_file *file)
 	for (int i = 0; i < TRACEME_SYMBOLS; i++)
 		if (is_as_expected(file->elf, &found[i], variable_sizes[i]))
 			settings->symbols[i] = found[i].st_value;
+	if (elf_file_find_section(file->elf, ".dynamic", &dynamic))
+		settings->dynamic_section = dynamic.sh_addr;
 	settings->kind = known_files[known].kind;
 	snprintf(settings->library, sizeof(settings->library), "%s", file->name);
 	library->file = file;

@@ -138,8 +138,7 @@ static void add_pair(struct meanings *meanings, const char *start, const char *e
 		typed(timeline_intern_bytes(meanings->timeline, key.bytes, key.length), value);
 }
 
-/* A comma inside quotes or brackets belongs to the value. Of a text that was cut, so may the last.
- */
+/* A comma inside quotes or brackets belongs to the value. A cut text loses its last pair. */
 static void add_pairs(struct meanings *meanings, const char *start, const char *end, bool is_cut)
 {
 	static const char openers[] = "\"'([{", closers[] = "\"')]}";

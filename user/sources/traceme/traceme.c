@@ -4,11 +4,13 @@
  */
 #include "bpf/traceme.h"
 #include "base/clock.h"
+#include "base/table.h"
 #include "base/units.h"
 #include "record/agents.h"
 #include "sources/traceme/decoder.h"
 #include "sources/traceme/probes.h"
 #include "target/process.h"
+#include "target/start_up.h"
 
 /* Most children run another program at once, and until then they may share their parent's gate. */
 #define AGE_TO_ENTER_CHILD (200 * NS_PER_MS)
@@ -18,7 +20,12 @@ struct copy {
 	struct target_process *process;
 	const struct traceme_library *library;
 	uint64_t load_bias, not_before;
-	bool is_probed, has_agent;
+	bool has_listened, has_agent;
+};
+
+/* A probe belongs to a file and not to a copy, so it outlives an exec. */
+struct probe_key {
+	uint32_t pid, file;
 };
 
 struct traceme {
@@ -27,6 +34,7 @@ struct traceme {
 	struct traceme_probes probes;
 	VEC(struct traceme_library *) libraries;
 	VEC(struct copy) copies;
+	struct table is_probed; /* by probe_key */
 	bool has_started, has_used_agent, has_copies;
 };
 
@@ -37,6 +45,7 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 
 	self->recorder = self->probes.recorder = recorder;
 	self->options = options;
+	self->is_probed = TABLE_OF(struct probe_key, bool);
 	return 0;
 }
 
@@ -52,8 +61,12 @@ static void *inspect(void *context, const struct mapped_file *file)
 
 static void listen_to(struct traceme *self, struct copy *copy)
 {
-	copy->is_probed = true;
-	traceme_listen(&self->probes, copy->process, copy->library);
+	struct probe_key key = { copy->process->pid, copy->library->file->id };
+	bool *is_probed = table_put(&self->is_probed, &key);
+
+	if (!*is_probed)
+		traceme_listen(&self->probes, copy->process, copy->library);
+	copy->has_listened = *is_probed = true;
 }
 
 static int read_variable(const struct copy *copy, enum traceme_symbol symbol, int otherwise)
@@ -96,7 +109,7 @@ static void hand_to_agent(struct traceme *self, struct copy *copy)
 		recorder_describe(self->recorder,
 				  "pid %d: tf.profiler.experimental.Trace is switched on", pid);
 	recorder_extend_agent(self->recorder, SOURCE_ID_TRACEME, pid, &settings, sizeof(settings));
-	if (copy->is_probed)
+	if (copy->has_listened)
 		recorder_partial(self->recorder, SOURCE_ID_TRACEME,
 				 "events just after the end of another profiler are missing");
 	else if (copy->not_before)
@@ -109,16 +122,20 @@ static void hand_to_agent(struct traceme *self, struct copy *copy)
 
 static void tend_copy(struct traceme *self, struct copy *copy)
 {
+	if (clock_now() < copy->not_before)
+		return;
 	if (copy->has_agent) {
-		if (!copy->is_probed && has_own_profiler(self, copy))
+		if (has_own_profiler(self, copy))
 			listen_to(self, copy);
 	} else if (!has_own_profiler(self, copy) &&
 		   read_variable(copy, TRACEME_GATE, TRACEME_CLOSED) == TRACEME_CLOSED) {
 		hand_to_agent(self, copy);
-	} else if (!copy->is_probed) {
-		recorder_note(self->recorder, SOURCE_ID_TRACEME,
-			      "another profiler was using %s, so ebprof only listened to that",
-			      copy->library->settings.library);
+	} else {
+		if (!copy->has_listened)
+			recorder_note(
+				self->recorder, SOURCE_ID_TRACEME,
+				"another profiler was using %s, so ebprof only listened to that",
+				copy->library->settings.library);
 		listen_to(self, copy);
 	}
 }
@@ -127,19 +144,33 @@ static void add_copy(struct traceme *self, struct copy copy)
 {
 	struct task_status status;
 
+	vec_for_each(known, &self->copies)
+		if (known->process == copy.process && known->load_bias == copy.load_bias)
+			return;
+	if (process_is_starting_up(copy.process->pid, &copy.process->mappings))
+		return;
 	if (self->has_started && task_read_status(copy.process->pid, &status) == 0 &&
 	    status.forked_only)
 		copy.not_before = clock_now() + AGE_TO_ENTER_CHILD;
 	vec_push(&self->copies, copy);
-	if (!copy.not_before)
-		tend_copy(self, &self->copies.items[self->copies.count - 1]);
+	tend_copy(self, &self->copies.items[self->copies.count - 1]);
+}
+
+/* `attach` is not enough: it may come before the library is loaded, and not again after an exec. */
+static void find_copies(struct traceme *self, struct target_process *process,
+			const struct traceme_library *library)
+{
+	if (library->lacking || self->options->read_only)
+		return;
+	vec_for_each(mapping, &process->mappings)
+		if (mapping->file == library->file && mapping->loaded)
+			add_copy(self, (struct copy){ process, library, mapping->load_bias });
 }
 
 static int attach(void *context, struct target_process *process, const struct mapped_file *file,
 		  void *plan, struct error *error)
 {
 	struct traceme *self = context;
-	struct copy copy = { process, plan };
 	const struct traceme_library *library = plan;
 
 	/* Plugins need not be built on XLA. */
@@ -147,6 +178,8 @@ static int attach(void *context, struct target_process *process, const struct ma
 		return 0;
 	recorder_wake(self->recorder, SOURCE_ID_TRACEME);
 	self->has_copies = true;
+	/* The pid is another process's now, or the probe ended with a thread. */
+	table_remove(&self->is_probed, &(struct probe_key){ process->pid, file->id });
 	if (library->lacking)
 		recorder_partial(self->recorder, SOURCE_ID_TRACEME,
 				 "%s is stripped, or a version that ebprof does not know: it lacks "
@@ -156,15 +189,9 @@ static int attach(void *context, struct target_process *process, const struct ma
 		recorder_limited(self->recorder, SOURCE_ID_TRACEME,
 				 "--read-only and --all open no gate, so operators, annotations "
 				 "and allocations are left out unless another profiler is running");
-	if (library->lacking || self->options->read_only) {
-		listen_to(self, &copy);
-		return 0;
-	}
-	vec_for_each(mapping, &process->mappings) {
-		copy.load_bias = mapping->load_bias;
-		if (mapping->file == file && mapping->loaded)
-			add_copy(self, copy);
-	}
+	if (library->lacking || self->options->read_only)
+		listen_to(self, &(struct copy){ process, library });
+	find_copies(self, process, library);
 	return 0;
 }
 
@@ -190,8 +217,10 @@ static void tick(void *context)
 
 	traceme_follow_wall_clock(&self->probes);
 	vec_for_each(copy, &self->copies)
-		if (clock_now() >= copy->not_before)
-			tend_copy(self, copy);
+		tend_copy(self, copy);
+	vec_for_each(library, &self->libraries)
+		for (size_t i = 0; i < recorder_process_count(self->recorder); i++)
+			find_copies(self, recorder_process_at(self->recorder, i), *library);
 }
 
 static void stop(void *context, uint64_t end)
@@ -212,6 +241,7 @@ static void destroy(void *context)
 		free(*library);
 	vec_free(&self->libraries);
 	vec_free(&self->copies);
+	table_free(&self->is_probed);
 	free(self);
 }
 
