@@ -76,6 +76,7 @@ static __always_inline bool send_frames(const struct shared_state *state, struct
 		return true;
 	walk->process = *process;
 	walk->thread_pointer = thread_pointer_of(task);
+	walk->ip = user_ip_of(task);
 	python_walk(walk);
 
 	__u64 count = walk->stack.count;

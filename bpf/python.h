@@ -17,6 +17,7 @@ struct python_layout {
 	__u16 thread_frame;
 	/* Up to 3.12, each evaluation loop links a "cframe" on the C stack to its thread. */
 	__u16 thread_cframe, cframe_frame, cframe_previous;
+	__u16 thread_root_cframe; /* given for 3.10 alone */
 	__u16 frame_previous, frame_code, frame_instruction, frame_is_entry, frame_owner;
 	__u16 code_name, code_file, code_first_line, code_lines;
 	__u16 code_first_traceable, code_instructions;

@@ -12,6 +12,7 @@
 #define PYTHON_HEAD_SIZE 256 /* holds every field that is read of a structure */
 #define PYTHON_STEPS 64      /* a walk takes at most the square of this */
 #define PYTHON_HASHED_LINES 256
+#define PYTHON_PROLOGUE_SIZE 512 /* within this, an evaluation loop has linked its frame */
 
 enum python_stage {
 	PYTHON_AT_INTERPRETER,
@@ -21,14 +22,15 @@ enum python_stage {
 };
 
 struct python_walk {
-	/* The caller sets these two. */
+	/* The caller sets these three. */
 	struct python_process process;
 	__u64 thread_pointer;
+	__u64 ip; /* where the thread was interrupted; 0 for one that sleeps */
 
 	__u32 stage;
 	__u32 cut; /* the stack is full, and only the place of its last frame is still sought */
 	__u64 interpreter, thread, frame, cframe;
-	__u64 top_frame, top_cframe;
+	__u64 top_frame, top_cframe, root_cframe;
 	__u64 digest;
 	__u64 contents[PYTHON_PART_COUNT];
 	__u8 head[PYTHON_HEAD_SIZE + 8], code_head[PYTHON_HEAD_SIZE + 8];
@@ -296,6 +298,7 @@ PYTHON_INLINE enum python_stage python_visit_thread(struct python_walk *walk)
 	if (!python_read_some(walk, walk->head, layout->thread_pointer + 8, PYTHON_HEAD_SIZE,
 			      walk->thread))
 		return PYTHON_AT_INTERPRETER;
+	walk->root_cframe = walk->thread + layout->thread_root_cframe;
 	walk->thread = PYTHON_FIELD(__u64, walk->head, PYTHON_THREAD_NEXT);
 	if (PYTHON_FIELD(__u64, walk->head, layout->thread_pointer) == walk->thread_pointer) {
 		if (layout->thread_cframe)
@@ -366,17 +369,23 @@ PYTHON_INLINE void python_walk(struct python_walk *walk)
 	walk->interpreter =
 		python_pointer_at(walk, walk->process.runtime + layout->first_interpreter);
 	python_walk_from(walk, PYTHON_AT_INTERPRETER);
-	if (layout->minor != 10 || walk->cut || !walk->stack.count)
+
+	__u64 last = walk->stack.count - 1ULL, in_loop = walk->ip - walk->process.loop.start;
+
+	PYTHON_PIN(last);
+	if (layout->minor != 10 || walk->cut || last >= PYTHON_MAX_FRAMES ||
+	    in_loop >= walk->process.loop.size)
 		return;
 
 	/*
-	 * 3.10 links a frame and its cframe in two steps, so the walk may have paired each frame
-	 * with its neighbour's. Then it did not end at the root, the one cframe with no previous.
+	 * A loop of 3.10 links its cframe before its frame, and unlinks it first too. In between,
+	 * each frame is paired with its neighbour's, and the walk does not end at the root cframe.
+	 * A greenlet always has a cframe to spare, so that alone is no sign.
 	 */
-	if (!walk->cframe) {
+	if (walk->stack.frames[last].c_stack == walk->root_cframe) {
 		walk->frame = python_pointer_at(walk, walk->top_frame + layout->frame_previous);
 		walk->cframe = walk->top_cframe;
-	} else if (python_pointer_at(walk, walk->cframe + layout->cframe_previous)) {
+	} else if (walk->cframe != walk->root_cframe && in_loop < PYTHON_PROLOGUE_SIZE) {
 		walk->frame = walk->top_frame;
 		walk->cframe = python_pointer_at(walk, walk->top_cframe + layout->cframe_previous);
 	} else {

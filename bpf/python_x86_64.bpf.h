@@ -14,6 +14,11 @@ static __always_inline __u64 thread_pointer_of(struct task_struct *task)
 	return task->thread.fsbase;
 }
 
+static __always_inline __u64 user_ip_of(struct task_struct *task)
+{
+	return ((const struct pt_regs *)bpf_task_pt_regs(task))->rip;
+}
+
 /* 0 unless the thread is in that system call. */
 static __always_inline __u64 futex_address_of(struct task_struct *task)
 {

@@ -17,6 +17,7 @@ static const struct python_release releases[] = {
 			    .thread_frame = 24,
 			    .thread_cframe = 48,
 			    .cframe_previous = 8,
+			    .thread_root_cframe = 264,
 			    .frame_previous = 24,
 			    .frame_code = 32,
 			    .frame_instruction = 96,
