@@ -1,6 +1,7 @@
 #include "agent/python/job.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 
 #define REST_TICKS 10
 #define ENTRY_PATIENCE_TICKS 500
+/* From some release of 3.13, Python hangs such a thread, which cannot be told from a slow one. */
+#define LEAVING_PATIENCE_TICKS (python_minor() < 13 ? 100 : 10)
 
 static struct {
 	void *(*PyInterpreterState_Main)(void);
@@ -57,19 +60,29 @@ static void let_go(struct python_job *job)
 	__atomic_store_n(&job->thread_in, 0, __ATOMIC_SEQ_CST);
 }
 
+/* So that a later interpreter gets another thread. */
+static void lose_thread(void *lost)
+{
+	struct python_job *job = lost;
+
+	if (atomic_exchange(&job->has_state_in, 0) == getpid())
+		let_go(job);
+}
+
 /* Finalizing has begun, and the interpreter is freed once this returns. */
 static void before_interpreter_ends(void *capsule)
 {
 	struct python_job *job = api.PyCapsule_GetPointer(capsule, NULL);
 	pid_t self = getpid();
 
+	if (python_is_running())
+		return;
 	for (int tick = 0; job->entering_in == self && tick < ENTRY_PATIENCE_TICKS; tick++)
 		sleep_one_tick();
-	/* Python ends or hangs that thread, and a later interpreter needs another. */
-	if (job->has_state_in == self && !python_is_running()) {
-		job->has_state_in = 0;
-		let_go(job);
-	}
+	/* One that still waited for the GIL when Python was initialized again would crash it. */
+	for (int tick = 0; job->has_state_in == self && tick < LEAVING_PATIENCE_TICKS; tick++)
+		sleep_one_tick();
+	lose_thread(job);
 }
 
 /* The interpreter's own dict, which Python code cannot see, is cleared before it is freed. */
@@ -143,7 +156,7 @@ static bool run_under_gil(struct python_job *job, void *state)
 	return again;
 }
 
-static void *serve(void *job)
+static void visit_while_asked(struct python_job *job)
 {
 	void *state;
 
@@ -155,9 +168,16 @@ static void *serve(void *job)
 		}
 		let_go(job);
 		if (!is_asked(job) || !claim(job))
-			return NULL;
+			return;
 	}
 	let_go(job);
+}
+
+static void *serve(void *job)
+{
+	pthread_cleanup_push(lose_thread, job);
+	visit_while_asked(job);
+	pthread_cleanup_pop(false);
 	return NULL;
 }
 
