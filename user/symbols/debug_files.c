@@ -12,20 +12,24 @@
 #include "base/units.h"
 #include "symbols/debuginfod.h"
 #include "symbols/elf_tables.h"
+#include "symbols/process.h"
 #include "symbols/untrusted_path.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
-#define LARGEST_CHECKSUMMED (4 * GIB)
+/* For all files together: a target can make sparse ones for nothing. */
+#define MOST_CHECKSUMMED (8 * GIB)
 #define LARGEST_EMBEDDED (16 * MIB)
 #define LARGEST_UNPACKED (128 * MIB)
 #define PIECE_SIZE (64 * KIB)
 
 struct search {
+	struct debug_places *places;
 	struct matcher *matcher;
 	char *build_id;          /* or NULL */
 	char *folder;            /* that holds the stripped file */
 	char link[NAME_MAX + 9]; /* .gnu_debuglink: a name, padding and a CRC; empty if none */
 	uint32_t crc;
+	char *mismatch; /* the path of the first file that had the right name only */
 };
 
 static void read_link(const struct elf_file *file, struct search *search)
@@ -39,58 +43,61 @@ static void read_link(const struct elf_file *file, struct search *search)
 		memcpy(&search->crc, search->link + crc_at, sizeof(search->crc));
 }
 
-static bool has_crc(int fd, uint32_t expected)
+static bool has_crc(const struct search *search, int fd)
 {
 	uint8_t piece[PIECE_SIZE];
 	off_t size = lseek(fd, 0, SEEK_END);
 	uLong crc = 0;
 	ssize_t got;
 
-	if (size < 0 || (uint64_t)size > LARGEST_CHECKSUMMED)
+	if (size < 0 || (uint64_t)size > MOST_CHECKSUMMED - search->places->checksummed)
 		return false;
+	search->places->checksummed += size;
 	for (off_t at = 0; at < size && (got = io_read_at(fd, piece, sizeof(piece), at)) > 0;
 	     at += got)
 		crc = crc32(crc, piece, got);
-	return crc == expected;
+	return crc == search->crc;
 }
 
 static bool belongs(const struct search *search, const struct elf_file *debug)
 {
 	char *id = symbolizer_build_id(debug);
-	bool same = id && search->build_id
-			    ? strcmp(id, search->build_id) == 0
-			    : *search->link && has_crc(elf_file_fd(debug), search->crc);
+	bool same = id && search->build_id ? strcmp(id, search->build_id) == 0
+					   : *search->link && has_crc(search, elf_file_fd(debug));
 
 	free(id);
 	return same;
 }
 
 /* Closes `fd`, which may be an error. */
-static bool try_file(const struct search *search, int fd)
+static bool try_file(struct search *search, int fd, const char *path)
 {
 	if (fd < 0)
 		return false;
 
 	struct elf_file *debug = elf_file_open(fd);
-	bool found = debug && elf_file_has_section(debug, ".symtab") && belongs(search, debug);
+	bool has_symbols = debug && elf_file_has_section(debug, ".symtab");
+	bool found = has_symbols && belongs(search, debug);
 
 	if (found)
 		elf_offer_symbols(debug, SHT_SYMTAB, STT_NOTYPE, search->matcher);
+	else if (has_symbols && !search->mismatch)
+		search->mismatch = xstrdup(path);
 	elf_file_close(debug);
 	close(fd);
 	return found;
 }
 
 /* Frees `path`. */
-static bool try_path(const struct search *search, int root, char *path)
+static bool try_path(struct search *search, int root, char *path)
 {
-	bool found = try_file(search, untrusted_open_file(root, path, true, &(struct stat){ 0 }));
+	bool found = try_file(search, untrusted_open(root, path), path);
 
 	free(path);
 	return found;
 }
 
-static bool try_debug_folder(const struct search *search, int root, const char *folder)
+static bool try_debug_folder(struct search *search, int root, const char *folder)
 {
 	const char *id = search->build_id, *link = search->link;
 
@@ -102,22 +109,34 @@ static bool try_debug_folder(const struct search *search, int root, const char *
 		try_path(search, root, xasprintf("%s/%s", folder, link)));
 }
 
-static bool try_root(const struct search *search, int root)
+/* The target chooses these paths, so they must lead to nothing that it could not read itself. */
+static bool try_as_target(struct search *search, const struct symbol_process *process)
 {
 	const char *folder = search->folder, *link = search->link;
+	struct identity own;
 
-	return try_debug_folder(search, root, SYSTEM_FOLDER) ||
-	       (*link && (try_path(search, root, xasprintf("%s/%s", folder, link)) ||
-			  try_path(search, root, xasprintf("%s/.debug/%s", folder, link))));
+	if (!process || !process->root || !identity_assume(&process->identity, &own))
+		return false;
+
+	int root = process->root->fd;
+	bool found = try_debug_folder(search, root, SYSTEM_FOLDER) ||
+		     (*link && (try_path(search, root, xasprintf("%s/%s", folder, link)) ||
+				try_path(search, root, xasprintf("%s/.debug/%s", folder, link))));
+
+	identity_restore(&own);
+	return found;
 }
 
-void debug_files_offer(const struct debug_places *places, const struct elf_file *file,
-		       const char *path, struct matcher *matcher)
+void debug_files_offer(struct debug_places *places, const struct elf_file *file, const char *path,
+		       const struct symbol_process *process, struct matcher *matcher)
 {
 	const char *slash = strrchr(path, '/');
-	struct search search = { .matcher = matcher,
+	/* A memfd's name may be anything, and must not lead out of a folder of debug files. */
+	size_t folder_length = slash && !strstr(path, "/../") ? slash - path : 0;
+	struct search search = { .places = places,
+				 .matcher = matcher,
 				 .build_id = symbolizer_build_id(file),
-				 .folder = xstrndup(path, slash ? slash - path : 0) };
+				 .folder = xstrndup(path, folder_length) };
 	bool found = false;
 
 	read_link(file, &search);
@@ -125,10 +144,16 @@ void debug_files_offer(const struct debug_places *places, const struct elf_file 
 	vec_for_each(folder, places->folders)
 		found = found || try_debug_folder(&search, AT_FDCWD, *folder) ||
 			try_path(&search, AT_FDCWD, xasprintf("%s/%s", *folder, basename(path)));
-	found = found || (places->root >= 0 && try_root(&search, places->root)) ||
-		try_root(&search, AT_FDCWD);
+	found = found || try_as_target(&search, process) ||
+		try_debug_folder(&search, AT_FDCWD, SYSTEM_FOLDER);
 	if (!found && places->debuginfod && search.build_id)
-		try_file(&search, debuginfod_fetch(places->debuginfod, search.build_id));
+		found = try_file(&search, debuginfod_fetch(places->debuginfod, search.build_id),
+				 "the file from debuginfod");
+	if (!found && search.mismatch)
+		warn_user("%s gives no names, because it is not from the same build as %s; give "
+			  "that build's debug files with --debug-dir",
+			  search.mismatch, path);
+	free(search.mismatch);
 	free(search.build_id);
 	free(search.folder);
 }

@@ -5,9 +5,10 @@
 
 #include "target/symbol_names.h"
 
-/* A made-up table can put every address in every symbol. Real ones need a thousandth of this. */
+/* A made-up table can put every address in every symbol. This bounds time and memory. */
 #define MOST_EFFORT (1ULL << 26)
 #define EFFORT_OF_A_NAME 16
+#define BYTES_FOR_AN_EFFORT 8
 #define CUT_MARK "..."
 
 static int compare_matches(const void *left, const void *right)
@@ -67,21 +68,23 @@ static bool is_better(const struct symbol *offered, const struct symbol *held)
 void matcher_offer(struct matcher *matcher, const struct symbol *symbol, const char *module,
 		   const char *suffix)
 {
+	size_t length = strnlen(symbol->name, LONGEST_LINKER_NAME);
+
 	matcher->effort += EFFORT_OF_A_NAME;
-	if (!*symbol->name)
+	if (!length)
 		return;
 	for (size_t i = first_from(matcher, symbol->address);
 	     holds(matcher, i, symbol->address, symbol->size); i++) {
 		struct match *match = &matcher->matches.items[i];
 
-		matcher->effort++;
+		matcher->effort += 1 + length / BYTES_FOR_AN_EFFORT;
 		if (!match->symbol.name)
 			matcher->unnamed--;
 		else if (!matcher->last_wins && !is_better(symbol, &match->symbol))
 			continue;
 		free((char *)match->symbol.name);
 		match->symbol = *symbol;
-		match->symbol.name = xstrndup(symbol->name, LONGEST_LINKER_NAME);
+		match->symbol.name = xstrndup(symbol->name, length);
 		match->module = module;
 		match->suffix = suffix;
 	}

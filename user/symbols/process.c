@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -63,23 +65,27 @@ static void release_folder(struct held_folder **folder)
 struct symbol_process *held_processes_add(struct held_processes *held, pid_t pid)
 {
 	struct task_status status;
+	struct identity identity;
 	char path[32];
 
-	if (task_read_status(pid, &status) != 0)
+	if (!identity_read(pid, &identity) || task_read_status(pid, &status) != 0) {
+		identity_free(&identity);
 		return NULL;
+	}
 
 	struct symbol_process *process = xcalloc(1, sizeof(*process));
 
 	*process = (struct symbol_process){ .pid = pid,
 					    .inner_pid = status.inner_tid,
-					    .user = status.file_user,
+					    .identity = identity,
 					    .born_ticks = status.born_ticks,
 					    .perf_map = -1 };
 	snprintf(path, sizeof(path), "/proc/%d/root", process_live_thread(pid));
 	process->root = hold_folder(held, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 	/* A mount cannot be reached from its parent once their namespace has gone. */
 	if (process->root)
-		process->tmp = hold_folder(held, untrusted_open_folder(process->root->fd, "/tmp"));
+		process->tmp =
+			hold_folder(held, untrusted_locate(process->root->fd, "/tmp", O_DIRECTORY));
 	vec_push(&held->processes, process);
 	return process;
 }
@@ -91,6 +97,7 @@ void held_processes_free(struct held_processes *held)
 		release_folder(&(*each)->tmp);
 		if ((*each)->perf_map >= 0)
 			close((*each)->perf_map);
+		identity_free(&(*each)->identity);
 		free(*each);
 	}
 	vec_for_each(folder, &held->folders)
@@ -99,14 +106,37 @@ void held_processes_free(struct held_processes *held)
 	vec_free(&held->folders);
 }
 
-/* It may have given up root since it was first seen. Root's files count if anyone may read them. */
+const char *held_process_path(const struct symbol_process *process, const char *path)
+{
+	char link[32], root[PATH_MAX];
+
+	if (!process || !process->root)
+		return path;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", process->root->fd);
+
+	ssize_t length = readlink(link, root, sizeof(root));
+
+	return length > 1 && strncmp(path, root, length) == 0 && path[length] == '/' ? path + length
+										     : path;
+}
+
+/* It may have given up root since it was first seen. */
+static bool has_become(const struct symbol_process *process, uid_t user)
+{
+	struct task_status status;
+	struct identity now;
+	bool is_user = identity_read(process->pid, &now) && now.user == user;
+
+	identity_free(&now);
+	return is_user && task_read_status(process->pid, &status) == 0 &&
+	       status.born_ticks == process->born_ticks;
+}
+
+/* Root's files count if anyone may read them. */
 static bool is_own(const struct symbol_process *process, const struct stat *file)
 {
-	struct task_status now;
-
-	return file->st_uid == process->user || (file->st_uid == 0 && file->st_mode & S_IROTH) ||
-	       (task_read_status(process->pid, &now) == 0 &&
-		now.born_ticks == process->born_ticks && file->st_uid == now.file_user);
+	return file->st_uid == process->identity.user ||
+	       (file->st_uid == 0 && file->st_mode & S_IROTH) || has_become(process, file->st_uid);
 }
 
 static bool is_older(const struct stat *file, const struct symbol_process *process)
@@ -117,29 +147,37 @@ static bool is_older(const struct stat *file, const struct symbol_process *proce
 	return file->st_mtime < (time_t)((now.unix_ns - age - TIME_SLACK) / NS_PER_S);
 }
 
-static void open_perf_map(struct symbol_process *process)
+static const char *refusal_of(const struct symbol_process *process, int located)
 {
 	struct stat file;
+
+	if (!untrusted_is_ordinary(located, &file))
+		return "is not an ordinary file";
+	if (!is_own(process, &file))
+		return "belongs to another user";
+	if (file.st_nlink > 1)
+		return "is a link to another file";
+	return is_older(&file, process) ? "is older than the process" : NULL;
+}
+
+static void open_perf_map(struct symbol_process *process)
+{
 	char name[32];
 
 	snprintf(name, sizeof(name), "perf-%d.map", process->inner_pid);
 
-	int fd = untrusted_open_file(process->tmp->fd, name, false, &file);
+	int located = untrusted_locate(process->tmp->fd, name, O_NOFOLLOW);
 
-	if (fd == -ENOENT)
+	if (located == -ENOENT)
 		return;
-	if (fd < 0)
-		process->refusal = fd == -EINVAL ? "is not an ordinary file" : "cannot be opened";
-	else if (!is_own(process, &file))
-		process->refusal = "belongs to another user";
-	else if (file.st_nlink > 1)
-		process->refusal = "is a link to another file";
-	else if (is_older(&file, process))
-		process->refusal = "is older than the process";
-	else
-		process->perf_map = fd;
-	if (fd >= 0 && process->refusal)
-		close(fd);
+	if (located >= 0) {
+		process->refusal = refusal_of(process, located);
+		if (!process->refusal)
+			process->perf_map = untrusted_reopen(located);
+		close(located);
+	}
+	if (process->perf_map < 0 && !process->refusal)
+		process->refusal = "cannot be opened";
 }
 
 void symbolizer_process_ended(struct symbol_process *process)

@@ -1,6 +1,7 @@
 /* What is held of each process, so that its files can be found after it has gone. */
 #pragma once
 
+#include "symbols/identity.h"
 #include "symbols/symbolizer.h"
 
 /* Processes that have the same folder share one descriptor for it. */
@@ -12,10 +13,10 @@ struct held_folder {
 
 struct symbol_process {
 	pid_t pid, inner_pid;
-	uid_t user;
+	struct identity identity;
 	uint64_t born_ticks;
 	struct held_folder *root, *tmp; /* either may be NULL */
-	int perf_map;                   /* a descriptor, or -1 */
+	int perf_map;                   /* a descriptor, or negative */
 	const char *refusal;            /* of a perf map that is there */
 };
 
@@ -26,3 +27,6 @@ struct held_processes {
 
 struct symbol_process *held_processes_add(struct held_processes *held, pid_t pid);
 void held_processes_free(struct held_processes *held);
+
+/* The end of `path` that the process itself would use: /proc shows what is above a chroot too. */
+const char *held_process_path(const struct symbol_process *process, const char *path);

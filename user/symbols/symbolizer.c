@@ -18,9 +18,8 @@
 #define LONGEST_BUILD_ID 64
 
 struct symbolizer {
-	const struct symbol_options *options;
 	struct held_processes held;
-	struct debuginfod *debuginfod;
+	struct debug_places places;
 };
 
 int symbol_options_check(const struct symbol_options *options, struct error *error)
@@ -50,10 +49,10 @@ struct symbolizer *symbolizer_new(const struct symbol_options *options)
 {
 	struct symbolizer *symbolizer = xcalloc(1, sizeof(*symbolizer));
 
-	symbolizer->options = options;
+	symbolizer->places.folders = &options->debug_dirs;
 	/* symbol_options_check has reported any failure. */
 	if (options->debuginfod)
-		debuginfod_open(&symbolizer->debuginfod, &(struct error){ 0 });
+		debuginfod_open(&symbolizer->places.debuginfod, &(struct error){ 0 });
 	return symbolizer;
 }
 
@@ -62,7 +61,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	held_processes_free(&symbolizer->held);
-	debuginfod_close(symbolizer->debuginfod);
+	debuginfod_close(symbolizer->places.debuginfod);
 	free(symbolizer);
 }
 
@@ -73,11 +72,8 @@ struct symbol_process *symbolizer_hold_process(struct symbolizer *symbolizer, pi
 
 /* The cheapest source first, and each only while an address still has no name. */
 static void offer_file(struct symbolizer *symbolizer, const struct elf_file *file, const char *path,
-		       int root, struct matcher *matcher)
+		       const struct symbol_process *process, struct matcher *matcher)
 {
-	struct debug_places places = { &symbolizer->options->debug_dirs, root,
-				       symbolizer->debuginfod };
-
 	if (matcher->unnamed)
 		elf_offer_symbols(file, SHT_SYMTAB, STT_NOTYPE, matcher);
 	if (matcher->unnamed)
@@ -87,7 +83,7 @@ static void offer_file(struct symbolizer *symbolizer, const struct elf_file *fil
 	if (matcher->unnamed)
 		debug_files_offer_embedded(file, matcher);
 	if (matcher->unnamed)
-		debug_files_offer(&places, file, path, matcher);
+		debug_files_offer(&symbolizer->places, file, path, process, matcher);
 }
 
 void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_file *file,
@@ -96,8 +92,8 @@ void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_fil
 	struct matcher matcher;
 
 	matcher_init(&matcher, batch->addresses, batch->count);
-	offer_file(symbolizer, file->elf, file->path,
-		   process && process->root ? process->root->fd : -1, &matcher);
+	offer_file(symbolizer, file->elf, held_process_path(process, file->path), process,
+		   &matcher);
 	matcher_finish(&matcher, batch);
 }
 
@@ -125,7 +121,7 @@ void symbolizer_name_vdso(struct symbolizer *symbolizer, const struct address_ba
 	matcher_init(&matcher, batch->addresses, batch->count);
 	if (vdso) {
 		stubs_offer_bodies(vdso, &matcher);
-		offer_file(symbolizer, vdso, "vdso64.so", -1, &matcher);
+		offer_file(symbolizer, vdso, "vdso64.so", NULL, &matcher);
 	}
 	matcher_finish(&matcher, batch);
 	elf_file_close(vdso);

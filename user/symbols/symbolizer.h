@@ -60,8 +60,7 @@ void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_fil
 void symbolizer_name_vdso(struct symbolizer *symbolizer, const struct address_batch *batch);
 /* Call it before unloading BPF programs. It fails if the kernel hides its addresses. */
 int symbolizer_name_kernel(const struct address_batch *batch, struct error *error);
-/* The process's addresses that are in no file. It fails if there is a perf map, but not a safe one.
- */
+/* The process's addresses that are in no file. It fails if the perf map is not a safe one. */
 int symbolizer_name_generated(struct symbol_process *process, const struct address_batch *batch,
 			      struct error *error);
 

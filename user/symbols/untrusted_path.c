@@ -9,45 +9,56 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int locate(int root, const char *path, int flags)
+/* A rename anywhere on the host makes the kernel give up on a "..". */
+#define MOST_TRIES 8
+
+int untrusted_locate(int root, const char *path, int flags)
 {
 	struct open_how how = {
 		.flags = O_PATH | O_CLOEXEC | flags,
-		.resolve = RESOLVE_NO_MAGICLINKS | (root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT),
+		.resolve = root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
 	};
-	int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	int fd, tries = 0;
+
+	do
+		fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN && ++tries < MOST_TRIES);
+	return fd < 0 ? -errno : fd;
+}
+
+/* The kernel's own files pass for ordinary ones, but reading one can block, or touch a device. */
+bool untrusted_is_ordinary(int located, struct stat *status)
+{
+	struct statfs system;
+
+	return fstat(located, status) == 0 && S_ISREG(status->st_mode) &&
+	       fstatfs(located, &system) == 0 && system.f_type != PROC_SUPER_MAGIC &&
+	       system.f_type != SYSFS_MAGIC && system.f_type != DEBUGFS_MAGIC &&
+	       system.f_type != TRACEFS_MAGIC;
+}
+
+int untrusted_reopen(int located)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
+
+	/* O_NONBLOCK: its owner may hold a lease on it. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
 	return fd < 0 ? -errno : fd;
 }
 
-int untrusted_open_folder(int root, const char *path)
+int untrusted_open(int root, const char *path)
 {
-	return locate(root, path, O_DIRECTORY);
-}
-
-/* The kernel's own files pass for ordinary ones, but reading one can block, or touch a device. */
-static bool is_ordinary(int fd, struct stat *status)
-{
-	struct statfs system;
-
-	return fstat(fd, status) == 0 && S_ISREG(status->st_mode) && fstatfs(fd, &system) == 0 &&
-	       system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
-	       system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
-}
-
-int untrusted_open_file(int root, const char *path, bool follow_links, struct stat *status)
-{
-	int located = locate(root, path, follow_links ? 0 : O_NOFOLLOW), fd = -EINVAL;
-	char again[32];
+	int located = untrusted_locate(root, path, 0);
+	struct stat status;
 
 	if (located < 0)
 		return located;
-	if (is_ordinary(located, status)) {
-		snprintf(again, sizeof(again), "/proc/self/fd/%d", located);
-		/* O_NONBLOCK: its owner may hold a lease on it. */
-		fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-		fd = fd < 0 ? -errno : fd;
-	}
+
+	int fd = untrusted_is_ordinary(located, &status) ? untrusted_reopen(located) : -EINVAL;
+
 	close(located);
 	return fd;
 }

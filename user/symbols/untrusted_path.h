@@ -1,13 +1,16 @@
-/* Opens paths that a target controls. Each function returns a descriptor or a negative errno. */
+/* Opens paths that a target controls. Each int is a descriptor or a negative errno. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* Symbolic links and ".." stay inside `root`. The result is an O_PATH descriptor. */
-int untrusted_open_folder(int root, const char *path);
 /*
- * Only an ordinary file is ever opened for reading: anything else is -EINVAL. `root` may be
- * AT_FDCWD for the host's.
+ * With O_PATH, which does not open the file itself. Symbolic links and ".." stay inside `root`,
+ * unless that is AT_FDCWD.
  */
-int untrusted_open_file(int root, const char *path, bool follow_links, struct stat *status);
+int untrusted_locate(int root, const char *path, int flags);
+bool untrusted_is_ordinary(int located, struct stat *status);
+/* For reading, once it is known to be ordinary. */
+int untrusted_reopen(int located);
+/* All three in turn. */
+int untrusted_open(int root, const char *path);

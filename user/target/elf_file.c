@@ -10,6 +10,7 @@
 #define PAGE_MASK (~(uint64_t)4095)
 #define MAX_SEGMENTS 1024
 #define MAX_NOTE_BYTES MIB
+#define MAX_SECTION_NAME_BYTES (16 * MIB)
 
 #define LONGEST_HASH_CHAIN 4096
 
@@ -19,14 +20,17 @@ struct elf_file {
 	VEC(GElf_Phdr) segments;
 };
 
-static bool is_x86_64_program(Elf *elf)
+/* libelf allocates for each section, and with no e_shnum a sparse file can claim billions. */
+static bool is_x86_64_program(int fd)
 {
-	GElf_Ehdr header;
+	Elf64_Ehdr header;
 
-	return elf_kind(elf) == ELF_K_ELF && gelf_getclass(elf) == ELFCLASS64 &&
-	       gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64 &&
+	return io_read_at(fd, &header, sizeof(header), 0) == sizeof(header) &&
+	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+	       header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64 &&
 	       header.e_ident[EI_DATA] == ELFDATA2LSB &&
-	       (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+	       (header.e_type == ET_EXEC || header.e_type == ET_DYN) &&
+	       (header.e_shnum || !header.e_shoff);
 }
 
 struct elf_file *elf_file_open(int fd)
@@ -35,10 +39,9 @@ struct elf_file *elf_file_open(int fd)
 
 	elf_version(EV_CURRENT);
 
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	Elf *elf = is_x86_64_program(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
 
-	if (!elf || !is_x86_64_program(elf) || elf_getphdrnum(elf, &count) != 0 ||
-	    count > MAX_SEGMENTS) {
+	if (!elf || elf_getphdrnum(elf, &count) != 0 || count > MAX_SEGMENTS) {
 		elf_end(elf);
 		return NULL;
 	}
@@ -143,7 +146,9 @@ bool elf_file_find_section(const struct elf_file *file, const char *name, GElf_S
 	Elf *elf = file->elf;
 	size_t names;
 
-	if (elf_getshdrstrndx(elf, &names) != 0)
+	/* libelf reads the whole table of names, and would unpack it. */
+	if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(elf_getscn(elf, names), header) ||
+	    header->sh_size > MAX_SECTION_NAME_BYTES || header->sh_flags & SHF_COMPRESSED)
 		return false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, header) &&
@@ -160,9 +165,12 @@ bool elf_file_has_section(const struct elf_file *file, const char *name)
 void elf_file_visit_notes(const struct elf_file *file, const char *owner, elf_note_visitor *visit,
 			  void *context)
 {
+	uint64_t left = MAX_NOTE_BYTES;
+
 	vec_for_each(segment, &file->segments) {
-		if (segment->p_type != PT_NOTE || segment->p_filesz > MAX_NOTE_BYTES)
+		if (segment->p_type != PT_NOTE || segment->p_filesz > left)
 			continue;
+		left -= segment->p_filesz;
 
 		Elf_Data *data = elf_getdata_rawchunk(
 			file->elf, (int64_t)segment->p_offset, segment->p_filesz,

@@ -49,8 +49,6 @@ static void parse_status_line(const char *line, struct task_status *status)
 		status->pid = (pid_t)value;
 	else if (strncmp(line, "NSpid:", 6) == 0)
 		status->inner_tid = (pid_t)value;
-	else if (strncmp(line, "Uid:", 4) == 0)
-		status->file_user = (uid_t)value;
 	else if (strncmp(line, "SigCgt:", 7) == 0)
 		status->caught_signals = strtoull(line + 7, NULL, 16);
 	else if (strncmp(line, "SigBlk:", 7) == 0)

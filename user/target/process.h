@@ -25,7 +25,6 @@ struct task_status {
 	uint64_t caught_signals; /* signal N is bit N - 1 */
 	uint64_t blocked_signals, pending_signals;
 	pid_t tracer;
-	uid_t file_user; /* who owns the files that it creates */
 	bool kernel_thread;
 	bool shadow_stack;
 	bool forked_only; /* it has not run exec since */
