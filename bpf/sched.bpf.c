@@ -2,31 +2,10 @@
 #include "bpf/context.bpf.h"
 #include "bpf/sched_listeners.bpf.h"
 #include "bpf/sched_switch.bpf.h"
-
-#define TASK_STOPPED 0x4
-#define TASK_TRACED 0x8
-#define TASK_PARKED 0x40
-#define TASK_WAKING 0x200
-#define TASK_NOLOAD 0x400
+#include "bpf/sleepers_lengths.bpf.h"
 
 const volatile bool switch_gives_state;
 const volatile bool sends_cycles; /* false if it runs only for its listener */
-
-static __always_inline char state_letter(unsigned int state)
-{
-	if (!state)
-		return 'R';
-	if (state & TASK_UNINTERRUPTIBLE)
-		return state & TASK_NOLOAD ? 'I' : 'D';
-	if (state & (TASK_INTERRUPTIBLE | TASK_WAKING))
-		return 'S';
-	if (state & TASK_TRACED)
-		return 't';
-	if (state & TASK_STOPPED)
-		return 'T';
-	/* What is left is frozen, or waiting for a real-time lock. */
-	return state & TASK_PARKED ? 'P' : 'D';
-}
 
 /* A thread's last cycle is sent while it is exiting, and no other may follow it. */
 static __always_inline struct sched_thread *thread_of(const struct shared_state *state,
@@ -114,6 +93,7 @@ static __always_inline void switch_out(const struct shared_state *state, struct 
 	bool missed = !thread->cycle.on && thread->cycle.off && thread->cycle.off_state != 'R';
 
 	send_cycle(state, task, tid, &thread->cycle, letter, now);
+	send_sleep(state, tid, thread, false, now);
 	facts->leaves_in = letter;
 	facts->missed_waking = missed ? thread->cycle.woken : 0;
 	thread->cycle.off = now;
@@ -241,10 +221,13 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	__u32 tid = task_tid(state, task);
 	struct sched_thread *thread = bpf_map_lookup_elem(&threads, &tid);
 	struct sched_cycle cycle = { .pid = task_pid(state, task) };
+	__u64 now = bpf_ktime_get_boot_ns();
 
 	if (thread)
 		cycle = thread->cycle;
-	send_cycle(state, task, tid, &cycle, 'X', bpf_ktime_get_boot_ns());
+	send_cycle(state, task, tid, &cycle, 'X', now);
+	if (thread)
+		send_sleep(state, tid, thread, true, now);
 	bpf_map_delete_elem(&threads, &tid);
 	return 0;
 }

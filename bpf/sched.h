@@ -53,12 +53,22 @@ struct sched_cycle {
 struct sched_thread {
 	struct sched_cycle cycle;
 	struct sched_other early_waker; /* came while the thread was still on its way off the CPU */
+	/* For bpf/sleepers_lengths.bpf.h. */
+	__u64 short_sleeps_ns; /* not sent yet */
+	__u64 seen_sleep;      /* sched_sleep_start of the last one whose stack was sought */
 };
 
 struct sched_record {
 	struct record_header header;
 	struct sched_cycle cycle;
 };
+
+#define SCHED_LONG_AGO 1 /* a time that has come, and that decoders move up to the start */
+
+static inline __u64 sched_sleep_start(const struct sched_cycle *cycle)
+{
+	return cycle->off ?: SCHED_LONG_AGO;
+}
 
 /* What the timeline gets for a cycle, and so what is lost with it. */
 static inline int sched_cycle_spans(const struct sched_cycle *cycle)

@@ -9,6 +9,11 @@
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
+#define TASK_PARKED 0x40
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
 
 struct switch_facts {
 	__u64 now;
@@ -39,4 +44,20 @@ static __always_inline struct switch_facts *switch_facts(void)
 	__u32 zero = 0;
 
 	return bpf_map_lookup_elem(&last_switch, &zero);
+}
+
+static __always_inline char state_letter(unsigned int state)
+{
+	if (!state)
+		return 'R';
+	if (state & TASK_UNINTERRUPTIBLE)
+		return state & TASK_NOLOAD ? 'I' : 'D';
+	if (state & (TASK_INTERRUPTIBLE | TASK_WAKING))
+		return 'S';
+	if (state & TASK_TRACED)
+		return 't';
+	if (state & TASK_STOPPED)
+		return 'T';
+	/* What is left is frozen, or waiting for a real-time lock. */
+	return state & TASK_PARKED ? 'P' : 'D';
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "exporters/chrome_gpu.h"
 #include "exporters/chrome_metadata.h"
+#include "exporters/chrome_stacks.h"
 #include "exporters/format.h"
 #include "exporters/json.h"
 #include "exporters/notes.h"
@@ -29,6 +30,7 @@ struct chrome {
 	struct chrome_gpu_keys gpu_keys;
 	VEC(struct fragment) names; /* escaped, by name_id */
 	struct table used_ids;
+	struct table thread_rows; /* the threads that have a row of their own, by pid and tid */
 	uint32_t next_id, row_count;
 	bool any_event, has_gpu_work;
 
@@ -137,6 +139,15 @@ static void add_row(struct chrome *chrome)
 		free(title);
 	}
 
+	vec_push(&chrome->rows, fragment_of(xasprintf(",\"pid\":%u,\"tid\":%u", pid, tid)));
+	if (track->kind == TRACK_THREAD && !lane) {
+		bool *is_named = table_put(&chrome->thread_rows, (uint32_t[]){ pid, tid });
+
+		if (*is_named)
+			return;
+		*is_named = true;
+	}
+
 	char *name = tracks_row_name(chrome->timeline, track, lane);
 
 	put_title(chrome, "thread_name", pid, tid, name);
@@ -144,7 +155,6 @@ static void add_row(struct chrome *chrome)
 	begin_metadata_event(chrome, "thread_sort_index", pid, tid, "sort_index");
 	json_uint(chrome->out, ++chrome->row_count);
 	writer_puts(chrome->out, "}}");
-	vec_push(&chrome->rows, fragment_of(xasprintf(",\"pid\":%u,\"tid\":%u", pid, tid)));
 }
 
 static void put_value(struct writer *out, const struct arg *arg)
@@ -295,6 +305,28 @@ static int put_track(struct chrome *chrome, track_id id, struct error *error)
 	return timeline_cursor_close(cursor, error);
 }
 
+static void put_instant(void *chrome, const struct event *instant)
+{
+	put_event(chrome, instant);
+}
+
+/* On the thread's own row. */
+static int put_stacks(struct chrome *chrome, track_id id, struct error *error)
+{
+	const struct track *samples = timeline_track_at(chrome->timeline, id);
+	struct track row = { TRACK_THREAD, samples->pid, samples->tid };
+
+	if (!chrome->track || chrome->track->pid != row.pid)
+		name_process(chrome, row.pid);
+	chrome->track = &row;
+
+	int failure = chrome_stack_instants(chrome->timeline, id, put_instant, chrome, error);
+
+	forget_rows(chrome);
+	chrome->track = samples;
+	return failure;
+}
+
 /* On a row of their own, so that steps keep their names and hold only what the program did. */
 static int put_markers(struct chrome *chrome, uint32_t pid, bool with_steps, struct error *error)
 {
@@ -333,9 +365,10 @@ static int encode(struct timeline *timeline, const struct rank *ranks, size_t ra
 		.gpu_keys = chrome_gpu_keys_of(timeline),
 		.has_gpu_work = rank_count > 0,
 		.used_ids = TABLE_OF(uint32_t, bool),
+		.thread_rows = TABLE_OF(uint32_t[2], bool),
 		.next_id = 2 * FIRST_STAND_IN_ID,
 	};
-	track_list tracks = tracks_in_row_order(timeline);
+	track_list tracks = tracks_with_samples(timeline);
 	int failure = 0;
 
 	vec_for_each(process, &info->processes)
@@ -354,7 +387,9 @@ static int encode(struct timeline *timeline, const struct rank *ranks, size_t ra
 	for (size_t i = 0; i < tracks.count && !failure && !out->failure; i++) {
 		const struct track *track = timeline_track_at(timeline, tracks.items[i]);
 
-		if (!alone || track->pid == ranks->pid || track->kind == TRACK_LOSSES)
+		if (track->kind == TRACK_SAMPLES)
+			failure = alone ? 0 : put_stacks(&chrome, tracks.items[i], error);
+		else if (!alone || track->pid == ranks->pid || track->kind == TRACK_LOSSES)
 			failure = put_track(&chrome, tracks.items[i], error);
 	}
 	if (rank_count && !failure)
@@ -367,6 +402,7 @@ static int encode(struct timeline *timeline, const struct rank *ranks, size_t ra
 		free(name->text);
 	vec_free(&chrome.names);
 	table_free(&chrome.used_ids);
+	table_free(&chrome.thread_rows);
 	vec_free(&tracks);
 	return failure;
 }

@@ -5,8 +5,16 @@
 
 static int rank_in_process(const struct track *track)
 {
-	return track->kind == TRACK_THREAD || track->kind == TRACK_THREAD_STATE ? 0
-										: (int)track->kind;
+	bool is_threads = track->kind == TRACK_THREAD || track->kind == TRACK_THREAD_STATE ||
+			  track->kind == TRACK_SAMPLES;
+
+	return is_threads ? 0 : (int)track->kind;
+}
+
+/* Samples may go on the thread's own row, which comes before that of its states. */
+static uint32_t place_in_thread(const struct track *track)
+{
+	return track->kind == TRACK_THREAD_STATE ? UINT32_MAX : track->kind;
 }
 
 static int compare_tracks(const void *left, const void *right, void *timeline)
@@ -23,7 +31,7 @@ static int compare_tracks(const void *left, const void *right, void *timeline)
 	if (a->tid != b->tid)
 		return COMPARE(a->tid, b->tid);
 	if (a->kind != b->kind)
-		return COMPARE(a->kind, b->kind);
+		return COMPARE(place_in_thread(a), place_in_thread(b));
 	if (a->index != b->index)
 		return COMPARE(a->index, b->index);
 	return a->stream != b->stream ? COMPARE(a->stream, b->stream) : COMPARE(a->name, b->name);
@@ -37,16 +45,27 @@ static uint64_t row_events(const struct timeline *timeline, track_id track)
 							  : timeline_track_events(timeline, track);
 }
 
-track_list tracks_in_row_order(const struct timeline *timeline)
+static track_list list_in_order(const struct timeline *timeline, bool with_samples)
 {
 	track_list list = { 0 };
 
 	for (track_id track = 0; track < timeline_track_count(timeline); track++)
-		if (row_events(timeline, track))
+		if (row_events(timeline, track) ||
+		    (with_samples && timeline_track_at(timeline, track)->kind == TRACK_SAMPLES))
 			vec_push(&list, track);
 	if (list.count)
 		qsort_r(list.items, list.count, sizeof(track_id), compare_tracks, (void *)timeline);
 	return list;
+}
+
+track_list tracks_in_row_order(const struct timeline *timeline)
+{
+	return list_in_order(timeline, false);
+}
+
+track_list tracks_with_samples(const struct timeline *timeline)
+{
+	return list_in_order(timeline, true);
 }
 
 uint64_t tracks_row_events(const struct timeline *timeline)

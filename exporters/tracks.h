@@ -22,7 +22,9 @@ typedef VEC(track_id) track_list;
  * tracks are left out, since they repeat the running states.
  */
 track_list tracks_in_row_order(const struct timeline *timeline);
-/* How many events those have. */
+/* The same, and each thread's samples before its states. */
+track_list tracks_with_samples(const struct timeline *timeline);
+/* How many events the rows have. */
 uint64_t tracks_row_events(const struct timeline *timeline);
 
 static inline bool track_is_host(const struct track *track)

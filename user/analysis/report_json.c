@@ -3,6 +3,7 @@
 
 #include "analysis/json_printer.h"
 #include "analysis/report_styles.h"
+#include "analysis/samples_json.h"
 #include "analysis/sections.h"
 
 /* Rises only when a key changes its meaning or goes away. */
@@ -241,6 +242,7 @@ static void print_threads(struct json_printer *json, const struct summary *summa
 		json_print_measure(json, "max_runnable_ns", known, thread->max_runnable_ns);
 		json_print_measure(json, "preemptions", known, thread->preemptions);
 		json_print_measure(json, "gil_wait_ns", thread->gil_measured, thread->gil_wait_ns);
+		thread_stacks_print_json(json, summary, &thread->stacks);
 		json_print_close(json, '}');
 	}
 	json_print_close(json, ']');
@@ -262,6 +264,7 @@ void report_write_json(struct summary *summary, FILE *out)
 	print_ops(&json, summary);
 	print_counters(&json, summary);
 	print_threads(&json, summary);
+	samples_print_json(&json, summary);
 	for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
 		sections_print_json(&json, summary->timeline, subjects[i]);
 	json_print_close(&json, '}');

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+extern const struct section samples_section;
+extern const struct section hangs_section;
 extern const struct section gpu_work_section;
 extern const struct section gpus_section;
 extern const struct section gpu_counters_section;
@@ -15,9 +17,10 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&gpus_section,   &gpu_work_section, &gpu_counters_section, &waits_section,
-	&python_section, &flows_section,    &host_net_section,     &pcie_section,
-	&uncore_section, &io_section,       &counters_section,
+	&samples_section,      &hangs_section, &gpus_section,   &gpu_work_section,
+	&gpu_counters_section, &waits_section, &python_section, &flows_section,
+	&host_net_section,     &pcie_section,  &uncore_section, &io_section,
+	&counters_section,
 };
 
 void sections_print_text(const struct page *page)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "analysis/hangs.h"
 #include "timeline/rows.h"
 #include "timeline/vocabulary.h"
 
@@ -14,7 +15,8 @@ struct sched_names {
 struct pass {
 	struct summary *summary;
 	struct sched_names names;
-	struct table thread_places; /* from pid and tid to a place in `threads`, plus one */
+	struct table thread_places;   /* from pid and tid to a place in `threads`, plus one */
+	struct thread_times *sampled; /* the thread whose samples are being read */
 };
 
 static void read_gil_wait(struct timeline *timeline, struct thread_times *thread)
@@ -131,6 +133,15 @@ static void read_ops(struct summary *summary, track_id id, const struct track *t
 	op_totals_end_track(totals);
 }
 
+static void add_sample(void *context, const struct weighed_stack *sample)
+{
+	struct pass *pass = context;
+
+	sample_totals_add(&pass->summary->samples, sample);
+	pass->sampled->slept_throughout |=
+		!sample->on_cpu && sample->weight_ns >= pass->summary->duration_ns;
+}
+
 static int read_track(struct pass *pass, track_id id, struct error *error)
 {
 	struct summary *summary = pass->summary;
@@ -138,8 +149,13 @@ static int read_track(struct pass *pass, track_id id, struct error *error)
 
 	/* CPU tracks repeat the thread states, and the sources count the losses. */
 	if (track->kind == TRACK_CPU || track->kind == TRACK_LOSSES ||
-	    track->kind == TRACK_SAMPLES || !timeline_track_events(summary->timeline, id))
+	    !timeline_track_events(summary->timeline, id))
 		return 0;
+	if (track->kind == TRACK_SAMPLES) {
+		pass->sampled = find_or_add_thread(pass, track);
+		return thread_stacks_read(summary->timeline, id, &pass->sampled->stacks, add_sample,
+					  pass, error);
+	}
 
 	struct timeline_cursor *cursor = timeline_cursor_open(summary->timeline, id);
 
@@ -196,6 +212,7 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	}
 	op_totals_init(&summary->totals, timeline);
 	gpu_totals_init(&summary->gpu, timeline);
+	sample_totals_init(&summary->samples);
 	for (track_id id = 0; !failure && id < timeline_track_count(timeline); id++)
 		failure = read_track(&pass, id, error);
 	failure = failure ?: gpu_totals_finish(&summary->gpu, &summary->totals, error);
@@ -203,6 +220,8 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	op_totals_sort(&summary->totals);
 	vec_sort(&summary->threads, busiest_first);
 	vec_sort(&summary->counters, most_sampled_first);
+	sample_totals_finish(&summary->samples, timeline);
+	hangs_find(summary);
 	return failure;
 }
 
@@ -210,6 +229,10 @@ void summary_free(struct summary *summary)
 {
 	op_totals_free(&summary->totals);
 	gpu_totals_free(&summary->gpu);
+	sample_totals_free(&summary->samples);
+	vec_for_each(deadlock, &summary->deadlocks)
+		vec_free(&deadlock->threads);
+	vec_free(&summary->deadlocks);
 	vec_free(&summary->threads);
 	vec_free(&summary->counters);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/gpu_totals.h"
+#include "analysis/sample_totals.h"
 #include "timeline/series.h"
 
 struct thread_times {
@@ -14,6 +15,21 @@ struct thread_times {
 	uint64_t preemptions;
 	bool gil_measured;
 	uint64_t gil_wait_ns;
+
+	/* From its samples, whatever `measured` says. */
+	struct thread_stacks stacks;
+	bool slept_throughout, is_deadlocked;
+};
+
+/* Each thread waits for the next, and the last for the first. */
+struct deadlock {
+	VEC(const struct thread_times *) threads;
+};
+
+enum stall {
+	STALL_NONE,
+	STALL_BARELY_RAN,
+	STALL_NEVER_RAN,
 };
 
 struct counter_totals {
@@ -36,6 +52,10 @@ struct summary {
 	struct gpu_totals gpu;
 	VEC(struct thread_times) threads;    /* those that wanted a CPU most come first */
 	VEC(struct counter_totals) counters; /* the most sampled come first */
+	struct sample_totals samples;
+	bool has_first_stacks, has_last_stacks;
+	VEC(struct deadlock) deadlocks;
+	enum stall stall;
 };
 
 /* Call summary_free even if it fails. */

@@ -165,3 +165,8 @@
 #define KEY_STACK "stack"             /* uint: a stack_id */
 #define KEY_WEIGHT_NS "weight_ns"     /* uint: the time that it stands for */
 #define KEY_WAIT_REASON "wait_reason" /* text: in words, such as "a mutex held by thread 12" */
+/* uint: at the start or the end, the one thread that can end a wait that has no time limit. */
+#define KEY_WAITS_FOR "waits_for_tid"
+/* Off-CPU time that has no stack has one of these gaps for one, so that the total is right. */
+#define GAP_SHORT_WAITS "[short waits]" /* a sum, with no state or reason, at about its end */
+#define GAP_UNREAD_WAIT "[long wait, stack not read]"

@@ -26,8 +26,8 @@
 
 /* A process that has an interpreter. */
 struct candidate {
-	bool seen;    /* with its interpreter loaded, and not only expected */
-	bool settled; /* it was accepted or refused */
+	bool seen;                      /* with its interpreter loaded, and not only expected */
+	bool settled;                   /* it was accepted or refused */
 	unsigned failures;              /* in a row */
 	const struct mapped_file *file; /* the interpreter's */
 	const char *problem;            /* at the last failure */
@@ -38,7 +38,7 @@ struct python {
 	const struct record_options *options;
 	VEC(struct python_interpreter *) interpreters; /* by file id; NULL for other files */
 	struct table candidates;                       /* by pid */
-	bool loaded, any_accepted, any_refused, any_missed;
+	bool loaded, any_accepted, any_refused, any_missed, is_kept;
 	int processes_fd;
 	struct python_frames *frames;
 	struct python_gil_bpf *gil; /* NULL unless it is at work */
@@ -262,7 +262,8 @@ static void stop(void *self, uint64_t end)
 	if (python->any_refused && !python->any_accepted)
 		recorder_unavailable(python->recorder, SOURCE_ID_PYTHON,
 				     "the stacks have native frames only");
-	else if (python->loaded && !python->frames && !python->gil && !python->options->python_calls)
+	else if (python->loaded && !python->frames && !python->gil &&
+		 !python->options->python_calls)
 		recorder_unavailable(python->recorder, SOURCE_ID_PYTHON,
 				     "add samples or sched to --sources");
 }
@@ -271,6 +272,8 @@ static void destroy(void *self)
 {
 	struct python *python = self;
 
+	if (python->is_kept)
+		return;
 	python_frames_free(python->frames);
 	gil_free(python->gil);
 	code_catalog_free(python->catalog);
@@ -317,6 +320,12 @@ bool python_is_gil(void *python, pid_t pid, uint64_t futex)
 	struct python_process process;
 
 	return find_accepted(python, pid, &process) && futex - process.gil < PYTHON_GIL_SIZE;
+}
+
+void python_keep(void *python)
+{
+	if (python)
+		((struct python *)python)->is_kept = true;
 }
 
 const struct source python_source = {

@@ -20,3 +20,6 @@ size_t python_read_sleeper(void *python, pid_t pid, pid_t tid, uint64_t thread_p
 
 /* Whether a thread that sleeps on this futex is waiting for the GIL. */
 bool python_is_gil(void *python, pid_t pid, uint64_t futex);
+
+/* For the main thread, if a caller is stuck in a read: `python` is then never freed. */
+void python_keep(void *python);

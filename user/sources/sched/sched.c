@@ -12,7 +12,6 @@
 #include "sources/sched/decoder.h"
 
 #define BATCH 1024
-#define LONG_AGO 1 /* a time that has come, and that the decoder moves up to the start */
 /* A thread that is running gains a tick of CPU time well within this. */
 #define TIME_TO_SHOW_CPU_USE (50 * NS_PER_MS)
 
@@ -28,8 +27,6 @@ struct sched {
 	int threads_fd;
 	struct table seeded; /* the pids whose threads' first states were read */
 	VEC(struct busy_thread) busy;
-	uint32_t tids[BATCH];
-	struct sched_thread threads[BATCH];
 };
 
 int sched_load(struct recorder *recorder, bool sends_cycles, struct sched_bpf **loaded,
@@ -86,7 +83,7 @@ static void seed_thread(struct sched *sched, pid_t pid, pid_t tid, uint64_t now)
 		return;
 
 	struct sched_thread blocked = {
-		{ .off = LONG_AGO, .pid = pid, .off_state = status.state }
+		{ .off = SCHED_LONG_AGO, .pid = pid, .off_state = status.state }
 	};
 
 	if (status.state == 'R')
@@ -137,9 +134,9 @@ static void write_busy_threads(struct sched *sched, uint64_t now)
 			continue;
 		}
 
-		struct sched_cycle cycle = { .woken = LONG_AGO,
+		struct sched_cycle cycle = { .woken = SCHED_LONG_AGO,
 					     .on = status.cpu_time_ticks > busy->cpu_time_ticks
-							   ? LONG_AGO
+							   ? SCHED_LONG_AGO
 							   : 0,
 					     .pid = status.pid,
 					     .cpu = status.cpu,
@@ -150,20 +147,34 @@ static void write_busy_threads(struct sched *sched, uint64_t now)
 	}
 }
 
-static void write_open_cycles(struct sched *sched, uint64_t now)
+void sched_visit_threads(const struct sched_bpf *bpf, sched_visitor *visit, void *context,
+			 uint64_t now)
 {
-	uint32_t position;
+	struct sched_thread *threads = xcalloc(BATCH, sizeof(*threads));
+	uint32_t tids[BATCH], position;
 	int failure = 0;
 
 	for (bool first = true; !failure; first = false) {
 		uint32_t count = BATCH;
 
-		failure =
-			bpf_map_lookup_batch(sched->threads_fd, first ? NULL : &position, &position,
-					     sched->tids, sched->threads, &count, NULL);
+		failure = bpf_map_lookup_batch(bpf_map__fd(bpf->maps.threads),
+					       first ? NULL : &position, &position, tids, threads,
+					       &count, NULL);
 		for (uint32_t i = 0; (!failure || failure == -ENOENT) && i < count; i++)
-			write_open(sched, sched->tids[i], &sched->threads[i].cycle, now);
+			visit(context, tids[i], &threads[i], now);
 	}
+	free(threads);
+}
+
+static void write_open_cycle(void *sched, uint32_t tid, const struct sched_thread *thread,
+			     uint64_t now)
+{
+	write_open(sched, tid, &thread->cycle, now);
+}
+
+static void write_open_cycles(struct sched *sched, uint64_t now)
+{
+	sched_visit_threads(sched->bpf, write_open_cycle, sched, now);
 }
 
 static void poll_threads(void *self, uint64_t now)
