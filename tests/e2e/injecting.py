@@ -19,13 +19,13 @@ ALLOW, KILL, TRAP, ERRNO, NOTIFY = 0x7FFF0000, 0x80000000, 0x30000, 0x50000, 0x7
 
 @functools.cache
 def driver():
-    parts = ["inject/*.[cS]", "base/*.c"]
+    parts = ["inject/*.[cS]", "base/*.c", "unwind/*.c", "target/unwind_table.c"]
     parts += [f"target/{name}.c" for name in ("cgroup", "elf_file", "mappings", "process")]
     sources = sorted(source for part in parts for source in ROOT.glob(f"user/{part}"))
     inputs = [BUILD / source.relative_to(ROOT).with_suffix(".o") for source in sources]
     inputs.append(PROGRAMS / "inject/driver.c")
     command = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/user", *inputs, "-Wl,--wrap=ptrace"]
-    return builds.cached([*command, "-ldw", "-lelf", "-lxxhash", "-lm"], inputs, "driver")
+    return builds.cached([*command, "-lelf", "-lxxhash", "-lm"], inputs, "driver")
 
 
 def library(*flags):

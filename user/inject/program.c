@@ -25,7 +25,7 @@ void program_free(struct program *program)
 	if (program->memory >= 0)
 		close(program->memory);
 	vec_for_each(study, &program->studies)
-		dwarf_cfi_end(study->frames);
+		eh_frame_free(study->frames);
 	vec_free(&program->studies);
 	vec_free(&program->files);
 	file_cache_free(program->cache);
@@ -211,9 +211,12 @@ void program_study(struct program *program, const struct mapping *mapping)
 		return;
 	while (program->studies.count <= mapping->file->id)
 		vec_push(&program->studies, (struct study){ 0 });
+
+	struct eh_frame *frames = eh_frame_new(mapping->file->elf);
+
+	eh_frame_load(frames);
 	program->studies.items[mapping->file->id] =
-		(struct study){ dwarf_getcfi_elf(elf_file_handle(mapping->file->elf)),
-				find_export(mapping, "malloc"), true };
+		(struct study){ frames, find_export(mapping, "malloc"), true };
 }
 
 const struct study *program_studied(const struct program *program, const struct mapping *mapping)

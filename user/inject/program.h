@@ -1,14 +1,13 @@
 /* The program that a process runs now: its files, its glibc, and its memory until it execs. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "inject/stub_x86_64.h"
 #include "target/mappings.h"
+#include "unwind/eh_frame.h"
 
 /* What it takes to follow a stack through a file. */
 struct study {
-	Dwarf_CFI *frames; /* may be NULL */
+	struct eh_frame *frames;
 	bool has_malloc;
 	bool done;
 };

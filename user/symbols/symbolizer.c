@@ -98,7 +98,7 @@ void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_fil
 }
 
 /* Every 64-bit process has the same one, and its section headers come last. */
-static int copy_own_vdso(void)
+int symbolizer_copy_vdso(void)
 {
 	const Elf64_Ehdr *image = (const void *)getauxval(AT_SYSINFO_EHDR);
 	int fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
@@ -110,7 +110,7 @@ static int copy_own_vdso(void)
 
 void symbolizer_name_vdso(struct symbolizer *symbolizer, const struct address_batch *batch)
 {
-	int fd = copy_own_vdso();
+	int fd = symbolizer_copy_vdso();
 	struct matcher matcher;
 
 	if (fd < 0)

@@ -64,5 +64,7 @@ int symbolizer_name_kernel(const struct address_batch *batch, struct error *erro
 int symbolizer_name_generated(struct symbol_process *process, const struct address_batch *batch,
 			      struct error *error);
 
+/* A descriptor of a file that holds the [vdso], or -1. */
+int symbolizer_copy_vdso(void);
 /* In hex, for the caller to free, or NULL. */
 char *symbolizer_build_id(const struct elf_file *file);

@@ -1,25 +1,19 @@
 #include "target/code_x86_64.h"
 
-#include <dwarf.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/table.h"
 #include "base/units.h"
 #include "target/symbol_names.h"
+#include "target/unwind_table.h"
 
 #define LARGEST_EXTENT (4 * MIB)
 #define LARGEST_CODE (2 * GIB)
-#define MOST_UNWIND_ENTRIES (16 * MIB)
 #define CHUNK_SIZE MIB
 
 struct range {
 	uint64_t start, size;
-};
-
-/* An entry of the search table in .eh_frame_hdr. Both count from the start of that section. */
-struct unwind_index {
-	int32_t code, description;
 };
 
 /* How a frame description starts, with the pointer encoding that every x86-64 compiler uses. */
@@ -42,27 +36,16 @@ struct code {
 	struct table far_targets; /* a set of addresses */
 };
 
-static void read_unwind_table(struct code *code, uint64_t address)
+static void read_unwind_table(struct code *code)
 {
-	struct {
-		uint8_t version, pointer_encoding, count_encoding, table_encoding;
-		int32_t frames;
-		uint32_t count;
-	} header;
+	struct unwind_table table;
 
-	if (code->unwind_header ||
-	    elf_file_read(code->file, address, &header, sizeof(header)) != sizeof(header) ||
-	    header.pointer_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
-	    header.count_encoding != DW_EH_PE_udata4 ||
-	    header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-	    header.count > MOST_UNWIND_ENTRIES)
+	if (!unwind_table_find(code->file, &table))
 		return;
-	code->unwind_header = address;
-	vec_reserve(&code->unwind_table, header.count);
+	code->unwind_header = table.base;
+	vec_reserve(&code->unwind_table, table.count);
 	code->unwind_table.count =
-		elf_file_read(code->file, address + sizeof(header), code->unwind_table.items,
-			      header.count * sizeof(struct unwind_index)) /
-		sizeof(struct unwind_index);
+		unwind_table_read(code->file, &table, 0, table.count, code->unwind_table.items);
 }
 
 struct code *code_new(const struct elf_file *file, struct symbols *symbols)
@@ -76,9 +59,8 @@ struct code *code_new(const struct elf_file *file, struct symbols *symbols)
 	code->far_targets = TABLE_OF(uint64_t, bool);
 	code->go = elf_file_has_section(file, ".go.buildinfo") ||
 		   elf_file_has_section(file, ".gopclntab");
+	read_unwind_table(code);
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type == PT_GNU_EH_FRAME)
-			read_unwind_table(code, segment.p_vaddr);
 		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X) {
 			vec_push(&code->segments,
 				 (struct range){ segment.p_vaddr, segment.p_filesz });

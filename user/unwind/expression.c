@@ -69,25 +69,33 @@ static void combine(struct operands *stack, uint8_t operation)
 	}
 }
 
-static void apply(const struct expression_scope *scope, struct operands *stack, const Dwarf_Op *at)
+/* In pairs of an unsigned and a signed one, of 1, 2, 4 and 8 bytes. */
+static uint64_t read_constant(struct cursor *code, unsigned form)
 {
+	unsigned size = 1U << form / 2;
+
+	return form % 2 ? cursor_signed(code, size) : cursor_unsigned(code, size);
+}
+
+static void apply(const struct expression_scope *scope, struct operands *stack, struct cursor *code)
+{
+	uint8_t operation = (uint8_t)cursor_unsigned(code, 1);
 	uint64_t word = 0;
 
-	switch (at->atom) {
+	switch (operation) {
 	case DW_OP_lit0 ... DW_OP_lit31:
-		return push(stack, at->atom - DW_OP_lit0);
-	case DW_OP_const1u ... DW_OP_consts:
-		return push(stack, at->number);
+		return push(stack, operation - DW_OP_lit0);
+	case DW_OP_const1u ... DW_OP_const8s:
+		return push(stack, read_constant(code, operation - DW_OP_const1u));
+	case DW_OP_constu:
+		return push(stack, cursor_uleb(code));
+	case DW_OP_consts:
+		return push(stack, cursor_sleb(code));
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return push_register(stack, scope->state, at->atom - DW_OP_breg0, at->number);
-	case DW_OP_bregx:
-		return push_register(stack, scope->state, at->number, at->number2);
-	case DW_OP_regx:
-		return push_register(stack, scope->state, at->number, 0);
-	case DW_OP_call_frame_cfa:
-		return push(stack, scope->frame_address);
+		return push_register(stack, scope->state, operation - DW_OP_breg0,
+				     cursor_sleb(code));
 	case DW_OP_plus_uconst:
-		return push(stack, pop(stack) + at->number);
+		return push(stack, pop(stack) + cursor_uleb(code));
 	case DW_OP_dup:
 		return push(stack, peek(stack, 0));
 	case DW_OP_drop:
@@ -97,20 +105,22 @@ static void apply(const struct expression_scope *scope, struct operands *stack, 
 		stack->failed |= !scope->memory->read(scope->memory->context, pop(stack), &word);
 		return push(stack, word);
 	case DW_OP_nop:
-	case DW_OP_stack_value:
 		return;
 	default:
-		return combine(stack, at->atom);
+		return combine(stack, operation);
 	}
 }
 
-bool expression_evaluate(const struct expression_scope *scope, const Dwarf_Op *operations,
-			 size_t count, uint64_t *value)
+bool expression_evaluate(const struct expression_scope *scope, const uint8_t *bytes, size_t size,
+			 uint64_t *value)
 {
+	struct cursor code = { bytes, bytes + size };
 	struct operands stack = { 0 };
 
-	for (size_t i = 0; i < count && !stack.failed; i++)
-		apply(scope, &stack, &operations[i]);
+	if (scope->frame_address)
+		push(&stack, scope->frame_address);
+	while (cursor_has_more(&code) && !stack.failed)
+		apply(scope, &stack, &code);
 	*value = pop(&stack);
-	return !stack.failed;
+	return !stack.failed && !code.failed;
 }

@@ -10,5 +10,5 @@ struct expression_scope {
 };
 
 /* False if it is malformed, has a branch, or needs a register or a word that is not known. */
-bool expression_evaluate(const struct expression_scope *scope, const Dwarf_Op *operations,
-			 size_t count, uint64_t *value);
+bool expression_evaluate(const struct expression_scope *scope, const uint8_t *bytes, size_t size,
+			 uint64_t *value);

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,11 +12,11 @@
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/units.h"
+#include "symbols/symbolizer.h"
 #include "timeline/names.h"
 
 #define MAX_FILES 8192
 #define MAX_UNREADABLE 65536
-#define MAX_STUDIED_BYTES (256 * MIB)
 
 struct modules {
 	VEC(struct module *) all;
@@ -27,7 +26,6 @@ struct modules {
 	struct table unreadable; /* a path's name_id to its module */
 	struct module *vdso;
 	size_t most_files;
-	uint64_t studied_bytes;
 };
 
 struct module *modules_add(struct modules *modules, enum module_kind kind)
@@ -39,6 +37,18 @@ struct module *modules_add(struct modules *modules, enum module_kind kind)
 	return module;
 }
 
+static void add_vdso(struct modules *modules)
+{
+	struct module *vdso = modules->vdso = modules_add(modules, MODULE_VDSO);
+	int copy = symbolizer_copy_vdso();
+
+	vdso->path = xstrdup("[vdso]");
+	if (copy < 0)
+		return;
+	file_cache_find(modules->files, copy, vdso->path, SIZE_MAX, &vdso->file);
+	close(copy);
+}
+
 struct modules *modules_new(void)
 {
 	struct modules *modules = xcalloc(1, sizeof(*modules));
@@ -48,8 +58,7 @@ struct modules *modules_new(void)
 	modules->by_file = TABLE_OF(uint32_t, struct module *);
 	modules->unreadable = TABLE_OF(name_id, struct module *);
 	names_init(&modules->paths);
-	modules->vdso = modules_add(modules, MODULE_VDSO);
-	modules->vdso->path = xstrdup("[vdso]");
+	add_vdso(modules);
 	/* The probes of the other sources need descriptors too. */
 	getrlimit(RLIMIT_NOFILE, &limit);
 	modules->most_files = limit.rlim_cur / 4 < MAX_FILES ? limit.rlim_cur / 4 : MAX_FILES;
@@ -58,8 +67,8 @@ struct modules *modules_new(void)
 
 void modules_free(struct modules *modules)
 {
-	modules_drop_studies(modules);
 	vec_for_each(module, &modules->all) {
+		eh_frame_free((*module)->frames);
 		free((*module)->path);
 		free(*module);
 	}
@@ -112,14 +121,15 @@ static int open_by_path(const char *root, const struct code_area *area, uint64_t
 	return -1;
 }
 
-static int open_area(pid_t tid, const struct code_area *area, uint64_t time)
+static int open_area(const struct lineage *owner, const struct code_area *area, uint64_t time)
 {
+	int handle = open_mapped(owner->ids[0], area);
 	char root[32];
-	int handle = open_mapped(tid, area);
 
-	snprintf(root, sizeof(root), "/proc/%d/root", tid);
-	if (handle < 0)
+	for (size_t i = 0; handle < 0 && i < ARRAY_SIZE(owner->ids) && owner->ids[i]; i++) {
+		snprintf(root, sizeof(root), "/proc/%d/root", owner->ids[i]);
 		handle = open_by_path(root, area, time);
+	}
 	return handle < 0 ? open_by_path("", area, time) : handle;
 }
 
@@ -160,8 +170,8 @@ static struct module *find_file(struct modules *modules, int handle, const struc
 	return module;
 }
 
-struct module *modules_find(struct modules *modules, pid_t tid, const struct code_area *area,
-			    uint64_t time, uint64_t *bias)
+struct module *modules_find(struct modules *modules, const struct lineage *owner,
+			    const struct code_area *area, uint64_t time, uint64_t *bias)
 {
 	*bias = area->start;
 	if (strcmp(area->path, "[vdso]") == 0)
@@ -174,7 +184,7 @@ struct module *modules_find(struct modules *modules, pid_t tid, const struct cod
 		return NULL;
 	*bias = area->start - area->offset;
 
-	int handle = open_area(tid, area, time);
+	int handle = open_area(owner, area, time);
 	struct module *module = find_file(modules, handle, area, bias);
 
 	if (handle >= 0)
@@ -182,57 +192,14 @@ struct module *modules_find(struct modules *modules, pid_t tid, const struct cod
 	return module;
 }
 
-/* Every 64-bit process has the same one. */
-static Elf *open_own_vdso(void)
+void module_study(struct module *module)
 {
-	Elf64_Ehdr *header = (void *)getauxval(AT_SYSINFO_EHDR);
-
-	elf_version(EV_CURRENT);
-	if (!header)
-		return NULL;
-	return elf_memory((char *)header,
-			  header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
-}
-
-static uint64_t frames_size(const struct mapped_file *file)
-{
-	GElf_Shdr section;
-
-	return elf_file_find_section(file->elf, ".eh_frame", &section) ? section.sh_size : 0;
-}
-
-void module_study(struct modules *modules, struct module *module)
-{
-	const struct mapped_file *file = module->file;
-	uint64_t size = file && !module->is_studied ? frames_size(file) : 0;
+	const struct elf_file *elf = module->file->elf;
 	GElf_Ehdr header;
 
-	if (module->is_studied || size > MAX_STUDIED_BYTES)
+	if (module->frames)
 		return;
-	if (modules->studied_bytes + size > MAX_STUDIED_BYTES)
-		modules_drop_studies(modules);
-	modules->studied_bytes += size;
-	module->is_studied = true;
-	/* A handle of its own, because only closing that frees the sections that were read. */
-	if (file)
-		module->elf = elf_begin(file->fd, ELF_C_READ, NULL);
-	else if (module->kind == MODULE_VDSO)
-		module->elf = open_own_vdso();
-	module->frames = module->elf ? dwarf_getcfi_elf(module->elf) : NULL;
-	module->entry = gelf_getehdr(module->elf, &header) ? header.e_entry : 0;
-	module->is_go = file && elf_file_has_section(file->elf, ".go.buildinfo");
-}
-
-void modules_drop_studies(struct modules *modules)
-{
-	vec_for_each(each, &modules->all) {
-		struct module *module = *each;
-
-		dwarf_cfi_end(module->frames);
-		elf_end(module->elf);
-		module->frames = NULL;
-		module->elf = NULL;
-		module->is_studied = false;
-	}
-	modules->studied_bytes = 0;
+	module->frames = eh_frame_new(elf);
+	module->entry = gelf_getehdr(elf_file_handle(elf), &header) ? header.e_entry : 0;
+	module->is_go = elf_file_has_section(elf, ".go.buildinfo");
 }

@@ -1,17 +1,32 @@
 #include "sources/samples/rules.h"
 
-#define MAX_RULES (1 << 18)
+#define MAX_PLACES (1 << 16)
 /* The dynamic loader's first instructions have no rules. */
 #define ENTRY_BYTES 80
 #define LONGEST_CALL 7
+#define STUB_BYTES 16
+/* Up to here a stub has pushed nothing. */
+#define STUB_JUMP_BYTES 6
 
-struct rule_key {
+struct place_key {
 	uint64_t module, address;
 };
 
-void rules_init(struct rules *rules, struct modules *modules)
+struct place {
+	bool has_rules;
+	uint8_t call; /* enum call_kind; 0 until rules_call_at has looked */
+	struct frame_rules rules;
+};
+
+static const struct frame_rules outermost = { .of[REGISTER_IP] = { RECOVER_NOTHING } };
+static const struct frame_rules just_called = {
+	.of[FRAME_ADDRESS] = { RECOVER_FROM_REGISTER, REGISTER_SP, 8 },
+	.of[REGISTER_IP] = { RECOVER_AT_OFFSET, .number = -8 },
+};
+
+void rules_init(struct rules *rules)
 {
-	*rules = (struct rules){ modules, TABLE_OF(struct rule_key, struct rule) };
+	rules->known = TABLE_OF(struct place_key, struct place);
 }
 
 void rules_free(struct rules *rules)
@@ -19,73 +34,57 @@ void rules_free(struct rules *rules)
 	table_free(&rules->known);
 }
 
-/* For the caller to free, or NULL. */
-static Dwarf_Frame *read_frame(struct rules *rules, struct module *module, uint64_t address)
+static bool is_in_section(const struct elf_file *file, const char *name, uint64_t skipped,
+			  uint64_t address)
 {
-	Dwarf_Frame *frame;
+	GElf_Shdr section;
 
-	module_study(rules->modules, module);
-	return module->frames && dwarf_cfi_addrframe(module->frames, address, &frame) == 0 ? frame
-											   : NULL;
+	return elf_file_find_section(file, name, &section) &&
+	       address >= section.sh_addr + skipped && address - section.sh_addr < section.sh_size;
 }
 
-static bool read_nothing(void *context, uint64_t address, uint64_t *word)
+/* lld writes no rules for them. The first of .plt is the lazy binder's, and is jumped to. */
+static bool is_stub(const struct elf_file *file, uint64_t address)
 {
-	return false;
+	return address % STUB_BYTES <= STUB_JUMP_BYTES &&
+	       (is_in_section(file, ".plt", STUB_BYTES, address) ||
+		is_in_section(file, ".plt.sec", 0, address) ||
+		is_in_section(file, ".iplt", 0, address));
 }
 
-static struct rule read_rule(struct rules *rules, struct module *module, uint64_t address)
+static bool read_rules(struct module *module, uint64_t address, struct frame_rules *rules)
 {
-	Dwarf_Frame *frame = read_frame(rules, module, address);
-	struct rule rule = { RULE_ELABORATE };
-
-	if (!frame)
-		rule.kind = module->entry && !module->is_go && address - module->entry < ENTRY_BYTES
-				    ? RULE_OUTERMOST
-				    : RULE_NONE;
-	else if (plain_rules_from(frame, &rule.plain))
-		rule.kind = RULE_PLAIN;
-	else if (frame_is_signal(frame))
-		rule.kind = RULE_SIGNAL;
-	else if (frame_step(frame, &(struct frame_memory){ read_nothing },
-			    &(struct frame_state){ 0 }) == STEP_OUTERMOST)
-		rule.kind = RULE_OUTERMOST;
-	free(frame);
-	return rule;
+	module_study(module);
+	if (eh_frame_find(module->frames, address, rules))
+		return true;
+	if (module->entry && !module->is_go && address - module->entry < ENTRY_BYTES)
+		*rules = outermost;
+	else if (is_stub(module->file->elf, address))
+		*rules = just_called;
+	else
+		return false;
+	return true;
 }
 
-struct rule *rules_at(struct rules *rules, struct module *module, uint64_t address)
+static struct place *place_at(struct rules *rules, struct module *module, uint64_t address)
 {
-	struct rule_key key = { module->id, address };
-	struct rule *rule = table_get(&rules->known, &key);
+	struct place_key key = { module->id, address };
+	struct place *place = table_get(&rules->known, &key);
 
-	if (rule)
-		return rule;
-	/* libdw keeps something for each function too. */
-	if (rules->known.count >= MAX_RULES) {
+	if (place)
+		return place;
+	if (rules->known.count >= MAX_PLACES)
 		table_free(&rules->known);
-		modules_drop_studies(rules->modules);
-	}
-	rule = table_put(&rules->known, &key);
-	*rule = read_rule(rules, module, address);
-	return rule;
+	place = table_put(&rules->known, &key);
+	place->has_rules = read_rules(module, address, &place->rules);
+	return place;
 }
 
-enum step_result rules_step(struct rules *rules, struct module *module, uint64_t address,
-			    const struct frame_memory *memory, struct frame_state *state)
+const struct frame_rules *rules_at(struct rules *rules, struct module *module, uint64_t address)
 {
-	const struct rule *rule = rules_at(rules, module, address);
+	const struct place *place = module->file ? place_at(rules, module, address) : NULL;
 
-	if (rule->kind == RULE_PLAIN)
-		return plain_step(&rule->plain, memory, state);
-	if (rule->kind == RULE_OUTERMOST)
-		return STEP_OUTERMOST;
-
-	Dwarf_Frame *frame = rule->kind == RULE_NONE ? NULL : read_frame(rules, module, address);
-	enum step_result result = frame ? frame_step(frame, memory, state) : STEP_FAILED;
-
-	free(frame);
-	return result;
+	return place && place->has_rules ? &place->rules : NULL;
 }
 
 /* The length of `ff /2`, from the two bytes after the first. */
@@ -118,8 +117,8 @@ static enum call_kind read_call(const struct mapped_file *file, uint64_t end)
 
 enum call_kind rules_call_at(struct rules *rules, struct module *module, uint64_t address)
 {
-	struct rule *rule = rules_at(rules, module, address);
+	struct place *place = place_at(rules, module, address);
 
-	rule->call = rule->call ?: read_call(module->file, address + 1);
-	return rule->call;
+	place->call = place->call ?: read_call(module->file, address + 1);
+	return place->call;
 }

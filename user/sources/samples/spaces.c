@@ -26,6 +26,7 @@ typedef VEC(struct region) region_list;
 
 struct space {
 	pid_t pid;
+	struct lineage lineage;
 	region_list current; /* sorted and disjoint */
 	region_list retired;
 	uint64_t began; /* nothing is known of the time before, except from `retired` */
@@ -89,7 +90,7 @@ static struct space *add_space(struct spaces *spaces, pid_t pid, uint64_t began)
 
 	if (!*space) {
 		*space = xcalloc(1, sizeof(**space));
-		**space = (struct space){ pid, .began = began };
+		**space = (struct space){ pid, { { pid } }, .began = began };
 	}
 	return *space;
 }
@@ -109,11 +110,19 @@ static size_t first_ending_after(const region_list *regions, uint64_t address)
 	return low;
 }
 
-static void retire(struct space *space, struct region region, uint64_t time)
+static struct module *module_of(struct spaces *spaces, struct space *space,
+				const struct region *region)
+{
+	if (!region->module && !space->generated)
+		space->generated = modules_add(spaces->modules, MODULE_GENERATED);
+	return region->module ?: space->generated;
+}
+
+static void retire(struct spaces *spaces, struct space *space, struct region region, uint64_t time)
 {
 	region.until = time;
-	region.module = region.module ?: space->generated;
-	if (region.module && space->retired.count < MAX_RETIRED)
+	region.module = module_of(spaces, space, &region);
+	if (space->retired.count < MAX_RETIRED)
 		vec_push(&space->retired, region);
 }
 
@@ -133,7 +142,7 @@ static bool is_same_code(const struct region *a, const struct region *b)
 }
 
 /* The log does not tell of unmapping, so a region stands until another takes its place. */
-static void place(struct space *space, struct region region)
+static void place(struct spaces *spaces, struct space *space, struct region region)
 {
 	region_list *list = &space->current;
 	size_t first = first_ending_after(list, region.start), last = first, count = 0;
@@ -147,7 +156,7 @@ static void place(struct space *space, struct region region)
 		if (is_same_code(old, &region) && old->start <= region.start &&
 		    old->end >= region.end)
 			return;
-		retire(space, *old, time);
+		retire(spaces, space, *old, time);
 	}
 	if (last > first && list->items[first].start < region.start) {
 		pieces[count] = list->items[first];
@@ -161,28 +170,33 @@ static void place(struct space *space, struct region region)
 	replace(list, first, last, pieces, count);
 }
 
-static struct region region_of(struct spaces *spaces, pid_t tid, const struct code_area *area,
+static struct region region_of(struct spaces *spaces, const struct space *space, pid_t tid, const struct code_area *area,
 			       uint64_t time)
 {
 	struct region region = { area->start, area->end, .since = time, .until = STILL };
+	struct lineage owner = space->lineage;
 
-	region.module = modules_find(spaces->modules, tid, area, time, &region.bias);
+	owner.ids[0] = tid;
+	region.module = modules_find(spaces->modules, &owner, area, time, &region.bias);
 	return region;
 }
 
-static void end_program(struct space *space, uint64_t time)
+static void end_program(struct spaces *spaces, struct space *space, uint64_t time)
 {
 	vec_for_each(region, &space->current)
-		retire(space, *region, time);
+		retire(spaces, space, *region, time);
 	space->current.count = 0;
 	symbolizer_process_ended(space->held);
-	*space = (struct space){ space->pid, space->current, space->retired, .began = time };
+	*space = (struct space){ space->pid, space->lineage, space->current, space->retired, .began = time };
 }
 
 static void inherit(struct spaces *spaces, struct space *child, const struct space *parent)
 {
+	child->lineage = (struct lineage){ { child->pid } };
 	if (!parent || spaces->regions > MAX_REGIONS)
 		return;
+	for (size_t i = 1; i < ARRAY_SIZE(child->lineage.ids); i++)
+		child->lineage.ids[i] = parent->lineage.ids[i - 1];
 	vec_for_each(region, &parent->current) {
 		vec_push(&child->current, *region);
 		child->current.items[child->current.count - 1].since = child->began;
@@ -196,19 +210,20 @@ static void apply_change(void *context, const struct change *change)
 	struct spaces *spaces = context;
 	struct space *space = known_space(spaces, change->pid);
 
-	if (!space && !recorder_is_target(spaces->recorder, change->pid))
+	/* The pid is 0 for a process that ebprof's namespace cannot see. */
+	if (!space && (change->pid <= 0 || !recorder_is_target(spaces->recorder, change->pid)))
 		return;
 	space = space ?: add_space(spaces, change->pid, spaces->last_lapse);
 	switch (change->kind) {
 	case CHANGE_MAPPING:
-		place(space, region_of(spaces, change->other, &change->area, change->time));
+		place(spaces, space, region_of(spaces, space, change->other, &change->area, change->time));
 		break;
 	case CHANGE_FORK:
-		end_program(space, change->time);
+		end_program(spaces, space, change->time);
 		inherit(spaces, space, known_space(spaces, change->other));
 		break;
 	case CHANGE_EXEC:
-		end_program(space, change->time);
+		end_program(spaces, space, change->time);
 		space->is_whole = true;
 		break;
 	case CHANGE_EXIT:
@@ -223,7 +238,7 @@ static void start_over(struct spaces *spaces, uint64_t now)
 	struct space **space;
 
 	for (size_t at = 0; (space = table_next(&spaces->by_pid, &at, NULL));) {
-		end_program(*space, spaces->horizon);
+		end_program(spaces, *space, spaces->horizon);
 		(*space)->began = now;
 	}
 	spaces->last_lapse = now;
@@ -244,9 +259,9 @@ uint64_t spaces_lapses(const struct spaces *spaces)
 	return spaces->lapses;
 }
 
-static void read_maps(struct spaces *spaces, pid_t pid, region_list *regions)
+static void read_maps(struct spaces *spaces, const struct space *space, region_list *regions)
 {
-	pid_t tid = process_live_thread(pid);
+	pid_t tid = process_live_thread(space->pid);
 	char path[32], *line = NULL;
 	struct code_area area;
 	size_t capacity = 0;
@@ -259,7 +274,7 @@ static void read_maps(struct spaces *spaces, pid_t pid, region_list *regions)
 		return;
 	while (getline(&line, &capacity, maps) > 0)
 		if (code_area_parse(line, &area))
-			vec_push(regions, region_of(spaces, tid, &area, clock_now()));
+			vec_push(regions, region_of(spaces, space, tid, &area, clock_now()));
 	free(line);
 	fclose(maps);
 }
@@ -290,7 +305,7 @@ static void make_whole(struct spaces *spaces, struct space *space)
 	region_list found = { 0 };
 	uint64_t began = space->began;
 
-	read_maps(spaces, space->pid, &found);
+	read_maps(spaces, space, &found);
 	spaces_catch_up(spaces);
 	if (space->began == began) {
 		vec_for_each(region, &found)
@@ -339,10 +354,8 @@ struct module *space_locate(struct spaces *spaces, struct space *space, uint64_t
 
 	if (!region)
 		return NULL;
-	if (!region->module && !space->generated)
-		space->generated = modules_add(spaces->modules, MODULE_GENERATED);
 
-	struct module *module = region->module ?: space->generated;
+	struct module *module = module_of(spaces, space, region);
 
 	if (!module->process && region->until == STILL && !space->found_gone &&
 	    (module->kind == MODULE_FILE || module->kind == MODULE_GENERATED))
@@ -363,6 +376,11 @@ static void drop_retired(region_list *retired, uint64_t time)
 		vec_free(retired);
 }
 
+static bool has_left(const struct spaces *spaces, pid_t pid)
+{
+	return !recorder_is_target(spaces->recorder, pid) || (kill(pid, 0) != 0 && errno == ESRCH);
+}
+
 void spaces_forget_before(struct spaces *spaces, uint64_t time)
 {
 	pid_list ended = { 0 };
@@ -374,7 +392,7 @@ void spaces_forget_before(struct spaces *spaces, uint64_t time)
 
 		drop_retired(&space->retired, time);
 		spaces->regions += space->current.count + space->retired.count;
-		if (!space->found_gone && kill(space->pid, 0) != 0 && errno == ESRCH)
+		if (!space->found_gone && has_left(spaces, space->pid))
 			space->found_gone = clock_now();
 		if (space->found_gone && space->found_gone < time)
 			vec_push(&ended, space->pid);

@@ -6,7 +6,7 @@
 
 struct walker;
 
-struct walker *walker_new(struct spaces *spaces, struct modules *modules);
+struct walker *walker_new(struct spaces *spaces);
 void walker_free(struct walker *walker);
 /* Appends them, innermost first. */
 void walker_unwind(struct walker *walker, const struct raw_stack *stack, unwound_list *frames);

@@ -1,6 +1,7 @@
 #include "sources/samples/walk.h"
 
 #include "sources/samples/rules.h"
+#include "unwind/step.h"
 
 #define WORD 8
 #define MAX_FRAMES 1024
@@ -38,6 +39,7 @@ struct walker {
 struct position {
 	struct frame_state state;
 	bool was_interrupted;  /* else its address is one to return to */
+	bool by_frame_pointer; /* how it was reached */
 	struct module *module; /* NULL if there is no code */
 	uint64_t ip, address;
 };
@@ -70,12 +72,12 @@ static bool read_copy(void *context, uint64_t address, uint64_t *word)
 	return false;
 }
 
-struct walker *walker_new(struct spaces *spaces, struct modules *modules)
+struct walker *walker_new(struct spaces *spaces)
 {
 	struct walker *walker = xcalloc(1, sizeof(*walker));
 
 	*walker = (struct walker){ spaces, .memory = { read_copy, walker } };
-	rules_init(&walker->rules, modules);
+	rules_init(&walker->rules);
 	return walker;
 }
 
@@ -86,20 +88,23 @@ void walker_free(struct walker *walker)
 	free(walker);
 }
 
-/* A call may be its function's last instruction, so a caller is looked up a byte earlier. */
+/* A call or a system call may be its function's last instruction, so it is sought a byte back. */
 static bool locate(struct walker *walker, struct position *at)
 {
-	at->ip = at->state.values[REGISTER_IP] - !at->was_interrupted;
+	uint64_t ip = at->state.values[REGISTER_IP];
+	bool in_system_call =
+		frame_knows(&at->state, REGISTER_RCX) && at->state.values[REGISTER_RCX] == ip &&
+		walker->stack->taken->kernel_count;
+
+	at->ip = ip - (!at->was_interrupted || in_system_call);
 	at->module = space_locate(walker->spaces, walker->space, walker->stack->taken->header.time,
 				  at->ip, &at->address);
 	return at->module;
 }
 
-static enum rule_kind rule_kind_at(struct walker *walker, const struct position *at)
+static const struct frame_rules *rules_of(struct walker *walker, const struct position *at)
 {
-	if (at->module->kind != MODULE_FILE && at->module->kind != MODULE_VDSO)
-		return RULE_NONE;
-	return rules_at(&walker->rules, at->module, at->address)->kind;
+	return rules_at(&walker->rules, at->module, at->address);
 }
 
 /* Code that was made at run time can only have been called through a pointer. */
@@ -114,19 +119,30 @@ static bool may_have_called(struct walker *walker, const struct position *caller
 	return call == CALL_INDIRECT || (call == CALL_DIRECT && callee->kind != MODULE_GENERATED);
 }
 
-/* Go always keeps a frame pointer. In generated code the register may hold anything. */
+/*
+ * Without rules the register may hold anything, or the frame of a caller further out. In a file it
+ * is believed only within a run of such frames, as in a JavaScript engine's own routines.
+ */
+static bool is_believable(struct walker *walker, const struct position *at,
+			  const struct position *caller)
+{
+	bool is_generated = at->module->kind == MODULE_GENERATED;
+
+	if (caller->module->kind == MODULE_GENERATED ||
+	    (at->module->is_go && caller->module == at->module))
+		return true;
+	return may_have_called(walker, caller, at->module) &&
+	       (is_generated || at->by_frame_pointer || !rules_of(walker, caller));
+}
+
 static enum step_result follow_frame_pointer(struct walker *walker, struct position *at)
 {
-	struct position caller = { at->state };
-	bool is_go = at->module->is_go;
+	struct position caller = { at->state, .by_frame_pointer = true };
 
-	if (is_go && frame_knows(&at->state, REGISTER_FP) && !at->state.values[REGISTER_FP])
+	if (at->module->is_go && at->by_frame_pointer && !at->state.values[REGISTER_FP])
 		return STEP_OUTERMOST;
-	if ((!is_go && at->module->kind != MODULE_GENERATED) ||
-	    frame_pointer_step(&walker->memory, &caller.state) != STEP_DONE ||
-	    !locate(walker, &caller))
-		return STEP_FAILED;
-	if (caller.module != at->module && !may_have_called(walker, &caller, at->module))
+	if (frame_pointer_step(&walker->memory, &caller.state) != STEP_DONE ||
+	    !locate(walker, &caller) || !is_believable(walker, at, &caller))
 		return STEP_FAILED;
 	*at = caller;
 	return STEP_DONE;
@@ -135,23 +151,24 @@ static enum step_result follow_frame_pointer(struct walker *walker, struct posit
 /* After STEP_DONE it is at the caller, whose code may be unknown. */
 static enum step_result step(struct walker *walker, struct position *at)
 {
-	enum rule_kind kind = rule_kind_at(walker, at);
-	uint64_t sp = at->state.values[REGISTER_SP];
+	const struct frame_rules *rules = rules_of(walker, at);
+	struct position caller = { at->state };
 
 	walker->ran_off_the_copy = false;
-	if (kind == RULE_NONE)
+	if (!rules)
 		return follow_frame_pointer(walker, at);
 
-	enum step_result result =
-		rules_step(&walker->rules, at->module, at->address, &walker->memory, &at->state);
+	enum step_result result = frame_step(rules, &walker->memory, &caller.state);
 
 	if (result != STEP_DONE)
 		return result;
 	/* vfork and longjmp have frames of no size, but a stack that stands still is a loop. */
-	if (kind != RULE_SIGNAL && !at->was_interrupted && at->state.values[REGISTER_SP] <= sp)
+	if (!rules->is_signal && !at->was_interrupted &&
+	    caller.state.values[REGISTER_SP] <= at->state.values[REGISTER_SP])
 		return STEP_FAILED;
-	at->was_interrupted = kind == RULE_SIGNAL;
-	locate(walker, at);
+	caller.was_interrupted = rules->is_signal;
+	locate(walker, &caller);
+	*at = caller;
 	return STEP_DONE;
 }
 
@@ -221,7 +238,7 @@ static const char *why_stuck(struct walker *walker, const struct position *at)
 		return GAP_TOO_DEEP;
 	if (at->module->kind == MODULE_UNREADABLE && at->module->path[0] == '/')
 		return GAP_UNREADABLE_FILE;
-	return rule_kind_at(walker, at) == RULE_NONE ? GAP_NO_RULES : GAP_NOT_COPIED;
+	return rules_of(walker, at) ? GAP_NOT_COPIED : GAP_NO_RULES;
 }
 
 /* NULL if it reached the root. */
@@ -243,7 +260,7 @@ static const char *walk(struct walker *walker, struct position at, unwound_list 
 
 		const char *why = why_stuck(walker, &callee);
 
-		if (rule_kind_at(walker, &callee) != RULE_NONE || !guess_caller(walker, &at))
+		if (rules_of(walker, &callee) || !guess_caller(walker, &at))
 			return why;
 		add_gap(frames, GAP_GUESSED);
 	}

@@ -224,7 +224,7 @@ int stack_worker_new(struct recorder *recorder, const struct record_options *opt
 
 	if (failure || options->dry_run)
 		return failure;
-	worker->walker = walker_new(worker->spaces, worker->modules);
+	worker->walker = walker_new(worker->spaces);
 	failure = pthread_create(&worker->thread, NULL, run, worker);
 	if (failure)
 		return error_set(error, failure,
