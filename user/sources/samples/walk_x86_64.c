@@ -88,15 +88,10 @@ void walker_free(struct walker *walker)
 	free(walker);
 }
 
-/* A call or a system call may be its function's last instruction, so it is sought a byte back. */
+/* A call may be its function's last instruction, so a caller is looked up a byte earlier. */
 static bool locate(struct walker *walker, struct position *at)
 {
-	uint64_t ip = at->state.values[REGISTER_IP];
-	bool in_system_call =
-		frame_knows(&at->state, REGISTER_RCX) && at->state.values[REGISTER_RCX] == ip &&
-		walker->stack->taken->kernel_count;
-
-	at->ip = ip - (!at->was_interrupted || in_system_call);
+	at->ip = at->state.values[REGISTER_IP] - !at->was_interrupted;
 	at->module = space_locate(walker->spaces, walker->space, walker->stack->taken->header.time,
 				  at->ip, &at->address);
 	return at->module;
@@ -241,14 +236,40 @@ static const char *why_stuck(struct walker *walker, const struct position *at)
 	return rules_of(walker, at) ? GAP_NOT_COPIED : GAP_NO_RULES;
 }
 
+/*
+ * A system call may be its function's last instruction too. And early in a probe's trap, the thread
+ * stands one byte into an instruction that has yet to run, which only a trial can tell.
+ */
+static void find_start(struct walker *walker, struct position *at)
+{
+	const struct frame_state *state = &at->state;
+	struct position before = *at;
+
+	before.state.values[REGISTER_IP]--;
+	locate(walker, at);
+	if (!walker->stack->taken->kernel_count || !locate(walker, &before))
+		return;
+	if (state->values[REGISTER_RCX] == state->values[REGISTER_IP] ||
+	    (!reaches_root(walker, *at) && reaches_root(walker, before)))
+		*at = before;
+}
+
+static struct unwound_frame frame_at(struct walker *walker, const struct position *at)
+{
+	const struct frame_rules *rules = rules_of(walker, at);
+	/* A handler returns to the start of a function, which never called it. */
+	bool is_start = rules && rules->is_signal && !at->was_interrupted;
+
+	return (struct unwound_frame){ FRAME_NATIVE,     at->ip + is_start, at->address + is_start,
+				       at->module->file, at->module->id,    at->state.values[REGISTER_SP] };
+}
+
 /* NULL if it reached the root. */
 static const char *walk(struct walker *walker, struct position at, unwound_list *frames)
 {
-	for (locate(walker, &at); at.module && frames->count < MAX_FRAMES;) {
+	while (at.module && frames->count < MAX_FRAMES) {
 		struct position callee = at;
-		struct unwound_frame frame = { FRAME_NATIVE,   at.ip,
-					       at.address,     at.module->file,
-					       at.module->id, at.state.values[REGISTER_SP] };
+		struct unwound_frame frame = frame_at(walker, &at);
 		enum step_result result = step(walker, &at);
 
 		frame.stack_high = result == STEP_DONE ? at.state.values[REGISTER_SP] : 0;
@@ -282,6 +303,7 @@ void walker_unwind(struct walker *walker, const struct raw_stack *stack, unwound
 		walker->space = spaces_find(walker->spaces, (pid_t)taken->pid, taken->header.time);
 		walker->search_steps = SEARCH_STEPS;
 		memcpy(innermost.state.values, taken->registers, sizeof(taken->registers));
+		find_start(walker, &innermost);
 		gap = walk(walker, innermost, frames);
 	}
 	if (gap)
