@@ -226,6 +226,7 @@ int recorder_run(const struct record_options *options, int capture_fd, struct re
 	return failure;
 }
 
+/* The sources of one name are there together, since one may build on another. */
 static int try_named(struct recorder *recorder, const char *name, struct error *error)
 {
 	int failure = 0;
@@ -236,8 +237,11 @@ static int try_named(struct recorder *recorder, const char *name, struct error *
 		if (strcmp((*source)->name, name) == 0 && recorder_wants(recorder, (*source)->id))
 			failure = (*source)->prepare(recorder, recorder->options, &self, error);
 		if (self)
-			(*source)->destroy(self);
+			vec_push(&recorder->sources, (struct active_source){ *source, self });
 	}
+	vec_for_each(active, &recorder->sources)
+		active->source->destroy(active->self);
+	recorder->sources.count = 0;
 	return failure;
 }
 
