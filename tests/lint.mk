@@ -7,6 +7,7 @@ FILES   ?= $(sort $(shell find $(FOLDERS) -type f))
 C_FILES      = $(filter %.c %.cc %.cpp %.cu %.h %.hpp,$(FILES))
 C_UNITS      = $(filter-out %.cu %.h %.hpp,$(C_FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
+TYPED_FILES  = $(filter-out tests/% examples/%,$(PYTHON_FILES))
 SHELL_FILES  = $(shell grep -slIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh$$' /dev/null $(FILES))
 
 # Target programs export functions only for ebprof to find, so they need no prototypes.
@@ -34,6 +35,7 @@ lint-text:
 	$(if $(C_FILES),@clang-format --dry-run --Werror $(C_FILES))
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff check --quiet $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff format --quiet --diff $(PYTHON_FILES))
+	$(if $(TYPED_FILES),@$(VENV)/bin/mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_FILES))
 	$(if $(SHELL_FILES),@shellcheck $(SHELL_FILES))
 
 # One file to a run: given several, clang-tidy 14 takes every va_list for uninitialized.
