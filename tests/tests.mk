@@ -63,7 +63,7 @@ test-stress: need-root install-test
 	@$(PARALLEL_MAKE) all
 	EBPROF_STRESS_ATTACHES=1000 $(PYTEST) -s tests/gpu/test_agent_stress.py $(PYTEST_FLAGS)
 
-FRAMEWORKS ?= jax onnxruntime pytorch tensorflow usd
+FRAMEWORKS ?= jax onnxruntime python pytorch tensorflow usd
 
 test-frameworks: need-root install-test
 	@$(PARALLEL_MAKE) all

@@ -2,6 +2,7 @@
  * A target controls what is in its records, checksums and all. This changes a real capture at
  * random, and the sanitizers watch every decoder, the report and each exporter read it.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 #include "base/io.h"
 #include "capture/format.h"
 #include "exporters/export.h"
+#include "exporters/format.h"
 #include "importers/import.h"
 #include "tests/unit/unit.h"
 
@@ -66,6 +68,10 @@ static void write_everything(struct timeline *timeline, FILE *sink)
 		assert_int_equal(export_parse_formats(names[i], &format, &error), 0);
 		assert_int_equal(export_to_target(timeline, &target, &format, &error), 0);
 	}
+
+	int failure = pstats_export(timeline, &target, &error);
+
+	assert_true(!failure || failure == -ENODATA);
 }
 
 static void nothing_in_a_record_breaks_a_reader(void **state)
@@ -110,6 +116,8 @@ int main(void)
 					  "tests/data/format-1-gpu-counters.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-calls.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-python-calls.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-gpu-work.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
