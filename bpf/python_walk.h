@@ -12,6 +12,7 @@
 #define PYTHON_HEAD_SIZE 256 /* holds every field that is read of a structure */
 #define PYTHON_STEPS 64      /* a walk takes at most the square of this */
 #define PYTHON_HASHED_LINES 256
+#define PYTHON_NOT_REACHED (~0ULL)
 #define PYTHON_PROLOGUE_SIZE 512 /* within this, an evaluation loop has linked its frame */
 
 enum python_stage {
@@ -31,6 +32,7 @@ struct python_walk {
 	__u32 cut; /* the stack is full, and only the place of its last frame is still sought */
 	__u64 interpreter, thread, frame, cframe;
 	__u64 top_frame, top_cframe, root_cframe;
+	__u64 top_caller; /* the frame that called the innermost loop, by the frames' own links */
 	__u64 digest;
 	__u64 contents[PYTHON_PART_COUNT];
 	__u8 head[PYTHON_HEAD_SIZE + 8], code_head[PYTHON_HEAD_SIZE + 8];
@@ -63,6 +65,11 @@ PYTHON_INLINE __u64 python_pointer_at(struct python_walk *walk, __u64 address)
 	__u64 pointer = 0;
 
 	return python_read(walk, &pointer, sizeof(pointer), address) ? pointer : 0;
+}
+
+PYTHON_INLINE __u64 python_cframe_before(struct python_walk *walk, __u64 cframe)
+{
+	return python_pointer_at(walk, cframe + walk->process.layout.cframe_previous);
 }
 
 PYTHON_INLINE __u64 python_mix(__u64 digest, __u64 word)
@@ -250,6 +257,16 @@ PYTHON_INLINE void python_cut(struct python_walk *walk, enum python_gap gap)
 	walk->cut = true;
 }
 
+/* The walk has passed the outermost frame of a loop. */
+PYTHON_INLINE void python_leave_loop(struct python_walk *walk, __u64 c_stack)
+{
+	python_place(walk, c_stack);
+	if (walk->top_caller == PYTHON_NOT_REACHED)
+		walk->top_caller = walk->frame;
+	if (walk->cframe)
+		walk->cframe = python_cframe_before(walk, walk->cframe);
+}
+
 PYTHON_INLINE enum python_stage python_visit_frame(struct python_walk *walk)
 {
 	const struct python_layout *layout = &walk->process.layout;
@@ -263,10 +280,7 @@ PYTHON_INLINE enum python_stage python_visit_frame(struct python_walk *walk)
 	walk->frame = PYTHON_FIELD(__u64, walk->head, layout->frame_previous);
 	if (layout->minor >= 12 &&
 	    PYTHON_FIELD(__u8, walk->head, layout->frame_owner) >= PYTHON_OWNED_BY_LOOP) {
-		python_place(walk, frame);
-		if (walk->cframe)
-			walk->cframe =
-				python_pointer_at(walk, walk->cframe + layout->cframe_previous);
+		python_leave_loop(walk, frame);
 		return walk->frame && !walk->cut ? PYTHON_AT_FRAME : PYTHON_DONE;
 	}
 	if (walk->stack.count == PYTHON_MAX_FRAMES - 1)
@@ -279,10 +293,10 @@ PYTHON_INLINE enum python_stage python_visit_frame(struct python_walk *walk)
 	}
 	/* 3.10 has a loop for each frame. */
 	if (layout->minor == 10 ||
-	    (layout->frame_is_entry && PYTHON_FIELD(__u8, walk->head, layout->frame_is_entry))) {
-		python_place(walk, walk->cframe);
-		walk->cframe = python_pointer_at(walk, walk->cframe + layout->cframe_previous);
-	}
+	    (layout->frame_is_entry && PYTHON_FIELD(__u8, walk->head, layout->frame_is_entry)))
+		python_leave_loop(walk, walk->cframe);
+	else if (!walk->frame) /* a generator that is yielding has lost its link to its caller */
+		python_cut(walk, PYTHON_GAP_UNREADABLE);
 	return walk->frame ? PYTHON_AT_FRAME : PYTHON_DONE;
 }
 
@@ -359,38 +373,60 @@ PYTHON_ROUTINE int python_walk_from(struct python_walk *walk, __u32 stage)
 	return 0;
 }
 
+/*
+ * A loop of 3.10 links its cframe before its frame, and unlinks it first too. In between, each
+ * frame is paired with its neighbour's, and the walk does not end at the root cframe. A greenlet
+ * always has a cframe to spare, so that alone is no sign.
+ */
+PYTHON_INLINE bool python_mend_3_10(struct python_walk *walk, __u64 in_loop)
+{
+	__u64 last = walk->stack.count - 1ULL;
+
+	PYTHON_PIN(last);
+	if (walk->cut || last >= PYTHON_MAX_FRAMES || in_loop >= walk->process.loop.size)
+		return false;
+	if (walk->stack.frames[last].c_stack == walk->root_cframe) {
+		walk->frame = python_pointer_at(walk, walk->top_frame +
+							      walk->process.layout.frame_previous);
+		walk->cframe = walk->top_cframe;
+		return true;
+	}
+	if (walk->cframe == walk->root_cframe || in_loop >= PYTHON_PROLOGUE_SIZE)
+		return false;
+	walk->frame = walk->top_frame;
+	walk->cframe = python_cframe_before(walk, walk->top_cframe);
+	return true;
+}
+
+/*
+ * A loop of 3.11 or 3.12 links its cframe before it fills it in. Until then its frame is whatever
+ * lay on the C stack, and does not lead to the frame of the cframe before.
+ */
+PYTHON_INLINE bool python_mend_3_11(struct python_walk *walk, __u64 in_loop)
+{
+	if (in_loop >= PYTHON_PROLOGUE_SIZE || walk->stack.count == PYTHON_MAX_FRAMES)
+		return false;
+	walk->cframe = python_cframe_before(walk, walk->top_cframe);
+	walk->frame = python_pointer_at(walk, walk->cframe + walk->process.layout.cframe_frame);
+	return walk->frame != walk->top_caller;
+}
+
 /* Fills `stack`, which is empty for a thread that runs no Python. */
 PYTHON_INLINE void python_walk(struct python_walk *walk)
 {
 	const struct python_layout *layout = &walk->process.layout;
+	__u64 in_loop = walk->ip - walk->process.loop.start;
 
-	walk->cframe = 0;
+	walk->cframe = walk->top_cframe = 0;
+	walk->top_caller = PYTHON_NOT_REACHED;
 	walk->stack.loop = walk->process.loop;
 	walk->interpreter =
 		python_pointer_at(walk, walk->process.runtime + layout->first_interpreter);
 	python_walk_from(walk, PYTHON_AT_INTERPRETER);
-
-	__u64 last = walk->stack.count - 1ULL, in_loop = walk->ip - walk->process.loop.start;
-
-	PYTHON_PIN(last);
-	if (layout->minor != 10 || walk->cut || last >= PYTHON_MAX_FRAMES ||
-	    in_loop >= walk->process.loop.size)
+	if (!walk->top_cframe ||
+	    !(layout->minor == 10 ? python_mend_3_10(walk, in_loop)
+				  : python_mend_3_11(walk, in_loop)))
 		return;
-
-	/*
-	 * A loop of 3.10 links its cframe before its frame, and unlinks it first too. In between,
-	 * each frame is paired with its neighbour's, and the walk does not end at the root cframe.
-	 * A greenlet always has a cframe to spare, so that alone is no sign.
-	 */
-	if (walk->stack.frames[last].c_stack == walk->root_cframe) {
-		walk->frame = python_pointer_at(walk, walk->top_frame + layout->frame_previous);
-		walk->cframe = walk->top_cframe;
-	} else if (walk->cframe != walk->root_cframe && in_loop < PYTHON_PROLOGUE_SIZE) {
-		walk->frame = walk->top_frame;
-		walk->cframe = python_pointer_at(walk, walk->top_cframe + layout->cframe_previous);
-	} else {
-		return;
-	}
 	walk->interpreter = 0;
 	python_walk_from(walk, walk->frame ? PYTHON_AT_FRAME : PYTHON_AT_INTERPRETER);
 }
