@@ -11,6 +11,7 @@
 #define LOOKS_FOR_A_KEY 8
 #define USES_BEFORE_CLEARING 256
 #define ADDRESS_BITS 47
+#define CALIBRATION "TraceCollector::_MeasureScopeOverhead"
 
 struct known_key {
 	struct key key;
@@ -27,6 +28,11 @@ struct thread {
 
 static struct spans *spans;
 static pthread_key_t thread_key;
+/*
+ * A new collector times thousands of these scopes, and takes the result off those in its reports.
+ * They are not the program's work, and recording them would add to that result.
+ */
+static const struct key *_Atomic calibration_key;
 
 static void free_thread(void *own)
 {
@@ -64,7 +70,7 @@ static span_name name_of_text(const char *text)
 	return spans_name(spans, CAT_SCOPE, text, strlen(text), NO_FIELDS);
 }
 
-/* USD works the name out from the function's signature, which is slow. */
+/* USD works the name out from the function's signature, which is slow. 0: leave it out. */
 static span_name name_of_key(struct thread *thread, const struct key *key)
 {
 	uint64_t hash = (uintptr_t)key * 0x9e3779b97f4a7c15UL >> 32;
@@ -77,6 +83,10 @@ static span_name name_of_key(struct thread *thread, const struct key *key)
 			break;
 		if (memcmp(&known->key, key, sizeof(*key)) == 0)
 			return known->name;
+	}
+	if (key->signature && strstr(key->signature, CALIBRATION)) {
+		calibration_key = key;
+		return 0;
 	}
 	usd.key_text(&text, key);
 	*known = (struct known_key){ *key, name_of_text(text.text) };
@@ -98,7 +108,7 @@ static void pass_on_scope(const struct key *const *key, uint64_t start, uint64_t
 
 static void on_scope(const struct key *const *key, uint64_t start, uint64_t end)
 {
-	if (spans_are_on(spans)) {
+	if (*key != calibration_key && spans_are_on(spans)) {
 		struct thread *thread = own_thread();
 
 		if (thread)

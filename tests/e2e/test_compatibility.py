@@ -63,6 +63,25 @@ def test_a_capture_of_format_1_keeps_its_network_devices_and_counters():
     assert '"disk":"nvme0n1"' in run("export", FORMAT_1_HOST, "-f", "chrome", "-o", "-").stdout
 
 
+def test_a_capture_of_format_1_keeps_onnx_runtimes_nodes():
+    capture = ROOT / "tests/data/format-1-onnxruntime.ebprof"
+    result = report(capture)
+    ops = {op["name"]: (op["count"], op["total_ns"]) for op in result["ops"]}
+    assert (result["events"], result["lost"], result["steps"]["count"]) == (38, 0, 6)
+    assert (ops["fc1"], ops["Abs_3"], ops["inner"]) == ((3, 24558251), (3, 81503), (6, 6865895))
+    assert ops["é" * 127 + "…"] == (1, 337352)
+    trace = run("export", capture, "-f", "chrome", "-o", "-").stdout
+    assert trace.count('"op_type":"MatMul","provider":"CPUExecutionProvider"') == 6
+
+
+def test_a_capture_of_format_1_keeps_usds_scopes():
+    result = report(ROOT / "tests/data/format-1-usd.ebprof")
+    ops = {op["name"]: (op["count"], op["total_ns"]) for op in result["ops"]}
+    assert (result["events"], result["lost"], result["steps"]["count"]) == (645, 0, 5)
+    assert ops["define prims"] == (5, 898024)
+    assert ops["pxrInternal_v0_26_11__pxrReserved__::UsdStage::Flatten"] == (5, 588062)
+
+
 @pytest.mark.parametrize(
     ("expression", "value"),
     [

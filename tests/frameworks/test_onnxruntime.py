@@ -162,7 +162,7 @@ def test_a_library_that_is_loaded_later_and_a_run_that_never_ends(start, record,
     assert loop["args"]["unfinished"] and within(loop, recording.spans(name="inner"))
 
 
-def test_a_c_program(start, record, models):
+def test_a_c_program(start, record, models, both):
     packages = environments.python("onnxruntime").parents[1]
     [library] = packages.glob("lib/*/site-packages/onnxruntime/capi/libonnxruntime.so.*")
     target = start(build(environments.PROGRAMS / "onnx_client.c"), library, models / "dense.onnx")
@@ -173,6 +173,5 @@ def test_a_c_program(start, record, models):
     assert target.ask(f"run {RUNS}") == "done"
     recording.stop()
     assert recording.report["steps"]["count"] == RUNS
-    assert Counter(node[1] for node in nodes(recording)) == Counter(
-        ["MatMul", "Sin", "MatMul", "Abs", "Softmax"] * RUNS
-    )
+    _, profile = both
+    assert counts(nodes(recording)) == counts(own_nodes(profile)[: 5 * RUNS])

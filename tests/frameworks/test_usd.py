@@ -306,14 +306,42 @@ def test_read_only_and_dry_run_open_nothing(stages, attach):
     assert "ebprof-agent" not in Path(f"/proc/{stages.pid}/maps").read_text()
 
 
-def test_a_command_is_followed_once_it_has_loaded_usd(record):
+def scopes_of_first_use(start, record, environment):
     script = """if True:
-        import sys, time
-        from pxr import Trace, Usd
+        from pxr import Trace
+        input("ready\\n")
+        with Trace.TraceScope("first use"):
+            pass
+        input("done\\n")
+    """
+    target = start(environments.python(environment), "-c", script)
+    recording = record("--pid", target.pid, "--sources", "usd")
+    assert target.ask("go") == "done"
+    assert recording.stop().source("usd")["lost"] == 0
+    return counts(recording)
+
+
+def test_the_scopes_with_which_a_new_collector_times_itself_are_left_out(start, record):
+    assert scopes_of_first_use(start, record, "usd") == {"first use": 1}
+
+
+@pytest.mark.parametrize("preloaded", [False, True])
+def test_a_command_is_followed_once_it_has_loaded_usd_and_after_an_exec(record, preloaded):
+    script = """if True:
+        import os, sys, time
+        from pxr import Trace
         deadline = time.monotonic() + float(sys.argv[1])
         while not Trace.Collector().enabled and time.monotonic() < deadline:
             time.sleep(0.01)
+        if len(sys.argv) == 2:
+            os.execv(sys.executable, [*sys.orig_argv, "again"])
+        from pxr import Usd
         Usd.Stage.CreateInMemory()
     """
-    recording = record("--", environments.python("usd"), "-c", script, PATIENCE / 2).wait()
+    python = environments.python("usd")
+    libraries = sorted(python.parents[1].glob("lib/*/site-packages/usd_core.libs/lib*"))
+    preload = "LD_PRELOAD=" + ":".join(map(str, libraries if preloaded else []))
+    recording = record("--", "env", preload, python, "-c", script, PATIENCE / 4).wait()
+
     assert any("::UsdStage::" in name for name in counts(recording))
+    assert "lacks its first scopes" in recording.source("usd")["reason"]

@@ -3,7 +3,7 @@
 import environments
 import pytest
 from harness import wait_until
-from test_usd import STEP, STEPS, Stages, counts, scopes
+from test_usd import STEP, STEPS, Stages, counts, scopes, scopes_of_first_use
 
 
 @pytest.mark.parametrize("version", ["24.8", "25.5"])
@@ -23,3 +23,4 @@ def test_it_has_the_scopes_and_times_of_usds_own_tracing(start, record, version)
     ours = [span["dur"] for span in scopes(recording.stop()) if span["name"].endswith("::Flatten")]
     theirs = [sum(times) for name, times in stages("report").items() if name.endswith("::Flatten")]
     assert theirs and sum(ours) == pytest.approx(sum(theirs), rel=0.1)
+    assert scopes_of_first_use(start, record, f"usd-{version}") == {"first use": 1}

@@ -122,6 +122,10 @@ int main(void)
 					  "tests/data/format-1-gpu-work.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-nvml.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-onnxruntime.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-usd.ebprof"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

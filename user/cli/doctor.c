@@ -106,6 +106,8 @@ static const struct source_help {
 	{ "hip", "HIP calls, by uprobes", features_check_uprobes },
 	{ "nccl", "NCCL collectives, by uprobes", features_check_uprobes },
 	{ "nvtx", "NVTX ranges and marks, by uprobes", features_check_uprobes },
+	{ "onnxruntime", "ONNX Runtime's runs and nodes, by uprobes", features_check_uprobes },
+	{ "usd", "USD's trace scopes, through the agent" },
 	{ "nvml", "", nvml_diagnose },
 	{ "cupti", "kernels and copies with --gpu; --dry-run tells whether a target has a CUPTI",
 	  check_cupti },

@@ -3,9 +3,13 @@
 #include <string.h>
 
 #include "agent/usd/settings.h"
+#include "base/clock.h"
+#include "base/units.h"
 #include "importers/spans/decoder.h"
 #include "record/agents.h"
 #include "record/selection.h"
+#include "target/process.h"
+#include "target/start_up.h"
 #include "target/symbols.h"
 
 #define NESTED_NAME "_ZN"
@@ -13,11 +17,28 @@
 	"a USD library does not export TraceCollector::SetEnabled, as 24.8 to 26.11 do, so it is " \
 	"left alone"
 
+/* Most children run another program at once, and until then they may share their parent's gate. */
+#define AGE_TO_ENTER_CHILD (200 * NS_PER_MS)
+
+struct usd_library {
+	const struct mapped_file *file;
+	struct usd_settings settings; /* with the file's own address, or 0 for an unknown version */
+};
+
+/* One library in one process. */
+struct copy {
+	pid_t pid;
+	const struct usd_library *library;
+	uint64_t load_bias, not_before;
+	bool handed;
+};
+
 struct usd_source {
 	struct recorder *recorder;
 	const struct record_options *options;
-	VEC(struct usd_settings *) plans; /* with the file's own addresses */
-	bool awake, met_unknown_version;
+	VEC(struct usd_library *) libraries;
+	VEC(struct copy) copies;
+	bool has_started, asked_for_agent, met_unknown_version;
 };
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
@@ -56,69 +77,139 @@ static bool is_surely_usd(const struct mapped_file *file)
 static void *inspect(void *self, const struct mapped_file *file)
 {
 	struct usd_source *usd = self;
-	struct usd_settings plan = { 0 };
+	struct usd_library found = { file };
 
 	if (strstr(file->name, "usd_ms") || strstr(file->name, "trace"))
-		symbols_visit(file->elf, SHT_DYNSYM, match_setter, &plan);
-	if (!plan.set_enabled && !is_surely_usd(file))
+		symbols_visit(file->elf, SHT_DYNSYM, match_setter, &found.settings);
+	if (!found.settings.set_enabled && !is_surely_usd(file))
 		return NULL;
-	vec_push(&usd->plans, memcpy(xcalloc(1, sizeof(plan)), &plan, sizeof(plan)));
-	return usd->plans.items[usd->plans.count - 1];
+	vec_push(&usd->libraries, memcpy(xcalloc(1, sizeof(found)), &found, sizeof(found)));
+	return usd->libraries.items[usd->libraries.count - 1];
+}
+
+static void hand_to_agent(struct usd_source *usd, struct copy *copy)
+{
+	struct usd_settings settings = copy->library->settings;
+
+	copy->handed = usd->asked_for_agent = true;
+	if (!usd->options->read_only)
+		recorder_describe(usd->recorder,
+				  "pid %d, %s: the agent opens USD's gate, and diverts five "
+				  "functions of TraceCollector; one hook stays",
+				  copy->pid, copy->library->file->name);
+	if (usd->has_started && !usd->options->read_only)
+		recorder_note(usd->recorder, SOURCE_ID_USD,
+			      "a process that loaded USD or was forked during the recording lacks "
+			      "its first scopes");
+	settings.set_enabled += copy->load_bias;
+	recorder_extend_agent(usd->recorder, SOURCE_ID_USD, copy->pid, &settings, sizeof(settings));
+}
+
+static void add_copy(struct usd_source *usd, const struct target_process *process, struct copy copy)
+{
+	struct task_status status;
+
+	vec_for_each(known, &usd->copies)
+		if (known->pid == copy.pid && known->library == copy.library)
+			return;
+	if (process_is_starting_up(copy.pid, &process->mappings))
+		return;
+	if (usd->has_started && task_read_status(copy.pid, &status) == 0 && status.forked_only)
+		copy.not_before = clock_now() + AGE_TO_ENTER_CHILD;
+	else
+		hand_to_agent(usd, &copy);
+	vec_push(&usd->copies, copy);
+}
+
+/* `attach` is not enough: it may come before the library is loaded, and not again after an exec. */
+static void find_copy(struct usd_source *usd, const struct target_process *process,
+		      const struct usd_library *library)
+{
+	vec_for_each(mapping, &process->mappings)
+		if (mapping->file == library->file && mapping->loaded &&
+		    library->settings.set_enabled)
+			add_copy(usd, process,
+				 (struct copy){ process->pid, library, mapping->load_bias });
 }
 
 static int attach(void *self, struct target_process *process, const struct mapped_file *file,
 		  void *plan, struct error *error)
 {
 	struct usd_source *usd = self;
-	struct usd_settings settings = *(struct usd_settings *)plan;
+	const struct usd_library *library = plan;
 
-	if (!settings.set_enabled) {
+	recorder_wake(usd->recorder, SOURCE_ID_USD);
+	if (!library->settings.set_enabled) {
 		usd->met_unknown_version = true;
 		recorder_describe(usd->recorder, "pid %d, %s: " UNKNOWN_VERSION, process->pid,
 				  file->name);
-		return 0;
-	}
-	vec_for_each(mapping, &process->mappings) {
-		if (mapping->file != file || !mapping->loaded)
-			continue;
-		usd->awake = true;
-		recorder_wake(usd->recorder, SOURCE_ID_USD);
-		if (!usd->options->read_only)
-			recorder_describe(
-				usd->recorder,
-				"pid %d, %s: the agent opens USD's gate, and diverts five "
-				"functions of TraceCollector; one hook stays",
-				process->pid, file->name);
-		settings.set_enabled += mapping->load_bias;
-		recorder_extend_agent(usd->recorder, SOURCE_ID_USD, process->pid, &settings,
-				      sizeof(settings));
-		break;
+	} else if (usd->options->read_only) {
+		/* The recorder refuses, and says why. */
+		hand_to_agent(usd, &(struct copy){ process->pid, library });
+	} else {
+		find_copy(usd, process, library);
 	}
 	return 0;
+}
+
+static void forget(void *self, pid_t pid)
+{
+	struct usd_source *usd = self;
+
+	for (size_t i = usd->copies.count; i--;)
+		if (usd->copies.items[i].pid == pid)
+			usd->copies.items[i] = usd->copies.items[--usd->copies.count];
+}
+
+static void start(void *self, uint64_t now)
+{
+	struct usd_source *usd = self;
+
+	usd->has_started = true;
+}
+
+static void tick(void *self)
+{
+	struct usd_source *usd = self;
+
+	if (usd->options->read_only)
+		return;
+	vec_for_each(copy, &usd->copies)
+		if (!copy->handed && clock_now() >= copy->not_before)
+			hand_to_agent(usd, copy);
+	vec_for_each(library, &usd->libraries)
+		for (size_t i = 0; i < recorder_process_count(usd->recorder); i++)
+			find_copy(usd, recorder_process_at(usd->recorder, i), *library);
 }
 
 static void stop(void *self, uint64_t end)
 {
 	struct usd_source *usd = self;
+	const char *reason = NULL;
 
-	if (usd->awake && usd->met_unknown_version) {
-		recorder_partial(usd->recorder, SOURCE_ID_USD, UNKNOWN_VERSION);
-	} else if (!usd->awake &&
-		   (usd->met_unknown_version || selection_mentions(usd->options, "usd"))) {
-		recorder_wake(usd->recorder, SOURCE_ID_USD);
-		recorder_unavailable(usd->recorder, SOURCE_ID_USD,
-				     usd->met_unknown_version ? UNKNOWN_VERSION
-							      : "no target has loaded its library");
-	}
+	if (usd->met_unknown_version)
+		reason = UNKNOWN_VERSION;
+	else if (usd->libraries.count && !usd->asked_for_agent)
+		reason = "the recording ended before a process that has USD could be entered";
+	else if (!usd->libraries.count && selection_mentions(usd->options, "usd"))
+		reason = "no target has loaded its library";
+	if (!reason)
+		return;
+	recorder_wake(usd->recorder, SOURCE_ID_USD);
+	if (usd->asked_for_agent)
+		recorder_partial(usd->recorder, SOURCE_ID_USD, "%s", reason);
+	else
+		recorder_unavailable(usd->recorder, SOURCE_ID_USD, reason);
 }
 
 static void destroy(void *self)
 {
 	struct usd_source *usd = self;
 
-	vec_for_each(plan, &usd->plans)
-		free(*plan);
-	vec_free(&usd->plans);
+	vec_for_each(library, &usd->libraries)
+		free(*library);
+	vec_free(&usd->libraries);
+	vec_free(&usd->copies);
 	free(usd);
 }
 
@@ -127,9 +218,13 @@ const struct source usd_source = {
 	.id = SOURCE_ID_USD,
 	.decoder = &spans_decoder,
 	.dormant = true,
+	.needs_no_bpf = true,
 	.prepare = prepare,
 	.inspect = inspect,
 	.attach = attach,
+	.forget = forget,
+	.start = start,
+	.tick = tick,
 	.stop = stop,
 	.destroy = destroy,
 };
