@@ -4,6 +4,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import signal
 import subprocess
 
@@ -22,7 +23,13 @@ def objcopy(*arguments):
 
 @functools.cache
 def program():
-    return build("symbols_target.c", "-static", f"-Wl,--build-id=0x{BUILT_ID.hex()}")
+    return build("symbols_target.c", "-static", f"-Wl,--eh-frame-hdr,--build-id=0x{BUILT_ID.hex()}")
+
+
+@functools.cache
+def function_start():
+    symbols = subprocess.check_output(["nm", program()], text=True)
+    return int(re.search(rf"(\w+) t {FUNCTION}\n", symbols)[1], 16)
 
 
 class Case:

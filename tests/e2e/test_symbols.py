@@ -11,7 +11,7 @@ import threading
 
 import pytest
 from harness import run
-from symbol_cases import FUNCTION, NOBODY, PROJECT, Case, objcopy, sample
+from symbol_cases import FUNCTION, NOBODY, PROJECT, Case, function_start, objcopy, sample
 
 NAMED, UNNAMED, MAPS_READ, MAPS_REFUSED = {}, {}, {}, {}
 
@@ -168,10 +168,10 @@ def test_a_name_is_found(files, name):
 
 
 @pytest.mark.parametrize("name", UNNAMED)
-def test_a_wrong_or_unsafe_file_gives_addresses(files, name):
+def test_a_wrong_or_unsafe_file_gives_only_the_functions_place(files, name):
     case = files[0][name]
     assert FUNCTION not in case.leaves
-    assert any(leaf.startswith(f"{name}+0x") for leaf in case.leaves)
+    assert f"{name}+{function_start():#x}" in case.leaves
     assert not case.lease or case.was_opened() == (name == "leased")
 
 

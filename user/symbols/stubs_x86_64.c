@@ -1,5 +1,7 @@
 #include "symbols/stubs.h"
 
+#include <inttypes.h>
+
 #include "base/table.h"
 #include "symbols/elf_tables.h"
 #include "target/code_x86_64.h"
@@ -136,4 +138,21 @@ void stubs_offer_bodies(const struct elf_file *file, struct matcher *matcher)
 	}
 	code_free(code);
 	symbols_free(symbols);
+}
+
+void stubs_offer_places(const struct elf_file *file, const char *name, struct matcher *matcher)
+{
+	struct code *code = code_new(file, NULL);
+	struct extent function;
+
+	vec_for_each(match, &matcher->matches) {
+		if (match->symbol.name || !code_extent(code, match->address, &function))
+			continue;
+
+		char *place = xasprintf("%s+0x%" PRIx64, name, function.start);
+
+		matcher_offer(matcher, &(struct symbol){ match->address, 1, place }, NULL, NULL);
+		free(place);
+	}
+	code_free(code);
 }

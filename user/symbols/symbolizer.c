@@ -94,6 +94,8 @@ void symbolizer_name_file(struct symbolizer *symbolizer, const struct mapped_fil
 	matcher_init(&matcher, batch->addresses, batch->count);
 	offer_file(symbolizer, file->elf, held_process_path(process, file->path), process,
 		   &matcher);
+	if (matcher.unnamed)
+		stubs_offer_places(file->elf, basename(file->path), &matcher);
 	matcher_finish(&matcher, batch);
 }
 

@@ -1,6 +1,6 @@
 /*
- * Names batches of addresses, once the target is released. An address that lies outside every
- * symbol gets no name. Nothing is kept between batches, so give each file's addresses all at once.
+ * Names batches of addresses, once the target is released. An address never gets a neighbour's
+ * name. Nothing is kept between batches, so give each file's addresses all at once.
  */
 #pragma once
 
