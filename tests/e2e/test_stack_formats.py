@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import ROOT, run
+from harness import ROOT, build, run
 from profiles import pprof, pprof_top, read_folded
 from readers import read
 from viewers import open_perfetto, screenshot
@@ -76,45 +76,82 @@ def test_a_profile_of_many_buffers_is_whole(tmp_path):
     assert pprof_top(tmp_path / "profile.pb.gz", "-sample_index=samples")["main"] == (0, 30_019)
 
 
-def test_perfetto_has_samples_and_keeps_waits_out_of_them(made_up):
-    with open_perfetto() as perfetto:
-        perfetto.load(made_up / "trace.pftrace")
-        assert perfetto.errors() == []
-        assert perfetto.broken_tracks() == []
-        screenshot(perfetto.browser, "perfetto-stacks")
-        assert perfetto.query(
-            "select tid, frame.name, mapping.name, build_id, rel_pc, depth, cpu_mode, count(*)"
-            " from perf_sample join thread using (utid)"
-            " join stack_profile_callsite site on site.id = callsite_id"
-            " join stack_profile_frame frame on frame.id = frame_id"
-            " join stack_profile_mapping mapping on mapping.id = frame.mapping"
-            " where cpu = 1 group by callsite_id order by min(ts)"
-        ) == [
-            (101, "a;b\nc\ufffd", "/opt/trainer", "00ff12ab34cd56ef", 0x3000, 1, "user", 1),
-            (100, "Box<int>::get", "/opt/trainer", "00ff12ab34cd56ef", 0x2000, 2, "user", 4),
-            (100, "Box<int>::get", "/opt/trainer", "00ff12ab34cd56ef", 0x2004, 2, "user", 3),
-            (101, "jit 12", "/[generated]", "", 0, 1, "user", 2),
-            (100, "forward", "/src/model.py", "", 12, 3, "user", 5),
-            (100, "forward", "/src/loss.py", "", 12, 3, "user", 1),
-            (100, "vfs_read", "/[kernel.kallsyms]", "", 0, 3, "kernel", 6),
-            (101, "[no stack]", "/[unknown]", "", 0, 0, "user", 1),
-        ]
-        assert perfetto.query(
-            "select ts - start_ts, value from counter, trace_bounds order by ts"
-        ) == [(n * 10_000_000, n * 10_000_000) for n in range(1, 24)]
-        waiting = "futex_wait_[k]\nlock\nmain\n_start"
-        assert perfetto.query(
-            "select tid, slice.name, extract_arg(arg_set_id, 'debug.weight_ns'),"
-            " extract_arg(arg_set_id, 'debug.stack') from slice"
-            " join (select id, utid from thread_track) track on track.id = track_id"
-            " join (select utid, tid from thread) using (utid)"
-            " where category = 'sample' order by ts"
-        ) == [
-            (100, "stack at start", None, waiting),
-            (100, "off-CPU", 300_000_000, waiting),
-            (100, "off-CPU", 200_000_000, waiting),
-            (101, "stack at end", None, "main\n_start"),
-        ]
+@pytest.fixture(scope="module")
+def perfetto():
+    with open_perfetto() as viewer:
+        yield viewer
+
+
+def test_perfetto_has_samples_and_keeps_waits_out_of_them(made_up, perfetto):
+    perfetto.load(made_up / "trace.pftrace")
+    assert perfetto.errors() == []
+    assert perfetto.broken_tracks() == []
+    screenshot(perfetto.browser, "perfetto-stacks")
+    assert perfetto.query(
+        "select tid, frame.name, mapping.name, build_id, rel_pc, depth, cpu_mode, count(*)"
+        " from perf_sample join thread using (utid)"
+        " join stack_profile_callsite site on site.id = callsite_id"
+        " join stack_profile_frame frame on frame.id = frame_id"
+        " join stack_profile_mapping mapping on mapping.id = frame.mapping"
+        " where cpu = 1 group by callsite_id order by min(ts)"
+    ) == [
+        (101, "a;b\nc\ufffd", "/opt/trainer", "00ff12ab34cd56ef", 0x3000, 1, "user", 1),
+        (100, "Box<int>::get", "/opt/trainer", "00ff12ab34cd56ef", 0x2000, 2, "user", 4),
+        (100, "Box<int>::get", "/opt/trainer", "00ff12ab34cd56ef", 0x2004, 2, "user", 3),
+        (101, "jit 12", "/[generated]", "", 0, 1, "user", 2),
+        (100, "forward", "/src/model.py", "", 12, 3, "user", 5),
+        (100, "forward", "/src/loss.py", "", 12, 3, "user", 1),
+        (100, "vfs_read", "/[kernel.kallsyms]", "", 0, 3, "kernel", 6),
+        (101, "[no stack]", "/[unknown]", "", 0, 0, "user", 1),
+    ]
+    assert perfetto.query(
+        "select ts - start_ts, value from counter, trace_bounds order by ts"
+    ) == [(n * 10_000_000, n * 10_000_000) for n in range(1, 24)]
+    waiting = "futex_wait_[k]\nlock\nmain\n_start"
+    assert perfetto.query(
+        "select tid, slice.name, extract_arg(arg_set_id, 'debug.weight_ns'),"
+        " extract_arg(arg_set_id, 'debug.stack') from slice"
+        " join (select id, utid from thread_track) track on track.id = track_id"
+        " join (select utid, tid from thread) using (utid)"
+        " where category = 'sample' order by ts"
+    ) == [
+        (100, "stack at start", None, waiting),
+        (100, "off-CPU", 300_000_000, waiting),
+        (100, "off-CPU", 200_000_000, waiting),
+        (101, "stack at end", None, "main\n_start"),
+    ]
+
+
+def test_the_formats_agree_on_a_real_capture(start, record, perfetto):
+    target = start(build("symbols_target.c"))
+    options = "--sample-rate", 999, "--format", "perfetto,folded,folded-off-cpu,pprof"
+    recording = record("--pid", target.pid, *options)
+    assert [target.ask(command) for command in ("own", "sleep", "kernel")] == ["done"] * 3
+    folder = recording.stop().folder
+
+    def total(stacks, name):
+        return sum(number for stack, number in stacks.items() if name in stack)
+
+    running, waiting = (read_folded(folder / f"{name}.folded") for name in ("stacks", "off-cpu"))
+    working, slept = total(running, "hidden_work"), total(waiting, "hidden_wait")
+    assert working and total(running, "vfs_read_[k]") and slept >= 250_000
+    counts = pprof_top(folder / "profile.pb.gz", "-sample_index=samples")
+    assert counts["hidden_work"][1] == working
+    assert sum(own for own, _ in counts.values()) == sum(running.values())
+    waits = pprof_top(folder / "profile.pb.gz", "-sample_index=off_cpu")
+    assert waits["hidden_wait"][1] == pytest.approx(slept / 1000, abs=0.1)
+
+    perfetto.load(folder / "trace.pftrace")
+    assert perfetto.errors() == []
+    assert perfetto.query(
+        "select count(*), sum(frame.name = 'hidden_work') from perf_sample"
+        " join stack_profile_callsite site on site.id = callsite_id"
+        " join stack_profile_frame frame on frame.id = frame_id"
+    ) == [(sum(running.values()), counts["hidden_work"][0])]
+    assert perfetto.query(
+        "select (sum(extract_arg(arg_set_id, 'debug.weight_ns')) + 999) / 1000 from slice"
+        " where name = 'off-CPU' and extract_arg(arg_set_id, 'debug.stack') glob '*hidden_wait*'"
+    ) == [(pytest.approx(slept, abs=5),)]
 
 
 def test_formats_without_stacks_leave_them_out(made_up):
