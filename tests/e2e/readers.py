@@ -18,7 +18,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
 STAND_IN = 10_000_000
 BOOTTIME = 6
-STACKS_ROW = "stacks"  # only Perfetto has stacks, and test_stack_formats.py reads them
+STACKS_ROW = "stacks"  # in Perfetto; test_stack_formats.py reads it
 
 
 @dataclasses.dataclass

@@ -154,11 +154,13 @@ def test_the_formats_agree_on_a_real_capture(start, record, perfetto):
     ) == [(pytest.approx(slept, abs=5),)]
 
 
-def test_formats_without_stacks_leave_them_out(made_up):
+def test_the_other_formats_leave_samples_out(made_up):
     for name in "chrome", "xspace":
         events = read(made_up, name).events
         assert {event.name for event in events} >= {"work", "gemm"}
-        assert not [event for event in events if event.cat == "sample" or "stack" in event.args]
+        with_stacks = {event.name for event in events if "stack" in event.args}
+        in_chrome = {"stack at start", "long wait", "stack at end"}
+        assert with_stacks == (in_chrome if name == "chrome" else set())
     events = json.loads((made_up / "hta/rank-0.json").read_text())["traceEvents"]
     assert {"kernel", "sample"} & {event.get("cat") for event in events} == {"kernel"}
 

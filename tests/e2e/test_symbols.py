@@ -238,6 +238,7 @@ MAPS_REFUSED.update(
 )
 
 
+@pytest.mark.guest
 def test_only_a_process_own_perf_map_is_read(tmp_path):
     with setting(tmp_path, [*MAPS_READ, *MAPS_REFUSED]) as (cases, _):
         for name, arrange in (MAPS_READ | MAPS_REFUSED).items():

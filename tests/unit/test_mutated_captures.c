@@ -12,7 +12,6 @@
 #include "base/io.h"
 #include "capture/format.h"
 #include "exporters/export.h"
-#include "exporters/format.h"
 #include "importers/import.h"
 #include "tests/unit/unit.h"
 
@@ -57,6 +56,7 @@ static void assert_inside_window(struct timeline *timeline)
 static void write_everything(struct timeline *timeline, FILE *sink)
 {
 	static const char *const names[] = { "chrome", "xspace", "perfetto" };
+	static const char *const of_stacks[] = { "folded", "folded-off-cpu", "pprof", "pstats" };
 	struct export_target target = { .stream = fileno(sink), .name = "sink" };
 	struct error error;
 
@@ -68,10 +68,15 @@ static void write_everything(struct timeline *timeline, FILE *sink)
 		assert_int_equal(export_parse_formats(names[i], &format, &error), 0);
 		assert_int_equal(export_to_target(timeline, &target, &format, &error), 0);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(of_stacks); i++) {
+		export_formats format;
 
-	int failure = pstats_export(timeline, &target, &error);
+		assert_int_equal(export_parse_formats(of_stacks[i], &format, &error), 0);
 
-	assert_true(!failure || failure == -ENODATA);
+		int failure = export_to_target(timeline, &target, &format, &error);
+
+		assert_true(!failure || failure == -ENODATA);
+	}
 }
 
 static void nothing_in_a_record_breaks_a_reader(void **state)
