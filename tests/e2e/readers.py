@@ -71,6 +71,8 @@ def read_chrome(path):
     for item in document["traceEvents"]:
         if item["ph"] in ("M", "s", "f"):  # names of rows, and the ends of arrows
             continue
+        if item.get("cat") == "sample":  # stacks, which each format has in a form of its own
+            continue
         start = document["metadata"]["base_boot_ns"] + int(item["ts"] * 1000)
         args = {
             key: float(value) if isinstance(value, decimal.Decimal) else value

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import pythons
-from harness import PROGRAMS, Recording, Target, build, report, run, wait_until
+from harness import PROGRAMS, ROOT, Recording, Target, build, report, run, wait_until
 
 ENDS = ("first_stack", "last_stack")
 MS = 1_000_000
@@ -213,7 +213,37 @@ def test_a_python_deadlock_shows_each_threads_line(start, record):
     assert {each["name"]: each["self_ns"] for each in waits}["audit"] == 100 * MS
 
 
-@pytest.mark.guest
+def test_a_wait_for_the_gil_is_named(start, record):
+    code = """if True:
+        import ctypes, os, sys, threading
+        sys.setswitchinterval(1000)
+        source, sink = os.pipe()
+        threading.Thread(target=os.read, args=(source, 1)).start()
+        print("ready", flush=True)
+        keeping_the_gil = ctypes.PyDLL(None)
+        keeping_the_gil.write(sink, b"x", 1)
+        keeping_the_gil.pause()
+    """
+    target = start(pythons.DEBIAN, "-ISc", code)
+    let_settle(target.pid)
+    result = record("-p", target.pid, "-d", "50ms", "--sources", "samples,python").wait().report
+    reasons = [thread["last_stack"]["wait_reason"] for thread in result["threads"]]
+    assert reasons == ["a signal", "the GIL"]
+
+
+def test_a_frozen_process_says_so(start, record, cgroup):
+    target = start(build("paced.c"))
+    (cgroup / "cgroup.procs").write_text(str(target.pid))
+    (cgroup / "cgroup.freeze").write_text("1")
+    wait_until(lambda: "frozen 1" in (cgroup / "cgroup.events").read_text())
+    let_settle(target.pid)
+    result = record("-p", target.pid, "-d", "50ms", "--sources", "samples").wait().report
+    target.kill()
+    main, other = (thread["last_stack"] for thread in result["threads"])
+    assert main["wait_reason"] == other["wait_reason"] == "frozen with its cgroup"
+    assert "until_told" in names(other)
+
+
 def test_all_the_time_asleep_is_accounted_for(start, record):
     target = start(build("paced.c"))
     let_settle(target.pid)
@@ -297,3 +327,15 @@ def test_without_the_source_nothing_passes_for_measured(start, record):
     result = record("-p", target.pid, "-d", "50ms", "--sources", "sched").wait().report
     assert result["samples"] is result["deadlocks"] is None
     assert {thread[end] for thread in result["threads"] for end in ENDS} == {None}
+
+
+def test_a_kept_capture_has_its_deadlock_and_its_waits():
+    result = report(ROOT / "tests/data/format-1-hang.ebprof")
+    threads, waits = by_name(result), result["samples"]["off_cpu"]
+    assert result["deadlocks"] == [{"pid": 31973, "tids": [32002, 32003]}]
+    assert (waits["count"], waits["total_ns"]) == (30, 55999903850)
+    assert total_in(waits, "nap") == 400050658
+    assert threads["tcp"]["first_stack"]["wait_reason"] == (
+        "a TCP socket with the peer 127.0.0.1:33751 (recv, descriptor 4)"
+    )
+    assert names(threads["left"]["last_stack"])[1:3] == ["pthread_mutex_lock", "in_left"]

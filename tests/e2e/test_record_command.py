@@ -134,7 +134,7 @@ def test_the_default_output(tmp_path, target):
     ("sources", "expected"),
     [
         ("sched", ["sched"]),
-        ("-sched,-pcie", ["scopes", "net", "io", "counters"]),
+        ("-sched,-pcie", ["scopes", "net", "io", "counters", "samples"]),
         ("net", ["net"]),
         ("scopes,+sched", ["scopes", "sched"]),
     ],
@@ -151,7 +151,7 @@ def test_a_target_without_scopes_says_so(tmp_path):
     scopes, sched, *others = report(tmp_path / "out")["sources"]
     assert scopes["status"] == "unavailable" and "trace.h" in scopes["reason"]
     assert sched["status"] == "ok" and sched["events"] > 0
-    assert [source["name"] for source in others] == ["net", "pcie", "io", "counters"]
+    assert [source["name"] for source in others] == ["net", "pcie", "io", "counters", "samples"]
     assert all(source["status"] != "unavailable" for source in others)
 
 

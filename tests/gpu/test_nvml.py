@@ -44,7 +44,8 @@ def track(recording, name):
 
 
 def instants(recording):
-    return [(e["name"], e["args"]) for e in recording.events if e["ph"] in "iI"]
+    found = [e for e in recording.events if e["ph"] in "iI" and e["cat"] != "sample"]
+    return [(e["name"], e["args"]) for e in found]
 
 
 @pytest.mark.parametrize("version", ["12.1", "13.5"])

@@ -118,6 +118,8 @@ int main(void)
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-host.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-hang.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-gpu-counters.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-calls.ebprof"),

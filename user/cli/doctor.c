@@ -96,6 +96,7 @@ static const struct source_help {
 	{ "scopes", "scopes of programs that use <ebprof/trace.h>" },
 	{ "sched", "when each thread ran, and what it waited for" },
 	{ "funcs", "functions and probes, with --func, --usdt or --scope", features_check_uprobes },
+	{ "samples", "stacks on and off the CPUs, and at both ends of a recording" },
 	{ "python", "Python frames and waits for the GIL; --dry-run tries a target's interpreter" },
 	{ "net", "connections, waits for them, and the host's NICs" },
 	{ "pcie", "links, errors and DMA" },

@@ -93,7 +93,7 @@ static char *describe_socket(const struct descriptor_facts *socket)
 
 static char *describe_file(const struct descriptor_record *file)
 {
-	int length = (int)strnlen(file ? file->path : "", SLEEPER_PATH_SIZE);
+	int length = file ? (int)strnlen(file->path, SLEEPER_PATH_SIZE) : 0;
 
 	if (file && file->facts.type == S_IFSOCK)
 		return describe_socket(&file->facts);
