@@ -98,6 +98,8 @@ int traceme_record(struct pt_regs *registers)
 		sent = send(state, task, &event, gate, now, 64);
 	else if (event.name.length <= 384)
 		sent = send(state, task, &event, gate, now, 384);
+	else if (event.name.length <= 768)
+		sent = send(state, task, &event, gate, now, 768);
 	else
 		sent = send(state, task, &event, gate, now, TRACEME_MAX_NAME);
 	if (!sent)

@@ -20,6 +20,7 @@ NAMES = {
         {"a": -1000.0, "b": "0x10", "c": "nan", "d": "1.2.3"},
     ),
     f"long#a=1,b={'x' * 300}#": ("long", {"a": 1, "b": "x" * 300}),
+    f"longer#b={'x' * 500}#": ("longer", {"b": "x" * 500}),
     f"cut#a=1,b={'1' * 5000},c=3#": ("cut", {"a": 1}),
 }
 
@@ -45,6 +46,25 @@ def test_names_are_decoded_and_put_on_their_threads(start, record, listening):
     assert len({span["tid"] for span in spans} - {target.pid}) == len(NAMES)
     assert recording.source("traceme")["status"] == "ok"
     assert target.ask("gate") == ("1" if listening else "-1")
+
+
+def test_the_frameworks_names_are_told_from_the_users(start, record):
+    categories = {
+        "ParallelMapProduce": "scope",
+        "Produce": "user_annotation",
+        "Theirs#_src=tensorflow/core/a.cc#": "scope",
+        "Mine#_src=ops/a.cc#": "user_annotation",
+        "dense/MatMul:MatMul": "cpu_op",
+        "dot.4#hlo_op=dot.4#": "cpu_op",
+        "load: images": "user_annotation",
+        "train#step_num=7#": "step",
+    }
+    target = start(host_of())
+    recording = record("--pid", target.pid, *ONLY)
+    for text in (*categories, "end: dot.4"):
+        target.ask(text)
+    found = {span["name"]: span["cat"] for span in recording.stop().spans()}
+    assert found == {text.split("#")[0]: cat for text, cat in categories.items()}
 
 
 @pytest.mark.parametrize(
@@ -128,11 +148,11 @@ def test_a_target_that_was_stopped_when_ebprof_died_closes_its_gate(start, recor
 
 
 def test_a_kept_capture_opens():
-    """Three steps of TensorFlow: one drained, one heard beside its profiler, one drained again."""
+    """Two steps of TensorFlow and three split activities, one heard while its profiler ran."""
     result = report(ROOT / "tests/data/format-1-traceme.ebprof")
     counts = {(op["cat"], op["name"]): op["count"] for op in result["ops"]}
-    assert counts["step", "train"] == counts["cpu_op", "Conv2D:Conv2D"] == 3
-    assert counts["user_annotation", "halves"] == 2
+    assert counts["step", "train"] == counts["cpu_op", "Conv2D:Conv2D"] == 2
+    assert counts["user_annotation", "halves"] == 3
 
 
 def test_other_programs_pay_nothing(start, record):

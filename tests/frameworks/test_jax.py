@@ -1,10 +1,18 @@
 """The source traceme, on JAX's wheel."""
 
+import viewers
 from traceme_checks import Checks
 
 
 class TestJax(Checks):
-    framework = "jax"
+    environment = "jax"
+
+    def test_xprof_shows_the_operators(self, default, tmp_path):
+        with viewers.serving(tmp_path, ours=default.folder) as xprof:
+            rows = xprof.rows("ours", "framework_op_stats", "operation")
+        counts = {op["name"]: op["count"] for op in default.report["ops"] if op["cat"] == "cpu_op"}
+        assert len(counts) >= 10
+        assert {name: rows[name]["occurrences"] for name in counts} == counts
 
     def test_an_operators_type_is_its_name_without_the_number(self, default):
         types = {span["name"]: span["args"]["op_type"] for span in default.spans("cpu_op")}

@@ -7,7 +7,7 @@ from traceme_checks import CLOSED, ONLY, OPEN, STEPS, Checks
 
 
 class TestTensorFlow(Checks):
-    framework = "tensorflow"
+    environment = "tensorflow"
     # The allocator that GPUs use. The CPU's usual one reports nothing.
     variables = {"TF_CPU_ALLOCATOR_USE_BFC": "true"}
 

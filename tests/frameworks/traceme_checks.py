@@ -19,10 +19,15 @@ STEPS = 12
 MB = 2**20
 
 
+def command_for(environment):
+    """One that is named like "jax-0.4" runs the same job as "jax"."""
+    framework = environment.split("-")[0]
+    return environments.python(environment), environments.PROGRAMS / f"{framework}_job.py"
+
+
 class Job(Target):
-    def __init__(self, framework, **variables):
-        program = environments.PROGRAMS / f"{framework}_job.py"
-        super().__init__(environments.python(framework), program, env=os.environ | variables)
+    def __init__(self, environment, **variables):
+        super().__init__(*command_for(environment), env=os.environ | variables)
 
     def do(self, *words):
         return json.loads(self.ask(" ".join(map(str, words))))
@@ -125,13 +130,13 @@ def asleep_for_good(tid):
 class Checks:
     """They share one running job, so each also shows that the ones before left it sound."""
 
-    framework = None
+    environment = None
     variables = {}
 
     @pytest.fixture(scope="class")
     @classmethod
     def running_job(cls):
-        job = Job(cls.framework, **cls.variables)
+        job = Job(cls.environment, **cls.variables)
         yield job
         job.kill()
 
@@ -183,6 +188,11 @@ class Checks:
             default.short_threads
         )
         assert {span["tid"] for span in default.spans("cpu_op")} <= job.threads().keys()
+
+    def test_a_split_activity_is_recorded_or_counted_as_lost(self, job, record):
+        recording = record("--pid", job.pid, *ONLY)
+        job.do("split", "halves", 0.3)
+        assert recording.stop().count("halves") + recording.source("traceme")["lost"] == 1
 
     def test_the_queues_are_left_empty(self, job, record):
         recording = record("--pid", job.pid, *ONLY)
@@ -238,6 +248,20 @@ class Checks:
         source = recording.source("traceme")
         assert source["status"] == "partial" and "made way" in source["reason"]
 
+    def test_its_profiler_misses_nothing_while_ebprof_comes_and_goes(self, job, record, tmp_path):
+        job.tell(f"profile_often {tmp_path}/own")
+        for end in (Recording.stop, Recording.kill) * 2:
+            recording = record("--pid", job.pid, "--sources", "traceme", "--format", "none")
+            wait_until((tmp_path / "own/0").exists)
+            time.sleep(1)
+            end(recording)
+        rounds = job.do("enough")
+        assert rounds
+        for folder in range(rounds):
+            (path,) = readers.xspace_files(tmp_path / f"own/{folder}")
+            first, second = operators_by_step(list(own_events(readers.parse_xspace(path))))
+            assert first == second and len(first) >= 10
+
     def test_read_only_opens_nothing_and_says_what_it_left_out(self, job, record):
         recording = record("--pid", job.pid, *ONLY, "--read-only")
         job.do("train", 1)
@@ -290,8 +314,7 @@ class Checks:
         assert job.do("queued") == 0
 
     def test_a_command_is_recorded_and_exits_with_the_gate_open(self, record):
-        program = environments.PROGRAMS / f"{self.framework}_job.py"
-        recording = record(*ONLY, "--", environments.python(self.framework), program, STEPS).wait()
+        recording = record(*ONLY, "--", *command_for(self.environment), STEPS).wait()
         assert len(recording.spans("step", "train")) >= STEPS
         assert recording.summary.count("trained") == 1
         assert recording.source("traceme")["status"] == "ok"

@@ -3,6 +3,8 @@
 import ctypes
 import json
 import os
+import random
+import select
 import subprocess
 import sys
 import threading
@@ -65,6 +67,24 @@ class Job:
             self.step(self.steps)
             self.steps += 1
         return self.steps
+
+    def profile_often(self, folder):
+        """Until a line comes: trains, forks and starts threads, under its profiler and between."""
+        self.wait_for_recording()
+        rounds = 0
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            until = time.monotonic() + random.uniform(0, 0.4)
+            while time.monotonic() < until:
+                self.train(1)
+                self.short_threads(1)
+                pid = os.fork() or os._exit(self.gate() + 1)
+                assert os.waitpid(pid, 0)[1] == 0, "a child had an open gate"
+            self.start_profiler(f"{folder}/{rounds}")
+            self.train(2)
+            self.stop_profiler()
+            rounds += 1
+        sys.stdin.readline()
+        return rounds
 
     def gate(self):
         return self.recorder.gate.value

@@ -24,7 +24,7 @@ enum role {
 	ROLE_NOTHING,
 };
 
-/* An event does not say who made it, so a name that is not here counts as the user's. */
+/* Few events say who made them, so a name that is not here counts as the user's. */
 static const struct {
 	const char *pattern;
 	enum role role;
@@ -42,6 +42,7 @@ static const struct {
 	{ "ValidateInputTypeAndPlacement", ROLE_RUNTIME },
 	{ "convert_to_tensor", ROLE_RUNTIME },
 	{ "tf.constant", ROLE_RUNTIME },
+	{ "@(Prefetch|MapAndBatch|ParseExample|Parallel*)@(Produce|Consume)", ROLE_RUNTIME },
 	{ "PjitFunction*", ROLE_RUNTIME },
 	{ "PjRt*", ROLE_RUNTIME },
 	{ "Tfrt*", ROLE_RUNTIME },
@@ -62,6 +63,7 @@ struct meanings {
 	struct table roles; /* by name_id */
 	struct arg args[EVENT_MAX_ARGS];
 	uint32_t arg_count;
+	bool is_frameworks; /* by the file that the event names */
 };
 
 struct meanings *meanings_new(struct timeline *timeline)
@@ -118,6 +120,11 @@ static struct arg typed(name_id key, struct text value)
 	return *end || errno ? arg : (struct arg){ key, ARG_DOUBLE, .d = real };
 }
 
+static bool starts_with(struct text text, const char *prefix)
+{
+	return text.length >= strlen(prefix) && memcmp(text.bytes, prefix, strlen(prefix)) == 0;
+}
+
 static void add_pair(struct meanings *meanings, const char *start, const char *end)
 {
 	const char *equals = memchr(start, '=', end - start);
@@ -130,6 +137,10 @@ static void add_pair(struct meanings *meanings, const char *start, const char *e
 
 	if (!key.length || !value.length)
 		return;
+	if (starts_with(key, "_src"))
+		meanings->is_frameworks = starts_with(value, "tensorflow/") ||
+					  starts_with(value, "external/") ||
+					  starts_with(value, "jaxlib/");
 	for (size_t i = 0; key.bytes[0] == '_' && i < ARRAY_SIZE(private_keys); i++)
 		if (strlen(private_keys[i]) == key.length &&
 		    memcmp(private_keys[i], key.bytes, key.length) == 0)
@@ -166,6 +177,7 @@ static struct text split(struct meanings *meanings, const char *text, size_t len
 	const char *end = text + length, *first = memchr(text, '#', length);
 
 	meanings->arg_count = 0;
+	meanings->is_frameworks = false;
 	if (!first || (end[-1] != '#' && !is_cut))
 		return trimmed(text, end);
 
@@ -191,7 +203,7 @@ static enum role find_role(const char *name)
 	    is_made_of(name, colon, "_./>-") && is_made_of(colon + 1, strchr(name, '\0'), "_>"))
 		return ROLE_OPERATOR;
 	for (size_t i = 0; i < ARRAY_SIZE(known_names); i++)
-		if (fnmatch(known_names[i].pattern, name, 0) == 0)
+		if (fnmatch(known_names[i].pattern, name, FNM_EXTMATCH) == 0)
 			return known_names[i].role;
 	return ROLE_ANNOTATION;
 }
@@ -250,7 +262,8 @@ static const char *classify(struct meanings *meanings, enum role role, struct ev
 	/* XLA tells its instructions apart by what follows a dot, as in "dot.4". */
 	if (find_arg(meanings, "hlo_op"))
 		return as_operator(meanings, name, strcspn(name, "."));
-	if (role == ROLE_RUNTIME || find_arg(meanings, "tf_function_call"))
+	if (role == ROLE_RUNTIME || meanings->is_frameworks ||
+	    find_arg(meanings, "tf_function_call"))
 		return CAT_SCOPE;
 	return CAT_USER_ANNOTATION;
 }
