@@ -104,9 +104,9 @@ def test_perfetto_has_samples_and_keeps_waits_out_of_them(made_up, perfetto):
         (100, "vfs_read", "/[kernel.kallsyms]", "", 0, 3, "kernel", 6),
         (101, "[no stack]", "/[unknown]", "", 0, 0, "user", 1),
     ]
-    assert perfetto.query(
-        "select ts - start_ts, value from counter, trace_bounds order by ts"
-    ) == [(n * 10_000_000, n * 10_000_000) for n in range(1, 24)]
+    assert perfetto.query("select ts - start_ts, value from counter, trace_bounds order by ts") == [
+        (n * 10_000_000, n * 10_000_000) for n in range(1, 24)
+    ]
     waiting = "futex_wait_[k]\nlock\nmain\n_start"
     assert perfetto.query(
         "select tid, slice.name, extract_arg(arg_set_id, 'debug.weight_ns'),"

@@ -12,13 +12,13 @@
 #define GENERATED ((void *)0x70000000)
 #define BURN (CLOCKS_PER_SEC / 25)
 
-static __attribute__((noipa)) void hidden_work(void)
+static __attribute__((noinline)) void hidden_work(void)
 {
 	for (volatile int i = 0; i < 1000000; i++)
 		;
 }
 
-static __attribute__((noipa)) void hidden_wait(void)
+static __attribute__((noinline)) void hidden_wait(void)
 {
 	usleep(300000);
 	__asm__ volatile("");
