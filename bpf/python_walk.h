@@ -423,9 +423,8 @@ PYTHON_INLINE void python_walk(struct python_walk *walk)
 	walk->interpreter =
 		python_pointer_at(walk, walk->process.runtime + layout->first_interpreter);
 	python_walk_from(walk, PYTHON_AT_INTERPRETER);
-	if (!walk->top_cframe ||
-	    !(layout->minor == 10 ? python_mend_3_10(walk, in_loop)
-				  : python_mend_3_11(walk, in_loop)))
+	if (!walk->top_cframe || !(layout->minor == 10 ? python_mend_3_10(walk, in_loop)
+						       : python_mend_3_11(walk, in_loop)))
 		return;
 	walk->interpreter = 0;
 	python_walk_from(walk, walk->frame ? PYTHON_AT_FRAME : PYTHON_AT_INTERPRETER);

@@ -18,6 +18,7 @@ lint/%:                    LINT_FLAGS = $(C_FLAGS)
 lint/bpf/%:                LINT_FLAGS = $(BPF_FLAGS)
 lint/tests/e2e/programs/%: LINT_FLAGS = $(PROGRAM_FLAGS) $(if $(filter %.cpp,$<),-std=c++17)
 lint/tests/e2e/programs/inject/driver.c: LINT_FLAGS = $(C_FLAGS)
+lint/tests/e2e/programs/python_%: LINT_FLAGS = $(PROGRAM_FLAGS) -I. -Iuser -isystem /usr/include/python3.11
 lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
 lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \
 					-isystem $(EBPROF_CUDA)/13.0/include

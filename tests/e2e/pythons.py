@@ -19,3 +19,8 @@ def prefix(version):
 
 def interpreter(version):
     return prefix(version) / "bin/python3"
+
+
+def free_threaded():
+    """A build with no GIL."""
+    return conda_forge.unpacked(CACHE / "3.14t", "python ==3.14.7 *_cp314t") / "bin/python3"

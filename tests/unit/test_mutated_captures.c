@@ -124,6 +124,8 @@ int main(void)
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-calls.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-python.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-python-calls.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-gpu-work.ebprof"),
