@@ -63,11 +63,11 @@ test-stress: need-root install-test
 	@$(PARALLEL_MAKE) all
 	EBPROF_STRESS_ATTACHES=1000 $(PYTEST) -s tests/gpu/test_agent_stress.py $(PYTEST_FLAGS)
 
-FRAMEWORKS ?= jax onnxruntime python pytorch tensorflow usd
+FRAMEWORKS ?= $(patsubst tests/frameworks/test_%.py,%,$(sort $(wildcard tests/frameworks/test_*.py)))
 
 test-frameworks: need-root install-test
 	@$(PARALLEL_MAKE) all
-	$(PYTEST) $(foreach name,$(FRAMEWORKS),$(wildcard tests/frameworks/test_$(name)*.py)) $(PYTEST_FLAGS)
+	$(PYTEST) $(FRAMEWORKS:%=tests/frameworks/test_%.py) $(PYTEST_FLAGS)
 
 # The run on the host compiles the target programs, which a guest would take minutes to do.
 test-vm: need-root install-vm
@@ -97,5 +97,5 @@ $(BUILD)/tests/bench/target: $(wildcard tests/bench/*.[ch]) $(shell find sdk -na
 
 bench: need-root install-bench
 	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target
-	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/gpu EBPROF_TEST_PATIENCE=1800 \
+	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/frameworks:tests/gpu EBPROF_TEST_PATIENCE=1800 \
 		/usr/bin/python3 tests/bench/bench.py $(BENCH_FLAGS)

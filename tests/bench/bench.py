@@ -1,6 +1,7 @@
 """Measures what ebprof costs, beside its peers, and prints a Markdown table."""
 
 import argparse
+import functools
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import cuda_calls
 import holding
 import measure
+import models
 import throughput
 from network import two_hosts
 
@@ -43,13 +45,29 @@ class Plan(NamedTuple):
     calls: int
     iperf3_rounds: int
     iperf3_seconds: int
+    model_rounds: int
+    model_turns: int
 
 
 FULL = Plan(
-    repeats=7, stream_repeats=3, stream_seconds=5, calls=20_000, iperf3_rounds=120, iperf3_seconds=2
+    repeats=7,
+    stream_repeats=3,
+    stream_seconds=5,
+    calls=20_000,
+    iperf3_rounds=120,
+    iperf3_seconds=2,
+    model_rounds=10,
+    model_turns=16,
 )
 QUICK = Plan(
-    repeats=1, stream_repeats=1, stream_seconds=0.2, calls=2_000, iperf3_rounds=2, iperf3_seconds=1
+    repeats=1,
+    stream_repeats=1,
+    stream_seconds=0.2,
+    calls=2_000,
+    iperf3_rounds=2,
+    iperf3_seconds=1,
+    model_rounds=2,
+    model_turns=2,
 )
 
 
@@ -247,6 +265,24 @@ def iperf3(program, plan):
     yield capture_size_row("by default", *default)[0]
 
 
+def model(name, program, plan):
+    each, *slowdowns = models.costs(name, plan.model_rounds, plan.model_turns)
+    ebprof, own, control = (f"{share:+.1%} ± {margin:.1%}" for share, margin in slowdowns)
+    yield Row(
+        f"ResNet-18 in {models.MODELS[name][0]}, {each * 1e3:.0f} ms an image, default capture",
+        ebprof,
+        f"its own profiler: {own}",
+        target="at most 2% slower",
+        met=slowdowns[0][0] <= 0.02,
+    )
+    yield Row("- control: unrecorded against unrecorded", control)
+
+
+def tensorflow_start(program, plan):
+    seconds = median(models.time_start_on_tensorflow() for _ in range(plan.repeats))
+    yield Row("Attach, TensorFlow", f"{seconds:.2f} s", target="within 1 s", met=seconds <= 1)
+
+
 BENCHMARKS = {
     "idle": idle_scope,
     "recorded": recorded_scope,
@@ -257,6 +293,8 @@ BENCHMARKS = {
     "attach": attach_and_detach,
     "inject": injection,
     "iperf3": iperf3,
+    **{name: functools.partial(model, name) for name in models.MODELS},
+    "tensorflow": tensorflow_start,
 }
 
 

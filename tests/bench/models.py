@@ -1,0 +1,79 @@
+"""What the default capture costs a real model, beside its framework's own profiler."""
+
+import contextlib
+import os
+import time
+
+import environments
+import measure
+from harness import Target
+from throughput import with_margin
+
+# Each has the name of a span that comes once in an inference.
+MODELS = {
+    "pytorch": ("PyTorch", "resnet18_torch.py", "aten::adaptive_avg_pool2d"),
+    "onnxruntime": ("ONNX Runtime", "resnet18_onnx.py", "model_run"),
+}
+# Of inferences. The machine's speed drifts, so the two sides of a comparison swap this often.
+TURN = 2
+
+
+@contextlib.contextmanager
+def running(environment, program, *arguments):
+    job = Target(environments.python(environment), environments.PROGRAMS / program, *arguments)
+    try:
+        yield job
+    finally:
+        job.kill()
+
+
+def seconds(job, command):
+    return float(job.ask(f"{command} {TURN}"))
+
+
+def slowdown(first, second, turns):
+    """The share by which the first takes longer, when they take turns."""
+    times = [(first(), second(), second(), first()) for _ in range(turns // 2)]
+    return sum(a + d for a, _, _, d in times) / sum(b + c for _, b, c, _ in times) - 1
+
+
+def both_ways(compare, twins, rounds):
+    """One of two equal processes can be the faster throughout, so each takes each side."""
+    return with_margin([(compare(*twins) + compare(*twins[::-1])) / 2 for _ in range(rounds)])
+
+
+def costs(name, rounds, turns):
+    """Seconds an inference, and the slowdowns by ebprof, by the own profiler and by nothing."""
+    _, program, span = MODELS[name]
+
+    def against(command):
+        return lambda one, other: slowdown(
+            lambda: seconds(one, command), lambda: seconds(other, "run"), turns
+        )
+
+    def recorded(one, other):
+        with measure.attached(one, "--format", "none") as recording:
+            share = against("run")(one, other)
+            count = recording.stop().count(span)
+        assert count == TURN * turns, f"{count} of {TURN * turns} inferences were recorded"
+        return share
+
+    with running(name, program) as one, running(name, program) as other:
+        for job in (one, other):
+            os.sched_setaffinity(job.pid, {max(os.sched_getaffinity(0))})
+            seconds(job, "profiled")
+        each = min(seconds(one, "run") for _ in range(turns)) / TURN
+        comparisons = (recorded, against("profiled"), against("run"))
+        return each, *(both_ways(compare, (one, other), rounds) for compare in comparisons)
+
+
+def time_start_on_tensorflow():
+    """Seconds from the command to `recording`, on a job that ebprof has not entered before."""
+    with running("tensorflow", "tensorflow_job.py") as job:
+        began = time.monotonic()
+        with measure.attached(job, "--format", "none") as recording:
+            taken = time.monotonic() - began
+            job.ask("train 1")
+            source = recording.stop().source("traceme")
+    assert source["status"] == "ok" and source["events"], source
+    return taken
