@@ -34,6 +34,14 @@ def build(source, *flags, compiler=None, name=None):
     return program
 
 
+@functools.cache
+def build_go(source):
+    program = BUILD / "tests/programs" / Path(source).stem
+    environment = os.environ | {"GOCACHE": str(program.parent / "go-cache"), "CGO_ENABLED": "0"}
+    subprocess.run(["go", "build", "-o", program, PROGRAMS / source], check=True, env=environment)
+    return program
+
+
 def run(*arguments, check=True, **options):
     """Runs ebprof to its end."""
     options.setdefault("text", True)

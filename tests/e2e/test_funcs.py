@@ -2,9 +2,7 @@
 
 import collections
 import contextlib
-import functools
 import json
-import os
 import re
 import signal
 import subprocess
@@ -12,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PATIENCE, PROGRAMS, build, run, wait_until
+from harness import PATIENCE, build, build_go, run, wait_until
 
 RETURN_PROBES, EXIT_PROBES = "-DNO_SIGNAL_STACK", "-DSIGNAL_STACK"
 both_ways = pytest.mark.parametrize("way", [RETURN_PROBES, EXIT_PROBES], ids=["return", "exits"])
@@ -445,17 +443,8 @@ def test_a_library_that_is_never_loaded_is_reported(start, record, option, value
     assert "not loaded yet" in recording.stderr and not recording.report["warnings"]
 
 
-@functools.cache
-def go_program():
-    program = BUILD / "tests/programs/funcs_goroutines"
-    environment = os.environ | {"GOCACHE": str(program.parent / "go-cache"), "CGO_ENABLED": "0"}
-    command = ["go", "build", "-o", program, PROGRAMS / "funcs_goroutines.go"]
-    subprocess.run(command, check=True, env=environment)
-    return program
-
-
 def test_go_stacks_move_and_goroutines_change_threads(start, timed):
-    target = start(go_program())
+    target = start(build_go("funcs_goroutines.go"))
     recording = timed(target, "main.timed*")
     assert target.ask("descend 200") == str(8 * sum(range(201)))
     assert target.ask("sleep 30") == "8"
@@ -474,7 +463,7 @@ def test_go_stacks_move_and_goroutines_change_threads(start, timed):
 
 
 def test_the_go_scheduler_does_not_seem_to_run_on_after_a_switch(start, timed):
-    target = start(go_program())
+    target = start(build_go("funcs_goroutines.go"))
     assert "runtime.gogo" not in plan(target, "main.timed*")
     recording = timed(target, "runtime.execute")
     target.ask("sleep 1")
@@ -486,7 +475,7 @@ def test_the_go_scheduler_does_not_seem_to_run_on_after_a_switch(start, timed):
 
 
 def test_go_survives_probes_on_its_whole_runtime(start, timed):
-    target = start(go_program())
+    target = start(build_go("funcs_goroutines.go"))
     assert "skipped, because it ends a signal handler" in plan(target, "runtime.sig*")
     recording = timed(target, "*", options=["--format", "none"])
     assert target.ask("descend 20") == str(8 * sum(range(21)))
