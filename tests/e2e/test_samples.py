@@ -56,11 +56,13 @@ def assert_whole(stacks, function, path, least=30):
 
 @functools.cache
 def thread_roots():
-    """What the first frame of a thread may be called. libgcc's unwinder gives its address."""
+    """What the first frame of a thread may be called. libgcc's unwinder says where it is."""
     libc, frames = ctypes.CDLL(None), (ctypes.c_uint64 * 256)()
     depth = concurrent.futures.ThreadPoolExecutor().submit(libc.backtrace, frames, 256).result()
     base = re.search(r"^(\w+)-.*/libc\.so\.6$", Path("/proc/self/maps").read_text(), re.M)[1]
-    return {"clone", "clone3", "__clone3", f"libc.so.6+{frames[depth - 1] - 1 - int(base, 16):#x}"}
+    end = frames[depth - 1] - int(base, 16)
+    unnamed = {f"libc.so.6+{address:#x}" for address in range(end - 48, end)}
+    return {"clone", "__clone", "clone3", "__clone3", *unnamed}
 
 
 def rooted_share(stacks):
@@ -188,6 +190,19 @@ def test_generated_code(start, sample):
     stacks = sample(start(program()), "jit_framed 50", "jit_bare 50")
     assert count(stacks, from_main(r"jit_framed;generated;\[unknown]")) >= 30, stacks
     assert count(stacks, from_main(r"jit_bare;generated;\[callers guessed];\[unknown]")) >= 30
+
+
+def test_generated_code_that_keeps_its_callers_frame_pointer(start, sample):
+    """Following that would leave `generated` out, and not say so."""
+    stacks = sample(start(program("-fno-omit-frame-pointer")), "jit_leaf 50")
+    assert_whole(stacks, r"\[unknown]", from_main(r"jit_leaf;generated;\[callers guessed]"))
+
+
+def test_threads_as_they_begin(start, sample):
+    stacks = sample(start(program()), "clones 3000")
+    assert count(stacks, from_main("clones;threads;pthread_create")) > 10, stacks
+    del stacks[("[thread exiting]",)]
+    assert rooted_share(stacks) >= 0.99, stacks
 
 
 def test_go(start, sample):

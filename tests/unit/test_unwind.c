@@ -49,11 +49,11 @@ static void compare_rules(Dwarf_Frame *theirs, const struct frame_rules *ours)
 	for (int i = 0; i < REGISTER_COUNT; i++) {
 		assert_int_equal(dwarf_frame_register(theirs, i, room, &rule, &count), 0);
 
-		bool is_saved = count == 2 && rule == room && rule[1].atom == DW_OP_plus_uconst;
+		bool is_saved = count && rule == room && rule->atom == DW_OP_call_frame_cfa && rule[count - 1].atom != DW_OP_stack_value;
 
 		assert_int_equal(is_saved, ours->of[i].kind == RECOVER_AT_OFFSET);
 		if (is_saved)
-			assert_int_equal(ours->of[i].number, rule[1].number);
+			assert_int_equal(ours->of[i].number, count > 1 ? rule[1].number : 0);
 	}
 }
 

@@ -195,6 +195,14 @@ TIMED long jit_bare(long milliseconds)
 	return generated(milliseconds, CODE("\x55\x31\xed" COUNT_DOWN "\x5d\xc3")) + 1;
 }
 
+/* It leaves the frame pointer alone. */
+TIMED long jit_leaf(long milliseconds)
+{
+	__typeof__(generated) *volatile indirectly = generated;
+
+	return indirectly(milliseconds, CODE(COUNT_DOWN "\xc3")) + 1;
+}
+
 TIMED long timed_leaf(long rounds)
 {
 	for (long i = 0; i < rounds; i++)
@@ -248,6 +256,13 @@ TIMED long execs(long count)
 	return 0;
 }
 
+TIMED long clones(long count)
+{
+	for (long i = 0; i < count; i++)
+		threads(0);
+	return 0;
+}
+
 TIMED long remaps(long count)
 {
 	for (long i = 0; i < count; i++)
@@ -278,7 +293,7 @@ int main(int count, char **words)
 		COMMAND(signalled_aside), COMMAND(signal_storm), COMMAND(clocks),
 		COMMAND(stubs),           COMMAND(zeros),        COMMAND(deep),
 		COMMAND(tall),            COMMAND(fiber),        COMMAND(jit_framed),
-		COMMAND(jit_bare),        COMMAND(probed),       COMMAND(plugin),
+		COMMAND(jit_bare), COMMAND(jit_leaf), COMMAND(clones),        COMMAND(probed),       COMMAND(plugin),
 		COMMAND(forks),           COMMAND(execs), COMMAND(remaps), COMMAND(secret),        COMMANDS_END,
 	};
 

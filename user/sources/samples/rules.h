@@ -7,13 +7,17 @@
 /* What ends just after an address. */
 enum call_kind {
 	CALL_NONE = 1,
-	CALL_DIRECT,
+	CALL_ORDINARY, /* straight to a function that has rules */
+	CALL_DIRECT,   /* to a stub, or to a function that has none */
 	CALL_INDIRECT,
 };
 
 struct rules {
 	struct table known;
 };
+
+/* Around clone's system call. They hold for the parent; the child, which gets 0, has no caller. */
+extern const struct frame_rules rules_in_clone;
 
 void rules_init(struct rules *rules);
 void rules_free(struct rules *rules);

@@ -4,6 +4,7 @@
 /* The dynamic loader's first instructions have no rules. */
 #define ENTRY_BYTES 80
 #define LONGEST_CALL 7
+#define CLONE_BYTES 10
 #define STUB_BYTES 16
 /* Up to here a stub has pushed nothing. */
 #define STUB_JUMP_BYTES 6
@@ -15,14 +16,14 @@ struct place_key {
 struct place {
 	bool has_rules;
 	uint8_t call; /* enum call_kind; 0 until rules_call_at has looked */
+	const struct frame_rules *assumed; /* if the file has none; may be NULL */
 	struct frame_rules rules;
 };
 
 static const struct frame_rules outermost = { .of[REGISTER_IP] = { RECOVER_NOTHING } };
-static const struct frame_rules just_called = {
-	.of[FRAME_ADDRESS] = { RECOVER_FROM_REGISTER, REGISTER_SP, 8 },
-	.of[REGISTER_IP] = { RECOVER_AT_OFFSET, .number = -8 },
-};
+#define NOTHING_PUSHED .of[FRAME_ADDRESS] = { RECOVER_FROM_REGISTER, REGISTER_SP, 8 }, .of[REGISTER_IP] = { RECOVER_AT_OFFSET, .number = -8 }
+static const struct frame_rules in_stub = { NOTHING_PUSHED };
+const struct frame_rules rules_in_clone = { NOTHING_PUSHED };
 
 void rules_init(struct rules *rules)
 {
@@ -46,24 +47,32 @@ static bool is_in_section(const struct elf_file *file, const char *name, uint64_
 /* lld writes no rules for them. The first of .plt is the lazy binder's, and is jumped to. */
 static bool is_stub(const struct elf_file *file, uint64_t address)
 {
-	return address % STUB_BYTES <= STUB_JUMP_BYTES &&
-	       (is_in_section(file, ".plt", STUB_BYTES, address) ||
+	return (address % STUB_BYTES <= STUB_JUMP_BYTES && is_in_section(file, ".plt", STUB_BYTES, address)) ||
 		is_in_section(file, ".plt.sec", 0, address) ||
-		is_in_section(file, ".iplt", 0, address));
+		is_in_section(file, ".plt.got", 0, address) ||
+		is_in_section(file, ".iplt", 0, address);
 }
 
-static bool read_rules(struct module *module, uint64_t address, struct frame_rules *rules)
+/* glibc leaves these out, since parent and child differ: syscall, test, jl, jz, ret. */
+static bool is_in_clone(const struct elf_file *file, uint64_t address)
 {
-	module_study(module);
-	if (eh_frame_find(module->frames, address, rules))
-		return true;
+	static const uint8_t start[] = { 0x0f, 0x05, 0x48, 0x85, 0xc0, 0x7c };
+	uint8_t code[2 * CLONE_BYTES - 1] = { 0 };
+
+	elf_file_read(file, address - (CLONE_BYTES - 1), code, sizeof(code));
+	for (const uint8_t *at = code; at < code + CLONE_BYTES; at++)
+		if (memcmp(at, start, sizeof(start)) == 0 && at[7] == 0x74 && at[9] == 0xc3)
+			return true;
+	return false;
+}
+
+static const struct frame_rules *assume_rules(const struct module *module, uint64_t address)
+{
 	if (module->entry && !module->is_go && address - module->entry < ENTRY_BYTES)
-		*rules = outermost;
-	else if (is_stub(module->file->elf, address))
-		*rules = just_called;
-	else
-		return false;
-	return true;
+		return &outermost;
+	if (is_stub(module->file->elf, address))
+		return &in_stub;
+	return is_in_clone(module->file->elf, address) ? &rules_in_clone : NULL;
 }
 
 static struct place *place_at(struct rules *rules, struct module *module, uint64_t address)
@@ -76,15 +85,20 @@ static struct place *place_at(struct rules *rules, struct module *module, uint64
 	if (rules->known.count >= MAX_PLACES)
 		table_free(&rules->known);
 	place = table_put(&rules->known, &key);
-	place->has_rules = read_rules(module, address, &place->rules);
+	module_study(module);
+	place->has_rules = eh_frame_find(module->frames, address, &place->rules);
+	place->assumed = place->has_rules ? NULL : assume_rules(module, address);
 	return place;
 }
 
 const struct frame_rules *rules_at(struct rules *rules, struct module *module, uint64_t address)
 {
-	const struct place *place = module->file ? place_at(rules, module, address) : NULL;
+	if (!module->file)
+		return NULL;
 
-	return place && place->has_rules ? &place->rules : NULL;
+	const struct place *place = place_at(rules, module, address);
+
+	return place->has_rules ? &place->rules : place->assumed;
 }
 
 /* The length of `ff /2`, from the two bytes after the first. */
@@ -100,11 +114,14 @@ static int indirect_call_length(uint8_t operand, uint8_t index)
 	return 2 + has_index + (mode == 1);
 }
 
-static enum call_kind read_call(const struct mapped_file *file, uint64_t end)
+static enum call_kind read_call(const struct module *module, uint64_t end)
 {
+	const struct elf_file *file = module->file->elf;
 	uint8_t code[LONGEST_CALL + 1] = { 0 };
+	struct frame_rules rules;
+	int32_t distance;
 
-	if (elf_file_read(file->elf, end - LONGEST_CALL, code, LONGEST_CALL) != LONGEST_CALL)
+	if (elf_file_read(file, end - LONGEST_CALL, code, LONGEST_CALL) != LONGEST_CALL)
 		return CALL_NONE;
 	for (int length = 2; length <= LONGEST_CALL; length++) {
 		const uint8_t *at = code + LONGEST_CALL - length;
@@ -112,13 +129,21 @@ static enum call_kind read_call(const struct mapped_file *file, uint64_t end)
 		if (at[0] == 0xff && indirect_call_length(at[1], at[2]) == length)
 			return CALL_INDIRECT;
 	}
-	return code[LONGEST_CALL - 5] == 0xe8 ? CALL_DIRECT : CALL_NONE;
+	memcpy(&distance, code + LONGEST_CALL - sizeof(distance), sizeof(distance));
+
+	uint64_t target = end + distance;
+
+	if (code[LONGEST_CALL - 5] != 0xe8 || !(elf_file_permissions(file, target) & PF_X))
+		return CALL_NONE;
+	return eh_frame_find(module->frames, target, &rules) && !is_stub(file, target)
+		       ? CALL_ORDINARY
+		       : CALL_DIRECT;
 }
 
 enum call_kind rules_call_at(struct rules *rules, struct module *module, uint64_t address)
 {
 	struct place *place = place_at(rules, module, address);
 
-	place->call = place->call ?: read_call(module->file, address + 1);
+	place->call = place->call ?: read_call(module, address + 1);
 	return place->call;
 }

@@ -1,12 +1,14 @@
 #include "sources/samples/walk.h"
 
+#include <sys/param.h>
+
 #include "sources/samples/rules.h"
 #include "unwind/step.h"
 
 #define WORD 8
 #define MAX_FRAMES 1024
 /* The search for a caller: how far up it looks, and how many steps all its trials may take. */
-#define SEARCHED_WORDS 2048
+#define SEARCHED_BYTES 16384
 #define SEARCH_STEPS 4096
 #define PUSHED_WORDS 8
 
@@ -102,16 +104,20 @@ static const struct frame_rules *rules_of(struct walker *walker, const struct po
 	return rules_at(&walker->rules, at->module, at->address);
 }
 
-/* Code that was made at run time can only have been called through a pointer. */
+/*
+ * For a callee that has no rules. A stack is full of addresses that earlier calls left behind, and
+ * most of those follow an ordinary call. Generated code can only be called through a pointer.
+ */
 static bool may_have_called(struct walker *walker, const struct position *caller,
-			    const struct module *callee)
+			    const struct position *callee)
 {
-	if (!caller->module || caller->module->kind != MODULE_FILE)
+	if (caller->module->kind != MODULE_FILE)
 		return false;
 
 	enum call_kind call = rules_call_at(&walker->rules, caller->module, caller->address);
 
-	return call == CALL_INDIRECT || (call == CALL_DIRECT && callee->kind != MODULE_GENERATED);
+	return call == CALL_INDIRECT ||
+	       (call == CALL_DIRECT && callee->module->kind != MODULE_GENERATED);
 }
 
 /*
@@ -126,7 +132,7 @@ static bool is_believable(struct walker *walker, const struct position *at,
 	if (caller->module->kind == MODULE_GENERATED ||
 	    (at->module->is_go && caller->module == at->module))
 		return true;
-	return may_have_called(walker, caller, at->module) &&
+	return may_have_called(walker, caller, at) &&
 	       (is_generated || at->by_frame_pointer || !rules_of(walker, caller));
 }
 
@@ -152,6 +158,9 @@ static enum step_result step(struct walker *walker, struct position *at)
 	walker->ran_off_the_copy = false;
 	if (!rules)
 		return follow_frame_pointer(walker, at);
+	if (rules == &rules_in_clone && frame_knows(&at->state, REGISTER_RAX) &&
+	    !at->state.values[REGISTER_RAX])
+		return STEP_OUTERMOST;
 
 	enum step_result result = frame_step(rules, &walker->memory, &caller.state);
 
@@ -199,11 +208,12 @@ static bool try_frame_pointers(struct walker *walker, struct position *caller, u
  * Math kernels, written by hand or generated, often have neither rules nor a frame pointer. This
  * takes the nearest word that follows a call and from which the root can be reached.
  */
-static bool guess_caller(struct walker *walker, struct position *at)
+static bool guess_caller(struct walker *walker, const struct position *at, uint64_t bytes,
+			 struct position *found)
 {
-	uint64_t slot = at->state.values[REGISTER_SP], word;
+	uint64_t slot = at->state.values[REGISTER_SP], end = slot + MIN(bytes, SEARCHED_BYTES), word;
 
-	for (int i = 0; i < SEARCHED_WORDS && walker->search_steps > 0; i++, slot += WORD) {
+	for (; slot < end && walker->search_steps > 0; slot += WORD) {
 		struct position caller = { at->state };
 
 		if (!read_copy(walker, slot, &word))
@@ -211,13 +221,23 @@ static bool guess_caller(struct walker *walker, struct position *at)
 		caller.state.known &= 1U << REGISTER_FP;
 		frame_set(&caller.state, REGISTER_IP, word);
 		frame_set(&caller.state, REGISTER_SP, slot + WORD);
-		if (locate(walker, &caller) && may_have_called(walker, &caller, at->module) &&
+		if (locate(walker, &caller) && may_have_called(walker, &caller, at) &&
 		    try_frame_pointers(walker, &caller, slot)) {
-			*at = caller;
+			*found = caller;
 			return true;
 		}
 	}
 	return false;
+}
+
+/* If a math kernel leaves the frame pointer alone, that leads past the function that called it. */
+static bool find_nearer_caller(struct walker *walker, const struct position *at,
+			       struct position *caller)
+{
+	uint64_t size = caller->state.values[REGISTER_SP] - at->state.values[REGISTER_SP];
+
+	return at->module->kind == MODULE_GENERATED && at->was_interrupted &&
+	       rules_of(walker, caller) && guess_caller(walker, at, size - WORD, caller);
 }
 
 static void add_gap(unwound_list *frames, const char *why)
@@ -276,12 +296,15 @@ static const char *walk(struct walker *walker, struct position at, unwound_list 
 		vec_push(frames, frame);
 		if (result == STEP_OUTERMOST)
 			return NULL;
-		if (result == STEP_DONE)
+		if (result == STEP_DONE) {
+			if (find_nearer_caller(walker, &callee, &at))
+				add_gap(frames, GAP_GUESSED);
 			continue;
+		}
 
 		const char *why = why_stuck(walker, &callee);
 
-		if (rules_of(walker, &callee) || !guess_caller(walker, &at))
+		if (rules_of(walker, &callee) || !guess_caller(walker, &callee, SEARCHED_BYTES, &at))
 			return why;
 		add_gap(frames, GAP_GUESSED);
 	}
