@@ -154,8 +154,8 @@ static __always_inline bool send_pages(const struct taken_stack *taken, const __
 
 		barrier_var(in_first);
 
-		__u64 base = (first->address & in_first) |
-			     ((second->address - first->size) & ~in_first);
+		__u64 base =
+			(first->address & in_first) | ((second->address - first->size) & ~in_first);
 
 		bpf_probe_read_user(record + sizeof(*taken) + at, STACK_PAGE, (void *)(base + at));
 	}

@@ -24,6 +24,9 @@ enum {
 #define RED_ZONE 128
 
 /* An initializer, from a struct pt_regs or a struct user_regs_struct. */
-#define REGISTERS_OF(r)                                                                          \
-	{ (r)->rax, (r)->rdx, (r)->rcx, (r)->rbx, (r)->rsi, (r)->rdi, (r)->rbp, (r)->rsp, (r)->r8, \
-	  (r)->r9,  (r)->r10, (r)->r11, (r)->r12, (r)->r13, (r)->r14, (r)->r15, (r)->rip }
+#define REGISTERS_OF(r)                                                                         \
+	{                                                                                       \
+		(r)->rax, (r)->rdx, (r)->rcx, (r)->rbx, (r)->rsi, (r)->rdi, (r)->rbp, (r)->rsp, \
+			(r)->r8, (r)->r9, (r)->r10, (r)->r11, (r)->r12, (r)->r13, (r)->r14,     \
+			(r)->r15, (r)->rip                                                      \
+	}

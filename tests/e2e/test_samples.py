@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, build, build_go, report, run, wait_until
+from harness import PATIENCE, ROOT, build, build_go, report, run, wait_until
 
 RATE = 1999
 FLAGS = ("-fomit-frame-pointer", "-fno-pie", "-no-pie")
@@ -305,6 +305,15 @@ def test_a_killed_recording_keeps_addresses(start, sampling):
     assert count(stacks_of(capture), r"sampled\+0x\w+;libc\.so\.6\+0x") >= 1
 
 
+def test_a_capture_of_format_1():
+    stacks = stacks_of(ROOT / "tests/data/format-1-samples.ebprof", with_kernel=True)
+    assert stacks.total() == 49
+    assert count(stacks, from_main("paths;roomy;shared;spin")) == 15
+    assert count(stacks, from_main(r"zeros;read;.*_\[k]")) == 6
+    assert count(stacks, from_main(r"jit_bare;generated;\[callers guessed]")) == 4
+    assert count(stacks, r"\[no unwind information];libc\.so\.6\+0x") == 6
+
+
 PYTHON_WORK = """
 import hashlib, json, re, sys, threading, time, zlib
 
@@ -333,7 +342,9 @@ def test_debians_python(start, sample):
 def test_debians_redis(sampling, tmp_path):
     socket = tmp_path / "socket"
     options = ["--port", "0", "--unixsocket", socket.name, "--save", ""]
-    with subprocess.Popen(["redis-server", *options], cwd=tmp_path, stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        ["redis-server", *options], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as server:
         try:
             wait_until(socket.exists)
             recording = sampling(server)

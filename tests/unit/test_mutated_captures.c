@@ -132,6 +132,8 @@ int main(void)
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-nvml.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-samples.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-onnxruntime.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-usd.ebprof"),

@@ -49,7 +49,8 @@ static void compare_rules(Dwarf_Frame *theirs, const struct frame_rules *ours)
 	for (int i = 0; i < REGISTER_COUNT; i++) {
 		assert_int_equal(dwarf_frame_register(theirs, i, room, &rule, &count), 0);
 
-		bool is_saved = count && rule == room && rule->atom == DW_OP_call_frame_cfa && rule[count - 1].atom != DW_OP_stack_value;
+		bool is_saved = count && rule == room && rule->atom == DW_OP_call_frame_cfa &&
+				rule[count - 1].atom != DW_OP_stack_value;
 
 		assert_int_equal(is_saved, ours->of[i].kind == RECOVER_AT_OFFSET);
 		if (is_saved)
@@ -98,9 +99,10 @@ static void damage(const struct elf_file *file, const char *name, int fd, uint64
 
 	assert_true(elf_file_find_section(file, name, &section));
 	for (uint64_t i = 0; i < section.sh_size / 200; i++)
-		assert_int_equal(pwrite(fd, &(uint8_t){ (uint8_t)random_below(seed, 256) }, 1,
-					(off_t)(section.sh_offset + random_below(seed, section.sh_size))),
-				 1);
+		assert_int_equal(
+			pwrite(fd, &(uint8_t){ (uint8_t)random_below(seed, 256) }, 1,
+			       (off_t)(section.sh_offset + random_below(seed, section.sh_size))),
+			1);
 }
 
 static void test_damage_stays_within_bounds(void **state)
@@ -125,7 +127,8 @@ static void test_damage_stays_within_bounds(void **state)
 			struct frame_state registers = some_state();
 			struct frame_rules rules;
 
-			if (eh_frame_find(frames, text.sh_addr + random_below(&seed, text.sh_size), &rules))
+			if (eh_frame_find(frames, text.sh_addr + random_below(&seed, text.sh_size),
+					  &rules))
 				stepped += frame_step(&rules, &memory, &registers) == STEP_DONE;
 			else
 				refused++;
@@ -191,8 +194,9 @@ static void test_expressions(void **state)
 {
 	uint64_t value;
 
-	assert_true(evaluate(BYTES(DW_OP_breg0, 0x78, DW_OP_deref, DW_OP_const2s, 0xfe, 0xff, DW_OP_plus),
-			     &value));
+	assert_true(evaluate(
+		BYTES(DW_OP_breg0, 0x78, DW_OP_deref, DW_OP_const2s, 0xfe, 0xff, DW_OP_plus),
+		&value));
 	assert_int_equal(value, ~(STACK - 8ULL) - 2);
 	assert_false(evaluate(BYTES(DW_OP_plus), &value));
 	assert_false(evaluate(BYTES(DW_OP_breg31, 0), &value));

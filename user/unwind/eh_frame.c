@@ -112,7 +112,8 @@ static bool read_entry(const struct eh_frame *frames, uint64_t address, byte_lis
 	    head.size < sizeof(head) || head.size > LARGEST_ENTRY)
 		return false;
 
-	uint64_t common = address + sizeof(head.size) - head.distance, body = address + sizeof(head);
+	uint64_t common = address + sizeof(head.size) - head.distance,
+		 body = address + sizeof(head);
 	size_t size = head.size - sizeof(head.distance);
 
 	vec_reserve(bytes, LARGEST_COMMON_PART + size);
@@ -203,9 +204,8 @@ void eh_frame_load(struct eh_frame *frames)
 	if (frames->index.count)
 		return;
 	vec_reserve(&frames->index, frames->table.count);
-	frames->index.count = frames->table.count =
-		unwind_table_read(frames->file, &frames->table, 0, frames->table.count,
-				  frames->index.items);
+	frames->index.count = frames->table.count = unwind_table_read(
+		frames->file, &frames->table, 0, frames->table.count, frames->index.items);
 }
 
 /* The address of the last entry whose function starts at or before this one, or 0. */

@@ -62,8 +62,8 @@ enum step_result frame_pointer_step(const struct frame_memory *memory, struct fr
 {
 	uint64_t frame = state->values[REGISTER_FP], outer, caller;
 
-	if (!frame_knows(state, REGISTER_FP) || frame < state->values[REGISTER_SP] || frame % WORD ||
-	    !memory->read(memory->context, frame, &outer) ||
+	if (!frame_knows(state, REGISTER_FP) || frame < state->values[REGISTER_SP] ||
+	    frame % WORD || !memory->read(memory->context, frame, &outer) ||
 	    !memory->read(memory->context, frame + WORD, &caller))
 		return STEP_FAILED;
 	state->known = 0;

@@ -123,7 +123,8 @@ TIMED long stubs(long milliseconds)
 	slot_before = *slot;
 	*slot = stub;
 	signal(SIGVTALRM, mend_slot);
-	setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = milliseconds * 1000 }, NULL);
+	setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = milliseconds * 1000 },
+		  NULL);
 	return getppid() > 0;
 }
 
@@ -177,7 +178,7 @@ TIMED long generated(long milliseconds, const char *code, size_t size)
 	memcpy(page, code, size);
 	mprotect(page, size, PROT_READ | PROT_EXEC);
 	FOR_CPU_TIME(milliseconds)
-		((void (*)(int))page)(100000);
+	((void (*)(int))page)(100000);
 	return munmap(page, size) + 1;
 }
 
@@ -284,17 +285,25 @@ TIMED long briefly(void)
 	return spin(5) != 0;
 }
 
-#define COMMAND(name) { #name, name }
+#define COMMAND(name)       \
+	{                   \
+#name, name \
+	}
 
 int main(int count, char **words)
 {
 	static const struct command commands[] = {
-		COMMAND(paths),           COMMAND(threads),      COMMAND(signalled),
-		COMMAND(signalled_aside), COMMAND(signal_storm), COMMAND(clocks),
-		COMMAND(stubs),           COMMAND(zeros),        COMMAND(deep),
-		COMMAND(tall),            COMMAND(fiber),        COMMAND(jit_framed),
-		COMMAND(jit_bare), COMMAND(jit_leaf), COMMAND(clones),        COMMAND(probed),       COMMAND(plugin),
-		COMMAND(forks),           COMMAND(execs), COMMAND(remaps), COMMAND(secret),        COMMANDS_END,
+		COMMAND(paths),        COMMAND(threads),
+		COMMAND(signalled),    COMMAND(signalled_aside),
+		COMMAND(signal_storm), COMMAND(clocks),
+		COMMAND(stubs),        COMMAND(zeros),
+		COMMAND(deep),         COMMAND(tall),
+		COMMAND(fiber),        COMMAND(jit_framed),
+		COMMAND(jit_bare),     COMMAND(jit_leaf),
+		COMMAND(clones),       COMMAND(probed),
+		COMMAND(plugin),       COMMAND(forks),
+		COMMAND(execs),        COMMAND(remaps),
+		COMMAND(secret),       COMMANDS_END,
 	};
 
 	arguments = words;

@@ -9,5 +9,6 @@
 typedef VEC(int) descriptor_list;
 
 /* Their times are CLOCK_BOOTTIME. The list is the caller's to close, after a failure too. */
-int cpu_events_open(struct perf_event_attr attributes, descriptor_list *events, struct error *error);
+int cpu_events_open(struct perf_event_attr attributes, descriptor_list *events,
+		    struct error *error);
 void cpu_events_close(descriptor_list *events);

@@ -97,7 +97,7 @@ static int open_mapped(pid_t tid, const struct code_area *area)
 	int handle = open(link, O_PATH | O_CLOEXEC);
 
 	if (handle < 0 || (fstat(handle, &status) == 0 && status.st_ino == area->inode) ||
-	    (readlink(link, path, sizeof(path) - 1) > 0 && 
+	    (readlink(link, path, sizeof(path) - 1) > 0 &&
 	     strcmp(mapped_path_trim(path), area->path) == 0))
 		return handle;
 	close(handle);

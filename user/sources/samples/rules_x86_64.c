@@ -15,13 +15,15 @@ struct place_key {
 
 struct place {
 	bool has_rules;
-	uint8_t call; /* enum call_kind; 0 until rules_call_at has looked */
+	uint8_t call;                      /* enum call_kind; 0 until rules_call_at has looked */
 	const struct frame_rules *assumed; /* if the file has none; may be NULL */
 	struct frame_rules rules;
 };
 
 static const struct frame_rules outermost = { .of[REGISTER_IP] = { RECOVER_NOTHING } };
-#define NOTHING_PUSHED .of[FRAME_ADDRESS] = { RECOVER_FROM_REGISTER, REGISTER_SP, 8 }, .of[REGISTER_IP] = { RECOVER_AT_OFFSET, .number = -8 }
+#define NOTHING_PUSHED                                                  \
+	.of[FRAME_ADDRESS] = { RECOVER_FROM_REGISTER, REGISTER_SP, 8 }, \
+	.of[REGISTER_IP] = { RECOVER_AT_OFFSET, .number = -8 }
 static const struct frame_rules in_stub = { NOTHING_PUSHED };
 const struct frame_rules rules_in_clone = { NOTHING_PUSHED };
 
@@ -47,10 +49,11 @@ static bool is_in_section(const struct elf_file *file, const char *name, uint64_
 /* lld writes no rules for them. The first of .plt is the lazy binder's, and is jumped to. */
 static bool is_stub(const struct elf_file *file, uint64_t address)
 {
-	return (address % STUB_BYTES <= STUB_JUMP_BYTES && is_in_section(file, ".plt", STUB_BYTES, address)) ||
-		is_in_section(file, ".plt.sec", 0, address) ||
-		is_in_section(file, ".plt.got", 0, address) ||
-		is_in_section(file, ".iplt", 0, address);
+	return (address % STUB_BYTES <= STUB_JUMP_BYTES &&
+		is_in_section(file, ".plt", STUB_BYTES, address)) ||
+	       is_in_section(file, ".plt.sec", 0, address) ||
+	       is_in_section(file, ".plt.got", 0, address) ||
+	       is_in_section(file, ".iplt", 0, address);
 }
 
 /* glibc leaves these out, since parent and child differ: syscall, test, jl, jz, ret. */

@@ -34,8 +34,7 @@ static bool is_needed(const struct record_options *options)
 static int validate(const struct record_options *options, struct error *error)
 {
 	if (options->sample_rate > MAX_RATE)
-		return error_usage(error,
-				   "--sample-rate %u would slow the target; give %d or less",
+		return error_usage(error, "--sample-rate %u would slow the target; give %d or less",
 				   options->sample_rate, MAX_RATE);
 	return 0;
 }
@@ -44,9 +43,8 @@ static int validate(const struct record_options *options, struct error *error)
 static int check_kernel_limit(uint32_t rate, struct error *error)
 {
 	char text[32];
-	unsigned long limit = io_read_text(text, sizeof(text), KERNEL_LIMIT) > 0
-				      ? strtoul(text, NULL, 10)
-				      : rate;
+	unsigned long limit =
+		io_read_text(text, sizeof(text), KERNEL_LIMIT) > 0 ? strtoul(text, NULL, 10) : rate;
 
 	if (rate > limit)
 		return error_set(error, EINVAL,
@@ -74,9 +72,10 @@ static int start_clocks(struct samples *samples, struct error *error)
 			recorder_keep_link(samples->recorder, link);
 			clocks.count--;
 		} else {
-			failure = error_set(error, errno,
-					    "cannot attach to a CPU's clock: %s; --verbose shows more",
-					    strerror(errno));
+			failure = error_set(
+				error, errno,
+				"cannot attach to a CPU's clock: %s; --verbose shows more",
+				strerror(errno));
 		}
 	}
 	cpu_events_close(&clocks);
@@ -122,7 +121,8 @@ static void start(void *self, uint64_t now)
 	if (samples->options->all)
 		return;
 	for (size_t i = 0; i < recorder_process_count(samples->recorder); i++)
-		stack_worker_expect(samples->worker, recorder_process_at(samples->recorder, i)->pid);
+		stack_worker_expect(samples->worker,
+				    recorder_process_at(samples->recorder, i)->pid);
 }
 
 static void stop(void *self, uint64_t end)

@@ -170,8 +170,8 @@ static void place(struct spaces *spaces, struct space *space, struct region regi
 	replace(list, first, last, pieces, count);
 }
 
-static struct region region_of(struct spaces *spaces, const struct space *space, pid_t tid, const struct code_area *area,
-			       uint64_t time)
+static struct region region_of(struct spaces *spaces, const struct space *space, pid_t tid,
+			       const struct code_area *area, uint64_t time)
 {
 	struct region region = { area->start, area->end, .since = time, .until = STILL };
 	struct lineage owner = space->lineage;
@@ -187,7 +187,8 @@ static void end_program(struct spaces *spaces, struct space *space, uint64_t tim
 		retire(spaces, space, *region, time);
 	space->current.count = 0;
 	symbolizer_process_ended(space->held);
-	*space = (struct space){ space->pid, space->lineage, space->current, space->retired, .began = time };
+	*space = (struct space){ space->pid, space->lineage, space->current, space->retired,
+				 .began = time };
 }
 
 static void inherit(struct spaces *spaces, struct space *child, const struct space *parent)
@@ -216,7 +217,8 @@ static void apply_change(void *context, const struct change *change)
 	space = space ?: add_space(spaces, change->pid, spaces->last_lapse);
 	switch (change->kind) {
 	case CHANGE_MAPPING:
-		place(spaces, space, region_of(spaces, space, change->other, &change->area, change->time));
+		place(spaces, space,
+		      region_of(spaces, space, change->other, &change->area, change->time));
 		break;
 	case CHANGE_FORK:
 		end_program(spaces, space, change->time);
@@ -331,8 +333,8 @@ struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time)
 static const struct region *region_at(const struct space *space, uint64_t time, uint64_t ip)
 {
 	size_t index = first_ending_after(&space->current, ip);
-	const struct region *region = index < space->current.count ? &space->current.items[index]
-								   : NULL;
+	const struct region *region =
+		index < space->current.count ? &space->current.items[index] : NULL;
 
 	if (region && region->start <= ip && region->since <= time)
 		return region;

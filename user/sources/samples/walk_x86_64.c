@@ -211,7 +211,8 @@ static bool try_frame_pointers(struct walker *walker, struct position *caller, u
 static bool guess_caller(struct walker *walker, const struct position *at, uint64_t bytes,
 			 struct position *found)
 {
-	uint64_t slot = at->state.values[REGISTER_SP], end = slot + MIN(bytes, SEARCHED_BYTES), word;
+	uint64_t slot = at->state.values[REGISTER_SP], end = slot + MIN(bytes, SEARCHED_BYTES),
+		 word;
 
 	for (; slot < end && walker->search_steps > 0; slot += WORD) {
 		struct position caller = { at->state };
@@ -280,8 +281,9 @@ static struct unwound_frame frame_at(struct walker *walker, const struct positio
 	/* A handler returns to the start of a function, which never called it. */
 	bool is_start = rules && rules->is_signal && !at->was_interrupted;
 
-	return (struct unwound_frame){ FRAME_NATIVE,     at->ip + is_start, at->address + is_start,
-				       at->module->file, at->module->id,    at->state.values[REGISTER_SP] };
+	return (struct unwound_frame){ FRAME_NATIVE,           at->ip + is_start,
+				       at->address + is_start, at->module->file,
+				       at->module->id,         at->state.values[REGISTER_SP] };
 }
 
 /* NULL if it reached the root. */
@@ -304,7 +306,8 @@ static const char *walk(struct walker *walker, struct position at, unwound_list 
 
 		const char *why = why_stuck(walker, &callee);
 
-		if (rules_of(walker, &callee) || !guess_caller(walker, &callee, SEARCHED_BYTES, &at))
+		if (rules_of(walker, &callee) ||
+		    !guess_caller(walker, &callee, SEARCHED_BYTES, &at))
 			return why;
 		add_gap(frames, GAP_GUESSED);
 	}

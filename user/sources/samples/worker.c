@@ -69,8 +69,9 @@ static void add_kernel_frames(struct stack_worker *worker, const struct taken_st
 			 (struct unwound_frame){ FRAME_KERNEL, ip, ip, NULL, worker->kernel->id });
 	}
 	if (taken->kernel_count >= STACK_MAX_KERNEL_FRAMES)
-		vec_push(&worker->frames,
-			 (struct unwound_frame){ FRAME_GAP, .function = "[kernel stack too deep]" });
+		vec_push(
+			&worker->frames,
+			(struct unwound_frame){ FRAME_GAP, .function = "[kernel stack too deep]" });
 }
 
 static void store(struct stack_worker *worker, const struct raw_stack *stack)
@@ -165,7 +166,8 @@ static void do_work(struct stack_worker *worker)
 		const uint8_t *bytes = (const uint8_t *)(stack + 1);
 		const void *script = stack->script_size ? bytes + stack->script_at : NULL;
 
-		store(worker, &(struct raw_stack){ &stack->taken, bytes, script, stack->script_size });
+		store(worker,
+		      &(struct raw_stack){ &stack->taken, bytes, script, stack->script_size });
 	}
 	free_inbox(&worker->work);
 }
@@ -181,7 +183,8 @@ static void *run(void *context)
 		do_work(worker);
 		is_behind = ring_buffer__consume(worker->ring) < 0;
 		if (worker->round_began >= next_sweep) {
-			spaces_forget_before(worker->spaces, worker->round_began - SUBMISSION_DELAY);
+			spaces_forget_before(worker->spaces,
+					     worker->round_began - SUBMISSION_DELAY);
 			next_sweep = worker->round_began + SWEEP_INTERVAL;
 		}
 	}
@@ -201,7 +204,8 @@ static int open_ring(struct stack_worker *worker, const struct record_options *o
 	if (worker->ring_fd >= 0)
 		worker->ring = ring_buffer__new(worker->ring_fd, on_ring_record, worker, NULL);
 	if (!worker->ring)
-		return error_set(error, errno, "cannot make a ring buffer of %s: %s; free some memory",
+		return error_set(error, errno,
+				 "cannot make a ring buffer of %s: %s; free some memory",
 				 format_size(size).text, strerror(errno));
 	return 0;
 }
@@ -301,9 +305,10 @@ void stack_worker_finish(struct stack_worker *worker)
 	definitions_name(worker->definitions);
 	definitions_report(worker->definitions);
 	if (spaces_lapses(worker->spaces))
-		recorder_note(worker->recorder, SOURCE_ID_SAMPLES,
-			      "the host mapped code faster than ebprof could follow, so some stacks "
-			      "have only unknown code");
+		recorder_note(
+			worker->recorder, SOURCE_ID_SAMPLES,
+			"the host mapped code faster than ebprof could follow, so some stacks "
+			"have only unknown code");
 }
 
 void stack_worker_free(struct stack_worker *worker)
