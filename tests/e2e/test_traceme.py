@@ -26,10 +26,8 @@ NAMES = {
 
 
 def host_of(*flags):
-    library = build(
-        "traceme_stand_in.cc", "-std=c++17", "-shared", "-fPIC", *flags, name="libjax_common.so"
-    )
-    return build("traceme_stand_in.cc", "-std=c++17", "-DHOST", str(library))
+    library = build("traceme_stand_in.cc", "-shared", "-fPIC", *flags, name="libjax_common.so")
+    return build("traceme_stand_in.cc", "-DHOST", str(library))
 
 
 @pytest.mark.guest

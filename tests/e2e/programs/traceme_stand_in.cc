@@ -42,7 +42,9 @@ class ProfileOptions
 };
 } // namespace tensorflow
 
-namespace tsl::profiler
+namespace tsl
+{
+namespace profiler
 {
 
 namespace internal
@@ -103,9 +105,9 @@ struct TraceMeRecorder {
 static std::mutex lock;
 static std::vector<TraceMeRecorder::ThreadEvents> queued;
 
-[[gnu::noipa]] void TraceMeRecorder::Record(Event &&event)
+[[gnu::noinline]] void TraceMeRecorder::Record(Event &&event)
 {
-	std::lock_guard guard(lock);
+	std::lock_guard<std::mutex> guard(lock);
 	size_t tid = std::hash<std::thread::id>()(std::this_thread::get_id());
 	static thread_local bool has_queue;
 
@@ -127,12 +129,13 @@ void TraceMeRecorder::Clear()
 
 std::vector<TraceMeRecorder::ThreadEvents> TraceMeRecorder::Consume()
 {
-	std::lock_guard guard(lock);
+	std::lock_guard<std::mutex> guard(lock);
 
 	return std::move(queued);
 }
 
-} // namespace tsl::profiler
+} // namespace profiler
+} // namespace tsl
 
 using namespace tsl::profiler;
 

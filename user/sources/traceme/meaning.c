@@ -157,7 +157,7 @@ static void add_pairs(struct meanings *meanings, const char *start, const char *
 	size_t depth = 0;
 
 	for (const char *at = start; at < end; at++) {
-		const char *opener = memchr(openers, *at, strlen(openers));
+		const char *opener = *at ? strchr(openers, *at) : NULL;
 
 		if (depth && *at == awaited[depth - 1]) {
 			depth--;
