@@ -67,6 +67,13 @@ def test_an_unsafe_place_is_waited_out_for_a_limited_time(start, place):
     assert go(target, "open").ask("") == "back"
 
 
+def test_a_child_in_its_parents_memory_is_left_alone(start):
+    target = start_at(start, "vfork")
+    child = int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text())
+    refusal(child, "shares its parent's memory")
+    assert target.ask("") == "back"
+
+
 def test_an_entry_point_without_frame_information_is_no_obstacle(start):
     bare = str(PROGRAMS / "inject/bare_start_x86_64.S")
     target = start(build("inject/idle.c", "-nostartfiles", bare))

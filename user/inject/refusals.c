@@ -2,8 +2,10 @@
 
 #include <cpuid.h>
 #include <errno.h>
+#include <linux/kcmp.h>
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -75,6 +77,15 @@ static int check_thread(pid_t pid, pid_t tid, bool can_read_filters, struct erro
 	return 0;
 }
 
+/* Its exec would end the agent's threads, and leave their locks held in the parent. */
+static bool is_in_parents_memory(pid_t pid)
+{
+	struct task_status status;
+
+	return task_read_status(pid, &status) == 0 && status.forked_only &&
+	       syscall(SYS_kcmp, pid, status.parent, KCMP_VM, 0, 0) == 0;
+}
+
 static bool has_xsave(void)
 {
 	unsigned unused, features = 0;
@@ -95,6 +106,11 @@ int refusals_check(pid_t pid, struct error *error)
 		return error_set(error, ENOTSUP, "this CPU lacks XSAVE; use a newer CPU model");
 	if (is_frozen(process_live_thread(pid)))
 		return error_set(error, EBUSY, "process %d is frozen; thaw its cgroup", pid);
+	if (is_in_parents_memory(pid))
+		return error_set(error, EBUSY,
+				 "process %d shares its parent's memory, as after vfork; record it "
+				 "once it runs its own program",
+				 pid);
 	task_read_status(gettid(), &own);
 	process_list_threads(pid, &tids);
 	vec_for_each(tid, &tids)

@@ -47,6 +47,8 @@ static void parse_status_line(const char *line, struct task_status *status)
 
 	if (strncmp(line, "Tgid:", 5) == 0)
 		status->pid = (pid_t)value;
+	else if (strncmp(line, "PPid:", 5) == 0)
+		status->parent = (pid_t)value;
 	else if (strncmp(line, "NSpid:", 6) == 0)
 		status->inner_tid = (pid_t)value;
 	else if (strncmp(line, "SigCgt:", 7) == 0)

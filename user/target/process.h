@@ -24,7 +24,7 @@ struct task_status {
 	uint64_t stack_start;    /* the process's; 0 if it may not be known */
 	uint64_t caught_signals; /* signal N is bit N - 1 */
 	uint64_t blocked_signals, pending_signals;
-	pid_t tracer;
+	pid_t parent, tracer;
 	bool kernel_thread;
 	bool shadow_stack;
 	bool forked_only; /* it has not run exec since */
