@@ -141,6 +141,45 @@ static void inference_repeats_a_sequence_and_not_its_longest_operator(void **sta
 	assert_steps(thread, "step step #0 905+1005; step step #1 1910+1005; ");
 }
 
+#define LAYER                         \
+	{ "linear", CAT_CPU_OP, 50 }, \
+	{                             \
+		"relu", CAT_CPU_OP, 1 \
+	}
+#define LAYERS LAYER, LAYER, LAYER, LAYER, LAYER, LAYER, LAYER, LAYER
+
+static void layers_are_no_steps_where_nothing_comes_once_a_pass(void **state)
+{
+	LOOP(1, 1, 9, LAYERS, { "linear", CAT_CPU_OP, 50 });
+	assert_origin(STEPS_NONE, "");
+}
+
+static void layers_are_no_steps_in_two_passes(void **state)
+{
+	LOOP(1, 1, 2, { "embedding", CAT_CPU_OP, 1 }, LAYERS);
+	assert_origin(STEPS_NONE, "");
+}
+
+static void layers_are_no_steps_beside_an_optimizer(void **state)
+{
+	LOOP(1, 1, 1, LAYERS, { OPTIMIZER, CAT_USER_ANNOTATION, 4 });
+	assert_origin(STEPS_NONE, "");
+}
+
+static void a_few_aten_operators_are_no_step(void **state)
+{
+	LOOP(1, 1, 9, { "aten::addmm", CAT_CPU_OP, 50 });
+	LOOP(1, 2, 9, { "aten::linear", CAT_CPU_OP, 50 }, { "aten::gelu", CAT_CPU_OP, 1 });
+	assert_origin(STEPS_NONE, "");
+}
+
+static void a_data_loaders_batches_are_no_steps(void **state)
+{
+	LOOP(2, 2, 9, { "next", CAT_USER_ANNOTATION, 50 });
+	timeline_thread(timeline, 2, 2)->name = timeline_intern(timeline, "pt_data_worker");
+	assert_origin(STEPS_NONE, "");
+}
+
 static void an_annotation_around_each_iteration_is_the_step(void **state)
 {
 	LOOP(1, 1, 5, { "randn", CAT_CPU_OP, 2 }, { "infer", CAT_USER_ANNOTATION, 98 });
@@ -187,6 +226,11 @@ int main(void)
 		fresh_test(a_busier_loader_does_not_give_the_steps),
 		fresh_test(training_goes_from_one_optimizer_to_the_next),
 		fresh_test(inference_repeats_a_sequence_and_not_its_longest_operator),
+		fresh_test(layers_are_no_steps_where_nothing_comes_once_a_pass),
+		fresh_test(layers_are_no_steps_in_two_passes),
+		fresh_test(layers_are_no_steps_beside_an_optimizer),
+		fresh_test(a_few_aten_operators_are_no_step),
+		fresh_test(a_data_loaders_batches_are_no_steps),
 		fresh_test(an_annotation_around_each_iteration_is_the_step),
 		fresh_test(a_suggestion_comes_before_inference),
 		fresh_test(a_marker_comes_before_a_suggestion),

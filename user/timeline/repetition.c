@@ -6,9 +6,14 @@
 #include "timeline/vocabulary.h"
 
 #define LEAST_REPEATS 3
+/* Fewer of ATen's operators, such as a convolution, a norm and an activation, are a layer. */
+#define LEAST_ATEN_PERIOD 4
 /* Of each thread. A capture can have a thousand times more, and they would tell nothing new. */
 #define EVENTS_SURVEYED 500000
 #define OPTIMIZER_PREFIX "Optimizer.step#"
+#define ATEN_PREFIX "aten::"
+/* PyTorch's threads that feed a loop. With several workers, a batch takes several steps. */
+#define LOADER_PREFIX "pt_data_"
 #define CYCLE_NAME "step"
 
 /* Reads the outermost spans of a thread that could be a step or a part of one. */
@@ -22,7 +27,8 @@ struct outermost {
 struct recurrence {
 	name_id name, category;
 	uint64_t count, total_ns, pauses_ns;
-	uint64_t last_place, last_period, repeated_period, repeats;
+	uint64_t last_place, last_period, run; /* a run counts equal periods in a row */
+	uint64_t repeated_period, longest_run;
 };
 
 struct thread_pattern {
@@ -77,9 +83,10 @@ static void note_span(struct thread_pattern *pattern, const struct event *span)
 	struct recurrence *seen = table_put(&pattern->names, &span->name);
 	uint64_t period = seen->count ? pattern->spans - seen->last_place : 0;
 
-	if (period && period == seen->last_period) {
+	seen->run = period == seen->last_period ? seen->run + 1 : 1;
+	if (period && seen->run > seen->longest_run) {
 		seen->repeated_period = period;
-		seen->repeats++;
+		seen->longest_run = seen->run;
 	}
 	seen->name = span->name;
 	seen->category = span->category;
@@ -109,10 +116,13 @@ static int survey(struct timeline *timeline, track_id thread, struct thread_patt
 	return timeline_cursor_close(reader.cursor, error);
 }
 
-/* Whether it mostly comes after the same number of spans, and most spans lie between two of it. */
+/*
+ * Whether it comes after the same number of spans nearly throughout, and most spans lie between two
+ * of it. A model's layers repeat too, but the end of each pass breaks their run.
+ */
 static bool is_regular(const struct recurrence *seen, const struct thread_pattern *pattern)
 {
-	return 2 * seen->repeats > seen->count - 2 &&
+	return 10 * seen->longest_run >= 9 * (seen->count - 1) &&
 	       2 * seen->count * seen->repeated_period > pattern->spans;
 }
 
@@ -124,32 +134,42 @@ static bool ends_cycle_better(const struct recurrence *seen, const struct recurr
 	return seen->pauses_ns > best->pauses_ns;
 }
 
+static bool begins_with(const struct timeline *timeline, name_id name, const char *prefix)
+{
+	return strncmp(timeline_text(timeline, name), prefix, strlen(prefix)) == 0;
+}
+
 static struct choice choose(struct timeline *timeline, const struct thread_pattern *pattern)
 {
 	const struct recurrence *longest = NULL, *optimizer = NULL, *cycle_end = NULL, *seen;
+	bool trains = false;
 
 	for (size_t at = 0; (seen = table_next(&pattern->names, &at, NULL));) {
-		const char *name = timeline_text(timeline, seen->name);
+		bool is_optimizer = begins_with(timeline, seen->name, OPTIMIZER_PREFIX);
 
+		trains |= is_optimizer;
 		if (seen->count < LEAST_REPEATS)
 			continue;
 		if (!longest || seen->total_ns > longest->total_ns)
 			longest = seen;
 		/* Of several optimizers, as in a GAN, the rarest or else the last. */
-		if (strncmp(name, OPTIMIZER_PREFIX, strlen(OPTIMIZER_PREFIX)) == 0 &&
-		    (!optimizer || ends_cycle_better(seen, optimizer)))
+		if (is_optimizer && (!optimizer || ends_cycle_better(seen, optimizer)))
 			optimizer = seen;
 		if (is_regular(seen, pattern) && ends_cycle_better(seen, cycle_end))
 			cycle_end = seen;
 	}
 	if (optimizer)
 		return (struct choice){ STEPS_FROM_OPTIMIZER, optimizer->name };
-	if (!longest)
+	/* With so few steps, whatever repeats is a part of one. */
+	if (!longest || trains)
 		return (struct choice){ STEPS_NONE };
 
 	double share = (double)longest->total_ns / (double)pattern->total_ns;
 	bool is_operator = longest->category == timeline_intern(timeline, CAT_CPU_OP);
 
+	if (cycle_end && cycle_end->repeated_period < LEAST_ATEN_PERIOD &&
+	    begins_with(timeline, cycle_end->name, ATEN_PREFIX))
+		cycle_end = NULL;
 	/* A model's convolutions may take all its time, and still none of them is a step. */
 	if (pattern->has_operators && cycle_end && cycle_end->repeated_period > 1 &&
 	    (is_operator || share < 0.9))
@@ -175,6 +195,14 @@ static bool is_better(const struct choice *choice, const struct choice *best)
 	if (choice->on_main_thread != best->on_main_thread)
 		return choice->on_main_thread;
 	return choice->total_ns > best->total_ns;
+}
+
+static bool is_loader(struct timeline *timeline, const struct track *track)
+{
+	vec_for_each(thread, &timeline_info(timeline)->threads)
+		if (thread->pid == track->pid && thread->tid == track->tid)
+			return begins_with(timeline, thread->name, LOADER_PREFIX);
+	return false;
 }
 
 static int add_cycles(struct timeline *timeline, track_id thread, name_id last, struct error *error)
@@ -224,6 +252,8 @@ int repetition_find_steps(struct timeline *timeline, struct error *error)
 
 		struct choice choice = choose(timeline, &pattern);
 
+		if (choice.origin && is_loader(timeline, track))
+			choice = (struct choice){ STEPS_NONE };
 		choice.process = timeline_process(timeline, track->pid);
 		choice.on_main_thread = track->tid == track->pid;
 		choice.total_ns = pattern.total_ns;
