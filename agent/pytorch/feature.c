@@ -2,6 +2,7 @@
  * Records PyTorch's operators through a global RecordFunction callback. torch changes its list of
  * those under a lock, and each thread works from a copy, so one can come and go at any time.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -23,12 +24,29 @@ static struct spans *spans;
 static bool with_inputs;
 /* Of the callback: the first while the agent runs, and the second in a child until it does. */
 static uint64_t handle, inherited_handle;
+static bool giving_up;
+/* A child that had the callback without its handle would later be given a second one. */
+static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void *remove_callback(void *which)
+static void lock_handles(void)
 {
+	pthread_mutex_lock(&handles_lock);
 	loader_keep_forks_out();
-	torch.remove((uintptr_t)which);
+}
+
+static void unlock_handles(void)
+{
 	loader_let_forks_in();
+	pthread_mutex_unlock(&handles_lock);
+}
+
+static void *remove_inherited(void *unused)
+{
+	lock_handles();
+	if (inherited_handle)
+		torch.remove(inherited_handle);
+	__atomic_store_n(&inherited_handle, 0, __ATOMIC_RELAXED);
+	unlock_handles();
 	return NULL;
 }
 
@@ -38,15 +56,20 @@ static void *remove_callback(void *which)
  */
 static void give_up_callback(void)
 {
-	uint64_t own = __atomic_exchange_n(&inherited_handle, 0, __ATOMIC_SEQ_CST);
 	sigset_t all, before;
 	pthread_t thread;
 
+	if (__atomic_exchange_n(&giving_up, true, __ATOMIC_RELAXED))
+		return;
+
+	int saved = errno;
+
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	if (own && !pthread_create(&thread, NULL, remove_callback, (void *)own))
+	if (!pthread_create(&thread, NULL, remove_inherited, NULL))
 		pthread_detach(thread);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = saved;
 }
 
 static bool is_wanted(void)
@@ -133,6 +156,20 @@ static bool can_read_inputs(void)
 	return false;
 }
 
+/* False if the one from its parent will do, and so has missed nothing. */
+static bool add_callback(bool wants_inputs)
+{
+	handle = __atomic_exchange_n(&inherited_handle, 0, __ATOMIC_RELAXED);
+	if (handle && wants_inputs == with_inputs)
+		return false;
+	if (handle)
+		torch.remove(handle);
+	with_inputs = wants_inputs;
+	handle = torch.add_global(
+		torch_callback(with_inputs ? on_start_with_inputs : on_start, on_end, with_inputs));
+	return true;
+}
+
 static bool start(const void *data, size_t size)
 {
 	struct torch_settings settings = *(const struct torch_settings *)data;
@@ -149,20 +186,12 @@ static bool start(const void *data, size_t size)
 	if (!started)
 		return false;
 	spans = started;
-	handle = __atomic_exchange_n(&inherited_handle, 0, __ATOMIC_SEQ_CST);
-	if (handle && wants_inputs == with_inputs)
-		return true;
-	with_inputs = wants_inputs;
-	loader_keep_forks_out();
-	if (handle)
-		torch.remove(handle);
-	handle = torch.add_global(
-		torch_callback(with_inputs ? on_start_with_inputs : on_start, on_end, with_inputs));
+	lock_handles();
 	/* torch numbers its threads as they run their first operator. */
-	if (settings.is_late && torch.thread_number() > 1)
+	if (add_callback(wants_inputs) && settings.is_late && torch.thread_number() > 1)
 		agent_say(SOURCE_ID_PYTORCH, AGENT_PARTIAL,
 			  "the operators that it ran before the agent started are not recorded");
-	loader_let_forks_in();
+	unlock_handles();
 	return true;
 }
 
@@ -178,11 +207,12 @@ static void flush(void)
 
 static void stop(bool exiting)
 {
-	loader_keep_forks_out();
-	if (!exiting)
-		torch.remove(handle);
+	if (exiting)
+		return;
+	lock_handles();
+	torch.remove(handle);
 	handle = 0;
-	loader_let_forks_in();
+	unlock_handles();
 }
 
 /* The child has the callback too, so it is recorded from its first operator. */
@@ -190,6 +220,8 @@ static void forked(void)
 {
 	inherited_handle = handle ?: inherited_handle;
 	handle = 0;
+	giving_up = false;
+	handles_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	spans_forked(spans, inherited_handle);
 	child = (struct torch_child){ inherited_handle && spans_are_on(spans) ? getpid() : 0 };
 }

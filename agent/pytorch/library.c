@@ -149,8 +149,7 @@ const char *torch_open(void)
 		return "it has " TORCH_LIBRARY " mapped, but not loaded";
 	if (!find_functions())
 		return "its PyTorch lacks functions that ebprof needs; use 2.1 or later, or a "
-		       "newer "
-		       "ebprof";
+		       "newer ebprof";
 	/* These take a lock of torch's, which a child must not inherit. */
 	loader_keep_forks_out();
 	is_open = passes_trial(0, false) && passes_trial(TORCH_USER_SCOPE, true);

@@ -11,8 +11,7 @@ struct torch_settings {
 	bool is_late; /* the process has been running in the window */
 };
 
-/* The agent exports one under this name, and ebprof reads it in a child that has no agent thread.
- */
+/* The agent exports one by this name, which ebprof reads in a child with no agent thread. */
 #define TORCH_CHILD_EXPORT "ebprof_torch_child"
 
 struct torch_child {

@@ -51,7 +51,7 @@ struct spans {
 	span_name epoch; /* the bits above a name's number */
 	uint64_t recording;
 	uint64_t (*clock)(void); /* NULL for the time-stamp counter */
-	uint32_t life; /* rises with each recording and each fork */
+	uint32_t life;           /* rises with each recording and each fork */
 	uint32_t streams;
 	bool stirred; /* a mark was written since the last tick */
 	struct batch *batches;

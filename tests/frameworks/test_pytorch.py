@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import environments
 import pytest
+import viewers
 from harness import Recording, Target, chrome_events, run, spans, wait_until
 
 JOB = environments.PROGRAMS / "torch_training.py"
@@ -164,6 +165,56 @@ def test_scopes_may_end_out_of_order_elsewhere_or_never(both):
 
     assert ends == sorted(ends)
     assert [bool(s.get("args", {}).get("unfinished")) for s in scopes] == [False] * 3 + [True]
+
+
+def test_xprof_shows_the_operators(both, tmp_path):
+    with viewers.serving(tmp_path, ours=both.recording.folder) as xprof:
+        rows = xprof.rows("ours", "framework_op_stats", "operation")
+
+    for name in "aten::conv2d", "aten::convolution_backward", "aten::cos":
+        calls = both.recording.spans("cpu_op", name)
+        row = rows[name.replace("::", ".")]
+        assert row["occurrences"] == len(calls) > 0
+        assert row["total_time"] == pytest.approx(sum(call["dur"] for call in calls), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "command, origin, once_a_step",
+    [
+        ("train 6", "optimizer", "aten::conv2d"),
+        ("infer 200 softmax", "repeating_operators", "aten::softmax"),
+        ("train 2", None, None),
+        ("infer 2 softmax", None, None),
+        ("infer 200 linear", None, None),
+    ],
+)
+def test_a_plain_loop_has_its_iterations_as_steps_or_none(
+    job, record, command, origin, once_a_step
+):
+    recording = record("--pid", job.pid, *ONLY)
+    job.do(command)
+    steps = recording.stop().spans("step")
+
+    assert len(steps) == (int(command.split()[1]) - 1 if origin else 0)
+    assert (recording.report["steps"] or {}).get("origin") == origin
+    starts = [span["ts"] for span in recording.spans("cpu_op", once_a_step)]
+    for step in steps:
+        assert sum(step["ts"] <= start < step["ts"] + step["dur"] for start in starts) == 1
+
+
+def test_the_callback_comes_and_goes_amid_operators_exceptions_and_forks(job, record):
+    job.do("churn")
+    try:
+        for options in [(), ("--input-shapes",)] * 2:
+            recording = record("--pid", job.pid, *ONLY, *options)
+            job.do("churned", 3, 100)
+            calls = recording.stop().spans("user_annotation", "churn")
+            assert sum("unfinished" in call.get("args", {}) for call in calls) <= 2
+            assert len(calls) >= 98
+    finally:
+        outcomes = job.do("calm")
+
+    assert set(outcomes) == {"compute True", "fork True"}
 
 
 def anonymous_kb(pid):

@@ -139,6 +139,8 @@ int main(void)
 					  "tests/data/format-1-usd.ebprof"),
 		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
 					  "tests/data/format-1-traceme.ebprof"),
+		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
+					  "tests/data/format-1-pytorch.ebprof"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

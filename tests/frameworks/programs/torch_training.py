@@ -1,5 +1,7 @@
 """A training job. Each command is the name of a function here, and is answered with JSON."""
 
+import collections
+import contextlib
 import ctypes
 import hashlib
 import json
@@ -16,6 +18,7 @@ from torch.profiler import ProfilerActivity, profile, record_function, schedule
 
 ITEMS = 24
 loaders = {}
+churners, calming, outcomes = [], threading.Event(), collections.Counter()
 
 
 def train(steps, after_step=lambda: None, wrap=lambda model: model):
@@ -90,6 +93,60 @@ def compiled():
     counters.clear()
     digest = train(2, wrap=lambda model: torch.compile(model, backend="aot_eager", dynamic=True))
     return [digest, counters["stats"], torch.autograd._profiler_enabled()]
+
+
+@torch.inference_mode()
+def infer(passes, ending):
+    """Equal layers, which repeat more often than the passes do."""
+    layers = [layer for _ in range(6) for layer in (nn.Linear(64, 64), nn.ReLU())]
+    model = nn.Sequential(*layers, nn.Softmax(1) if ending == "softmax" else nn.Linear(64, 2))
+    batch = torch.ones(8, 64)
+    for _ in range(int(passes)):
+        model(batch)
+        time.sleep(0.002)
+
+
+def churn():
+    """Until `calm`, threads run operators and throw, and one forks children that run some."""
+
+    def compute():
+        weights = torch.ones(4, 4)
+        with record_function("churn"), contextlib.suppress(RuntimeError):
+            weights @ torch.ones(3)
+        return (weights @ weights).sum().item() == 64
+
+    def fork():
+        # As a DataLoader does. A thread's first operator takes a lock, which the child may inherit.
+        torch.ones(1)
+        if not (pid := os.fork()):
+            os._exit(int(torch.ones(3).sum()))
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 3
+
+    def repeat(work):
+        while not calming.is_set():
+            outcomes[f"{work.__name__} {work()}"] += 1
+
+    churners.extend(
+        threading.Thread(target=repeat, args=[work]) for work in (compute, compute, fork)
+    )
+    for thread in churners:
+        thread.start()
+
+
+def churned(forks, products):
+    """Waits for that many more."""
+    wanted = outcomes + collections.Counter(
+        {"fork True": int(forks), "compute True": int(products)}
+    )
+    while not outcomes >= wanted:
+        time.sleep(0.01)
+
+
+def calm():
+    calming.set()
+    for thread in churners:
+        thread.join()
+    return outcomes
 
 
 def in_thread(work):

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "target/process.h"
 
-/* What torch has named them since 2.4. */
+/* What torch names them, though 2.4 does not yet. */
 #define WORKER_NAME "pt_data_worker\n"
 
 static pid_list children_of(pid_t pid)
