@@ -57,7 +57,7 @@ struct Step {
 };
 
 struct LaunchKernelStep : Step {
-	[[gnu::noipa]] Status Execute(Context &context) override
+	[[gnu::noinline]] Status Execute(Context &context) override
 	{
 		if (context.throws)
 			throw std::runtime_error("thrown");
@@ -65,7 +65,7 @@ struct LaunchKernelStep : Step {
 	}
 };
 
-[[gnu::noipa]] Status Run(Step &step, Context &context)
+[[gnu::noinline]] Status Run(Step &step, Context &context)
 {
 	Status status = step.Execute(context);
 

@@ -21,18 +21,19 @@ enum {
 	RELEASE_VALUE = 96,
 };
 
-typedef void *api_function();
+/* They take only integers and pointers, which a variadic call passes in the same way. */
+typedef void *api_function(void *first, ...);
 
 struct api_base {
 	api_function **(*get_api)(uint32_t version);
 };
 
-#define CALL(function, ...)                                     \
-	do {                                                    \
-		if (api[function](__VA_ARGS__)) {               \
-			fprintf(stderr, #function " failed\n"); \
-			exit(1);                                \
-		}                                               \
+#define CALL(function, first, ...)                                   \
+	do {                                                         \
+		if (api[function]((void *)(first), ##__VA_ARGS__)) { \
+			fprintf(stderr, #function " failed\n");      \
+			exit(1);                                     \
+		}                                                    \
 	} while (0)
 
 int main(int argc, char **argv)
