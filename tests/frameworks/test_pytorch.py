@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import environments
 import pytest
 import viewers
-from harness import Recording, Target, chrome_events, run, spans, wait_until
+from harness import Recording, Target, build, chrome_events, run, spans, wait_until
 
 JOB = environments.PROGRAMS / "torch_training.py"
 CATEGORIES = ("cpu_op", "user_annotation", "step")
@@ -299,3 +299,14 @@ def test_a_command_in_a_pid_namespace_is_entered_while_it_imports(tmp_path):
 
     assert len(steps) == 3
     assert all(step["tid"] == step["pid"] != 1 for step in steps)
+
+
+def test_a_program_that_is_linked_with_it_is_recorded_up_to_its_exit(record):
+    (folder,) = environments.python("pytorch").parents[1].glob("lib/*/site-packages/torch/lib")
+    flags = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-ltorch_cpu", "-Wl,--allow-shlib-undefined"]
+    program = build(environments.PROGRAMS / "torch_client.c", *flags)
+    recording = record(*ONLY, "--input-shapes", "--", program).wait()
+
+    shapes = [span["args"]["Input Dims"] for span in recording.spans("cpu_op", "aten::zero_")]
+    assert shapes == ["[[8]]"] * 100
+    assert recording.source("pytorch")["status"] == "ok"

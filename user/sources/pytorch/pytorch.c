@@ -9,6 +9,7 @@
 #include "record/readings.h"
 #include "sources/pytorch/workers.h"
 #include "target/process.h"
+#include "target/start_up.h"
 
 #define FASTEST_LOOK (5 * NS_PER_MS)
 #define SLOWEST_LOOK (100 * NS_PER_MS)
@@ -79,14 +80,16 @@ static bool read_child(const struct target_process *process, pid_t inner_pid,
 /* A forked child keeps its first operators for the agent, and is left alone if it runs none. */
 static bool is_ready(const struct candidate *candidate, uint64_t now)
 {
+	const struct target_process *process = candidate->process;
 	struct task_status status;
 	struct torch_child child;
 
-	if (!has_torch(candidate->process) || task_read_status(candidate->process->pid, &status))
+	if (!has_torch(process) || task_read_status(process->pid, &status) ||
+	    process_is_starting_up(process->pid, &process->mappings))
 		return false;
 	if (candidate->was_there || !status.forked_only)
 		return true;
-	if (read_child(candidate->process, status.inner_tid, &child))
+	if (read_child(process, status.inner_tid, &child))
 		return child.has_run;
 	return now - candidate->since >= TIME_TO_EXEC;
 }
