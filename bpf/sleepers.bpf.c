@@ -27,6 +27,14 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 	       BPF_CORE_READ_BITFIELD_PROBED(sleeper, on_cpu);
 }
 
+static __always_inline bool is_frozen(struct task_struct *task)
+{
+	struct task_struct___sleeper *sleeper = (void *)task;
+
+	return bpf_core_field_exists(sleeper->frozen) &&
+	       BPF_CORE_READ_BITFIELD_PROBED(sleeper, frozen);
+}
+
 static __always_inline __u64 switches_of(struct task_struct *task)
 {
 	struct task_struct___waiting *counted = waiting(task);
@@ -116,6 +124,7 @@ int find_sleepers(struct bpf_iter__task *context)
 	sighting.inner_tid = task_inner_tid(task);
 	sighting.state = letter;
 	sighting.on_cpu = on_cpu;
+	sighting.frozen = is_frozen(task);
 	sighting.memory_locked = is_locked(memory);
 	__builtin_memset(&sighting.taken, 0, offsetof(struct taken_stack, kernel));
 	sighting.taken.header.tid = tid;

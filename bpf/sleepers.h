@@ -41,6 +41,7 @@ enum sleep_cause {
 	SLEEP_RESUMED, /* a timed call that a signal or a debugger had interrupted */
 	SLEEP_UNKNOWN,
 	SLEEP_GIL,
+	SLEEP_FROZEN,
 };
 
 /* Why a sleeper_record has no user stack. Captures hold these numbers. */

@@ -14,6 +14,6 @@ struct sighting {
 	__u64 arguments[4];
 	__u32 inner_tid;
 	char state;
-	__u8 on_cpu, memory_locked;
+	__u8 on_cpu, memory_locked, frozen;
 	struct taken_stack taken; /* only the pid and the tid, if it is on a CPU */
 };

@@ -9,6 +9,7 @@
 
 struct task_struct___sleeper {
 	int on_cpu;
+	unsigned int frozen : 1;
 };
 
 struct mm_struct___sleeper {

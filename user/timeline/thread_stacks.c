@@ -93,7 +93,8 @@ char *stack_frame_label(struct timeline *timeline, frame_id id)
 				 basename(timeline_text(timeline, frame->file)), frame->line);
 	if (frame->kind == FRAME_KERNEL && frame->function)
 		return xasprintf("%s (kernel)", name);
-	if (frame->module && frame->function)
+	/* Code with no symbol is named after its module already. */
+	if (frame->module && !strstr(name, "+0x"))
 		return xasprintf("%s (%s)", name, basename(timeline_text(timeline, frame->module)));
 	return xstrdup(name);
 }

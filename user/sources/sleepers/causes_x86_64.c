@@ -151,6 +151,9 @@ static uint32_t awaited_child(const struct sighting *seen)
 int find_cause(const struct sighting *seen, struct sleeper_facts *facts)
 {
 	facts->cause = seen->call == SIGHTED_IN_FAULT ? SLEEP_FAULT : SLEEP_UNKNOWN;
+	/* The kernel also counts a parent that is in vfork as frozen. */
+	if (seen->call < 0 && seen->frozen)
+		facts->cause = SLEEP_FROZEN;
 	if (seen->call < 0)
 		return NO_DESCRIPTOR;
 	facts->number = seen->call;

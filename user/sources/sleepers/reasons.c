@@ -189,7 +189,7 @@ name_id wait_reason(struct timeline *timeline, const struct wait_evidence *evide
 	if (state == 'T' || state == 't')
 		return timeline_intern(timeline, state == 'T' ? "stopped by a signal"
 							      : "stopped by a debugger");
-	if (has_frame(timeline, evidence->stack, FRAME_KERNEL, "do_freezer_trap") ||
+	if (evidence->facts->cause == SLEEP_FROZEN ||
 	    has_frame(timeline, evidence->stack, FRAME_KERNEL, "refrigerator"))
 		return timeline_intern(timeline, "frozen with its cgroup");
 
