@@ -121,7 +121,7 @@ char *mapped_path_trim(char *path)
 	return path;
 }
 
-bool code_area_parse(char *line, struct code_area *area)
+static bool parse_code_area(char *line, struct code_area *area)
 {
 	char *at = line;
 
@@ -141,10 +141,9 @@ bool code_area_parse(char *line, struct code_area *area)
 }
 
 /* Only private mappings can be probed. */
-static bool parse_code_range(char *line, struct code_area *range)
+static bool can_be_probed(const struct code_area *area)
 {
-	return code_area_parse(line, range) && !range->is_shared && range->inode &&
-	       range->path[0] == '/';
+	return !area->is_shared && area->inode && area->path[0] == '/';
 }
 
 /* The path may name another file by now, or in this mount namespace, so it is the last resort. */
@@ -234,7 +233,7 @@ int mappings_read(struct file_cache *cache, pid_t pid, mapping_list *mappings, s
 				 "cannot read the mappings of process %d: %s; use sudo", pid,
 				 strerror(errno));
 	while (getline(&line, &capacity, maps) > 0) {
-		int failure = parse_code_range(line, &range)
+		int failure = parse_code_area(line, &range) && can_be_probed(&range)
 				      ? add_range(cache, tid, &range, mappings)
 				      : 0;
 
@@ -250,9 +249,9 @@ int mappings_read(struct file_cache *cache, pid_t pid, mapping_list *mappings, s
 	return result;
 }
 
-void mappings_read_spans(pid_t tid, code_span_list *spans)
+void mappings_visit_code(pid_t tid, code_area_visitor *visit, void *context)
 {
-	struct code_area range;
+	struct code_area area;
 	char path[32], *line = NULL;
 	size_t capacity = 0;
 
@@ -263,8 +262,21 @@ void mappings_read_spans(pid_t tid, code_span_list *spans)
 	if (!maps)
 		return;
 	while (getline(&line, &capacity, maps) > 0)
-		if (parse_code_range(line, &range))
-			vec_push(spans, (struct code_span){ range.start, range.end, range.offset });
+		if (parse_code_area(line, &area))
+			visit(context, &area);
 	free(line);
 	fclose(maps);
+}
+
+static void add_span(void *context, const struct code_area *area)
+{
+	code_span_list *spans = context;
+
+	if (can_be_probed(area))
+		vec_push(spans, (struct code_span){ area->start, area->end, area->offset });
+}
+
+void mappings_read_spans(pid_t tid, code_span_list *spans)
+{
+	mappings_visit_code(tid, add_span, spans);
 }

@@ -45,8 +45,9 @@ struct code_area {
 	bool is_shared;
 };
 
-/* False unless this line of /proc/PID/maps is executable. The path points into the line. */
-bool code_area_parse(char *line, struct code_area *area);
+/* Visits all that is executable, in order. A path lasts until the visitor returns. */
+typedef void code_area_visitor(void *context, const struct code_area *area);
+void mappings_visit_code(pid_t tid, code_area_visitor *visit, void *context);
 /* Cuts off the kernel's remark that the file was deleted, and returns `path`. */
 char *mapped_path_trim(char *path);
 

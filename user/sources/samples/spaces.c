@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -261,24 +260,19 @@ uint64_t spaces_lapses(const struct spaces *spaces)
 	return spaces->lapses;
 }
 
-static void read_maps(struct spaces *spaces, const struct space *space, region_list *regions)
+struct reading {
+	struct spaces *spaces;
+	const struct space *space;
+	pid_t tid;
+	region_list found;
+};
+
+static void add_found(void *context, const struct code_area *area)
 {
-	pid_t tid = process_live_thread(space->pid);
-	char path[32], *line = NULL;
-	struct code_area area;
-	size_t capacity = 0;
+	struct reading *reading = context;
 
-	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
-
-	FILE *maps = fopen(path, "re");
-
-	if (!maps)
-		return;
-	while (getline(&line, &capacity, maps) > 0)
-		if (code_area_parse(line, &area))
-			vec_push(regions, region_of(spaces, space, tid, &area, clock_now()));
-	free(line);
-	fclose(maps);
+	vec_push(&reading->found,
+		 region_of(reading->spaces, reading->space, reading->tid, area, clock_now()));
 }
 
 /* Adds the parts of a region that the log has said nothing about. */
@@ -304,18 +298,18 @@ static void fill_in(struct space *space, struct region region)
 /* What /proc has and the log has not, up to a later moment, was there all along. */
 static void make_whole(struct spaces *spaces, struct space *space)
 {
-	region_list found = { 0 };
+	struct reading reading = { spaces, space, process_live_thread(space->pid) };
 	uint64_t began = space->began;
 
-	read_maps(spaces, space, &found);
+	mappings_visit_code(reading.tid, add_found, &reading);
 	spaces_catch_up(spaces);
 	if (space->began == began) {
-		vec_for_each(region, &found)
+		vec_for_each(region, &reading.found)
 			fill_in(space, *region);
 		space->is_whole = true;
-		spaces->regions += found.count;
+		spaces->regions += reading.found.count;
 	}
-	vec_free(&found);
+	vec_free(&reading.found);
 }
 
 struct space *spaces_find(struct spaces *spaces, pid_t pid, uint64_t time)
