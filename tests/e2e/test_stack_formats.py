@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import ROOT, build, run
+from harness import ROOT, build, chrome_events, run
 from profiles import pprof, pprof_top, read_folded
 from readers import read
 from viewers import open_perfetto, screenshot
@@ -155,12 +155,11 @@ def test_the_formats_agree_on_a_real_capture(start, record, perfetto):
 
 
 def test_the_other_formats_leave_samples_out(made_up):
-    for name in "chrome", "xspace":
-        events = read(made_up, name).events
-        assert {event.name for event in events} >= {"work", "gemm"}
-        with_stacks = {event.name for event in events if "stack" in event.args}
-        in_chrome = {"stack at start", "long wait", "stack at end"}
-        assert with_stacks == (in_chrome if name == "chrome" else set())
+    events = read(made_up, "xspace").events
+    assert {event.name for event in events} >= {"work", "gemm"}
+    assert not [event for event in events if event.cat == "sample" or "stack" in event.args]
+    stacks = {event["name"] for event in chrome_events(made_up) if event.get("cat") == "sample"}
+    assert stacks == {"stack at start", "long wait", "stack at end"}
     events = json.loads((made_up / "hta/rank-0.json").read_text())["traceEvents"]
     assert {"kernel", "sample"} & {event.get("cat") for event in events} == {"kernel"}
 
