@@ -65,6 +65,14 @@ static __always_inline struct sched_thread *sleeping_thread(__u32 pid, __u32 tid
 	return thread && !thread->cycle.on && !thread->cycle.woken ? thread : NULL;
 }
 
+/* True of most threads in most rounds, so it is asked first. */
+static __always_inline bool was_seen(__u32 tid)
+{
+	const struct sched_thread *thread = bpf_map_lookup_elem(&threads, &tid);
+
+	return thread && thread->seen_sleep == sched_sleep_start(&thread->cycle);
+}
+
 static long end_with_mapping(struct task_struct *task, struct vm_area_struct *mapping, void *unused)
 {
 	struct stack_piece *piece = &sighting.taken.pieces[0];
@@ -104,17 +112,21 @@ int find_sleepers(struct bpf_iter__task *context)
 	if (!state || !task || !is_target(state, task) || task->flags & (PF_EXITING | PF_IO_WORKER))
 		return 0;
 
+	__u32 tid = task_tid(state, task);
+
+	if (asleep_before && was_seen(tid))
+		return 0;
+
 	/* The count comes first, so that it vouches for all that follows. */
 	__u64 switches = switches_of(task);
 	bool on_cpu = is_on_cpu(task);
 	char letter = on_cpu ? 'R' : state_letter(task->__state);
-	__u32 pid = task_pid(state, task), tid = task_tid(state, task);
+	__u32 pid = task_pid(state, task);
 	struct sched_thread *thread = letter == 'R' ? NULL : sleeping_thread(pid, tid, letter);
 	__u64 since = thread ? sched_sleep_start(&thread->cycle) : 0;
 	struct mm_struct___sleeper *memory = (void *)task->mm;
 
-	if (asleep_before &&
-	    (!thread || since > asleep_before || thread->seen_sleep == since || is_locked(memory)))
+	if (asleep_before && (!thread || since > asleep_before || is_locked(memory)))
 		return 0;
 
 	sighting.task = (__u64)task;
@@ -149,7 +161,7 @@ static __always_inline void describe_descriptor(const struct shared_state *state
 	__builtin_memset(&descriptor, 0, sizeof(descriptor));
 	if (number >= BPF_CORE_READ(table, max_fds))
 		return;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + number);
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + number);
 	descriptor.type = BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT;
 	if (descriptor.type != S_IFSOCK)
 		return;

@@ -19,13 +19,15 @@
 #include <time.h>
 #include <unistd.h>
 
+typedef void *thread_result;
+
 /* The empty statement keeps the last call from becoming a jump. */
-#define WAITER(name, ...)                                              \
-	__attribute__((noinline)) static void *in_##name(void *unused) \
-	{                                                              \
-		__VA_ARGS__;                                           \
-		__asm__ volatile("");                                  \
-		return NULL;                                           \
+#define WAITER(name, ...)                                                      \
+	__attribute__((noinline)) static thread_result in_##name(void *unused) \
+	{                                                                      \
+		__VA_ARGS__;                                                   \
+		__asm__ volatile("");                                          \
+		return NULL;                                                   \
 	}
 #define START(name) start(#name, in_##name)
 

@@ -86,7 +86,7 @@ static int most_telling_first(const void *left, const void *right)
 static group_list group_threads(const struct summary *summary)
 {
 	struct table places = TABLE_OF(uint32_t[2], size_t);
-	group_list groups = { 0 };
+	group_list groups = { .items = xcalloc(summary->threads.count + 1, sizeof(struct group)) };
 
 	vec_for_each(thread, &summary->threads) {
 		const struct thread_stack *stack = latest_stack(summary, thread);
@@ -98,8 +98,8 @@ static group_list group_threads(const struct summary *summary)
 		size_t *place = table_put(&places, key);
 
 		if (!*place) {
-			vec_push(&groups, (struct group){ stack });
-			*place = groups.count;
+			groups.items[groups.count].stack = stack;
+			*place = ++groups.count;
 		}
 
 		struct group *group = &groups.items[*place - 1];
@@ -184,8 +184,10 @@ static void print(const struct page *page)
 	group_list groups = group_threads(summary);
 	size_t shown = MIN(groups.count, page->limits->threads);
 
-	if (!groups.count)
+	if (!groups.count) {
+		vec_free(&groups);
 		return;
+	}
 	fputc('\n', page->out);
 	for (size_t i = 0; i < deadlocks; i++)
 		print_deadlock(page, &summary->deadlocks.items[i]);

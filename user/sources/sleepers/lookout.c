@@ -20,6 +20,7 @@
 
 /* Rounds are put off, so that they and the unwinding take about a twentieth of a CPU at most. */
 #define TIMES_ITS_COST 20
+#define QUIET_TIMES_ITS_COST 100
 #define UNWINDING_COST (20 * NS_PER_US)
 #define CREDIT NS_PER_S
 
@@ -199,7 +200,9 @@ static void watch(struct lookout *lookout)
 			last_news = now;
 		paid_until = MAX(paid_until, now - CREDIT) + TIMES_ITS_COST * cost;
 
-		uint64_t due = began + (now - last_news < QUIET_TIME ? INTERVAL : QUIET_INTERVAL);
+		uint64_t due = began + (now - last_news < QUIET_TIME
+						? INTERVAL
+						: MAX(QUIET_INTERVAL, QUIET_TIMES_ITS_COST * cost));
 
 		pause = MAX(MAX(due, paid_until), now) - now;
 	}
