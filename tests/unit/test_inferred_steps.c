@@ -6,6 +6,8 @@
 #include "timeline/vocabulary.h"
 
 #define OPTIMIZER "Optimizer.step#SGD.step"
+#define JITTED "PjitFunction(update)"
+#define JAX_WAIT "np.asarray(jax.Array)"
 #define PAUSE 100
 
 struct part {
@@ -214,6 +216,27 @@ static void the_option_comes_before_a_marker(void **state)
 	assert_steps(thread, "run step #0 5+5; ");
 }
 
+static void jax_goes_from_one_jitted_call_to_the_next(void **state)
+{
+	track_id thread = LOOP(1, 1, 3, { JITTED, CAT_SCOPE, 10 }, { JAX_WAIT, CAT_SCOPE, 90 });
+
+	assert_origin(STEPS_FROM_CYCLE, JITTED);
+	assert_steps(thread, "step step #0 10+200; step step #1 210+200; ");
+}
+
+static void a_rare_wait_for_jax_is_no_step(void **state)
+{
+	LOOP(1, 1, 5, { JITTED, CAT_SCOPE, 1 }, { JITTED, CAT_SCOPE, 1 }, { JITTED, CAT_SCOPE, 1 },
+	     { JAX_WAIT, CAT_SCOPE, 900 });
+	assert_origin(STEPS_FROM_CYCLE, JITTED);
+}
+
+static void an_annotation_comes_before_a_jitted_call_beside_it(void **state)
+{
+	LOOP(1, 1, 5, { JITTED, CAT_SCOPE, 1 }, { "train", CAT_USER_ANNOTATION, 90 });
+	assert_origin(STEPS_FROM_SPAN, "train");
+}
+
 #define fresh_test(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void)
@@ -232,6 +255,9 @@ int main(void)
 		fresh_test(a_few_aten_operators_are_no_step),
 		fresh_test(a_data_loaders_batches_are_no_steps),
 		fresh_test(an_annotation_around_each_iteration_is_the_step),
+		fresh_test(jax_goes_from_one_jitted_call_to_the_next),
+		fresh_test(a_rare_wait_for_jax_is_no_step),
+		fresh_test(an_annotation_comes_before_a_jitted_call_beside_it),
 		fresh_test(a_suggestion_comes_before_inference),
 		fresh_test(a_marker_comes_before_a_suggestion),
 		fresh_test(the_option_comes_before_a_marker),

@@ -87,6 +87,17 @@ static void recursion_counts_once_in_wall_time(void **state)
 	assert_contains(SHORT, "f     func          3  140 ns  100 ns  50 ns  100 ns  recursive\n");
 }
 
+static void a_recursive_span_is_one_inferred_step(void **state)
+{
+	begin();
+	for (uint64_t start = 0; start < 600; start += 200) {
+		add(thread, span_of("func", "f", start, start + 100));
+		add(thread, span_of("func", "f", start + 10, start + 20));
+	}
+	report();
+	assert_contains(SHORT, "\nf         3  100 ns  100 ns  100 ns  100 ns\n");
+}
+
 static void self_time_is_right_beyond_the_deepest_lane(void **state)
 {
 	begin();
@@ -354,6 +365,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(recursion_counts_once_in_wall_time),
+		cmocka_unit_test(a_recursive_span_is_one_inferred_step),
 		cmocka_unit_test(self_time_is_right_beyond_the_deepest_lane),
 		cmocka_unit_test(self_time_agrees_with_painting_each_moment),
 		cmocka_unit_test(concurrent_spans_are_not_children),

@@ -105,7 +105,7 @@ static void add_percentile(struct columns *table, struct distribution *durations
 void columns_add_durations(struct columns *table, struct op *op, bool all)
 {
 	struct distribution *finished = &op->finished;
-	const char *recursive = op->wall_ns < op->total_ns ? "recursive" : "";
+	const char *recursive = op->name && op->wall_ns < op->total_ns ? "recursive" : "";
 
 	columns_add_duration(table, finished->count != 0, finished->sum / MAX(finished->count, 1));
 	if (all)
@@ -130,9 +130,14 @@ void page_print_steps(const struct page *page, struct op_totals *totals, const c
 	vec_for_each(op, &totals->spans.ops) {
 		if (!op->has_steps || count++ >= page->limits->others)
 			continue;
+
+		/* An inferred step shares its op with the spans of its name that it holds. */
+		struct op *steps =
+			page->summary->info->step_origin == STEPS_FROM_SPAN ? &totals->steps : op;
+
 		page_add_name(page, &table, op->name);
-		columns_add(&table, format_count(op->count).text);
-		columns_add_durations(&table, op, true);
+		columns_add(&table, format_count(steps->count).text);
+		columns_add_durations(&table, steps, true);
 	}
 	page_finish_table(page, &table, count, page->limits->others);
 }

@@ -14,6 +14,7 @@
 #define ATEN_PREFIX "aten::"
 /* PyTorch's threads that feed a loop. With several workers, a batch takes several steps. */
 #define LOADER_PREFIX "pt_data_"
+#define JITTED_PREFIX "PjitFunction("
 #define CYCLE_NAME "step"
 
 /* Reads the outermost spans of a thread that could be a step or a part of one. */
@@ -139,6 +140,28 @@ static bool begins_with(const struct timeline *timeline, name_id name, const cha
 	return strncmp(timeline_text(timeline, name), prefix, strlen(prefix)) == 0;
 }
 
+/*
+ * A call of a jitted function only queues its work, and JAX's other spans wait for that as often as
+ * the program asks for a result. So the length of neither is that of a step.
+ */
+static struct choice choose_jitted(struct timeline *timeline, const struct thread_pattern *pattern)
+{
+	const struct recurrence *longest = NULL, *cycle_end = NULL, *seen;
+
+	for (size_t at = 0; (seen = table_next(&pattern->names, &at, NULL));) {
+		if (seen->count < LEAST_REPEATS ||
+		    !begins_with(timeline, seen->name, JITTED_PREFIX))
+			continue;
+		if (!longest || seen->total_ns > longest->total_ns)
+			longest = seen;
+		if (is_regular(seen, pattern) && ends_cycle_better(seen, cycle_end))
+			cycle_end = seen;
+	}
+	seen = cycle_end ?: longest;
+	return seen ? (struct choice){ STEPS_FROM_CYCLE, seen->name, seen->repeated_period }
+		    : (struct choice){ STEPS_NONE };
+}
+
 static struct choice choose(struct timeline *timeline, const struct thread_pattern *pattern)
 {
 	const struct recurrence *longest = NULL, *optimizer = NULL, *cycle_end = NULL, *seen;
@@ -166,7 +189,11 @@ static struct choice choose(struct timeline *timeline, const struct thread_patte
 
 	double share = (double)longest->total_ns / (double)pattern->total_ns;
 	bool is_operator = longest->category == timeline_intern(timeline, CAT_CPU_OP);
+	struct choice jitted = choose_jitted(timeline, pattern);
+	bool is_annotation = longest->category == timeline_intern(timeline, CAT_USER_ANNOTATION);
 
+	if (jitted.origin && !(is_annotation && share > 0.5))
+		return jitted;
 	if (cycle_end && cycle_end->repeated_period < LEAST_ATEN_PERIOD &&
 	    begins_with(timeline, cycle_end->name, ATEN_PREFIX))
 		cycle_end = NULL;
