@@ -121,15 +121,24 @@ static int open_by_path(const char *root, const struct code_area *area, uint64_t
 	return -1;
 }
 
-static int open_area(const struct lineage *owner, const struct code_area *area, uint64_t time)
+static int open_under_root(pid_t tid, const struct code_area *area, uint64_t time)
 {
-	int handle = open_mapped(owner->ids[0], area);
 	char root[32];
 
-	for (size_t i = 0; handle < 0 && i < ARRAY_SIZE(owner->ids) && owner->ids[i]; i++) {
-		snprintf(root, sizeof(root), "/proc/%d/root", owner->ids[i]);
-		handle = open_by_path(root, area, time);
-	}
+	snprintf(root, sizeof(root), "/proc/%d/root", tid);
+	return open_by_path(root, area, time);
+}
+
+static int open_area(const struct lineage *owner, const struct code_area *area, uint64_t time)
+{
+	int handle = open_mapped(owner->thread, area);
+
+	if (handle < 0 && owner->thread != owner->ids[0])
+		handle = open_mapped(owner->ids[0], area);
+	if (handle < 0 && owner->thread != owner->ids[0])
+		handle = open_under_root(owner->thread, area, time);
+	for (size_t i = 0; handle < 0 && i < ARRAY_SIZE(owner->ids) && owner->ids[i]; i++)
+		handle = open_under_root(owner->ids[i], area, time);
 	return handle < 0 ? open_by_path("", area, time) : handle;
 }
 

@@ -34,9 +34,10 @@ void modules_free(struct modules *modules);
 struct module *modules_at(const struct modules *modules, uint32_t id);
 struct module *modules_add(struct modules *modules, enum module_kind kind);
 
-/* A thread, then its nearest forebears, whose root folder may outlast its own. 0 ends them. */
+/* A process, then its nearest forebears, whose root folder may outlast its own. 0 ends them. */
 struct lineage {
 	pid_t ids[4];
+	pid_t thread; /* it may outlive the main thread, or have ended long before */
 };
 
 /*

@@ -175,7 +175,8 @@ static struct region region_of(struct spaces *spaces, const struct space *space,
 	struct region region = { area->start, area->end, .since = time, .until = STILL };
 	struct lineage owner = space->lineage;
 
-	owner.ids[0] = tid;
+	owner.ids[0] = space->pid;
+	owner.thread = tid;
 	region.module = modules_find(spaces->modules, &owner, area, time, &region.bias);
 	return region;
 }
