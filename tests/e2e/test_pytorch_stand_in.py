@@ -1,5 +1,8 @@
 """The source `pytorch` on a stand-in. tests/frameworks has the tests on the real wheel."""
 
+import json
+import re
+
 import pytest
 from harness import ROOT, build, report, run, wait_until
 
@@ -24,6 +27,19 @@ def test_only_a_numbered_profiler_step_is_a_step(start, record):
         ("ProfilerStep#12", {"step_num": 12})
     ]
     wait_until(lambda: target.ask("callbacks") == "0")
+
+
+def test_the_agent_does_not_hide_that_a_job_is_stuck(start, record):
+    target = start(stand_in())
+    target.ask("callbacks")
+    recording = record("--pid", target.pid, "-d", "300ms", "--sources", "pytorch,samples").wait()
+
+    assert "No thread ran during the recording" in recording.summary
+    assert not re.search(r"ebprof-agent \d+: ", recording.summary)
+    off_cpu = recording.report["samples"]["off_cpu"]
+    assert [wait["reason"] for wait in off_cpu["reasons"]] == ["a pipe (read, descriptor 0)"]
+    # The thread that maps the agent is gone at once, and its file has no path.
+    assert '"memfd:ebprof-agent' not in json.dumps(recording.report)
 
 
 def test_unknown_tensors_cost_only_the_shapes(start, record):

@@ -40,6 +40,22 @@ static void add_deadlock(struct summary *summary, const size_t *awaited, size_t 
 	vec_push(&summary->deadlocks, cycle);
 }
 
+static void find_bystanders(struct summary *summary)
+{
+	struct thread_times *threads = summary->threads.items;
+	size_t *awaited = find_awaited(summary);
+
+	vec_for_each(thread, &summary->threads)
+		thread->is_bystander =
+			!thread->is_deadlocked &&
+			thread_is_agents(summary->timeline, thread->pid, thread->tid);
+	for (size_t i = 0; i < summary->threads.count; i++)
+		if (awaited[i] != NOBODY &&
+		    !thread_is_agents(summary->timeline, threads[i].pid, threads[i].tid))
+			threads[awaited[i]].is_bystander = false;
+	free(awaited);
+}
+
 /* A thread waits for one other at most, so a walk that meets its own trail has found a cycle. */
 static void find_deadlocks(struct summary *summary)
 {
@@ -62,17 +78,20 @@ static void find_deadlocks(struct summary *summary)
 static enum stall find_stall(const struct summary *summary)
 {
 	bool all_slept = true, a_main_thread_slept = false;
-	uint64_t running_ns = 0;
+	uint64_t running_ns = 0, sampled_ns = 0;
 
 	vec_for_each(thread, &summary->threads) {
+		if (thread->is_bystander)
+			continue;
 		all_slept &= thread->slept_throughout;
 		a_main_thread_slept |= thread->slept_throughout && thread->tid == thread->pid;
 		add_saturating(&running_ns, thread->running_ns);
+		add_saturating(&sampled_ns, thread->sampled_ns);
 	}
 	if (all_slept && summary->threads.count)
 		return STALL_NEVER_RAN;
 	if (a_main_thread_slept && running_ns < summary->duration_ns / 100 &&
-	    summary->samples.on_cpu.total_ns < summary->duration_ns / 100)
+	    sampled_ns < summary->duration_ns / 100)
 		return STALL_BARELY_RAN;
 	return STALL_NONE;
 }
@@ -87,5 +106,6 @@ void hangs_find(struct summary *summary)
 	/* Whatever held at the start, a job that went on to end was not deadlocked for good. */
 	summary->has_last_stacks |= summary->has_first_stacks && !summary->info->truncated;
 	find_deadlocks(summary);
+	find_bystanders(summary);
 	summary->stall = find_stall(summary);
 }

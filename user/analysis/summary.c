@@ -138,6 +138,8 @@ static void add_sample(void *context, const struct weighed_stack *sample)
 	struct pass *pass = context;
 
 	sample_totals_add(&pass->summary->samples, sample);
+	if (sample->on_cpu)
+		add_saturating(&pass->sampled->sampled_ns, sample->weight_ns);
 	pass->sampled->slept_throughout |=
 		!sample->on_cpu && sample->weight_ns >= pass->summary->duration_ns;
 }

@@ -18,7 +18,9 @@ struct thread_times {
 
 	/* From its samples, whatever `measured` says. */
 	struct thread_stacks stacks;
+	uint64_t sampled_ns; /* on a CPU */
 	bool slept_throughout, is_deadlocked;
+	bool is_bystander; /* it is the agent's, and no thread of the job waits for it */
 };
 
 /* Each thread waits for the next, and the last for the first. */

@@ -98,3 +98,10 @@ char *stack_frame_label(struct timeline *timeline, frame_id id)
 		return xasprintf("%s (%s)", name, basename(timeline_text(timeline, frame->module)));
 	return xstrdup(name);
 }
+
+bool thread_is_agents(struct timeline *timeline, uint32_t pid, uint32_t tid)
+{
+	const char *name = timeline_text(timeline, timeline_thread(timeline, pid, tid)->name);
+
+	return tid != pid && (!strcmp(name, "ebprof-agent") || !strcmp(name, "ebprof-watchdog"));
+}

@@ -30,5 +30,8 @@ typedef void sample_visitor(void *context, const struct weighed_stack *sample);
 int thread_stacks_read(struct timeline *timeline, track_id track, struct thread_stacks *stacks,
 		       sample_visitor *visit, void *context, struct error *error);
 
+/* Whether it is a thread of ebprof's agent, whose waits are not the job's. */
+bool thread_is_agents(struct timeline *timeline, uint32_t pid, uint32_t tid);
+
 /* Such as "forward (model.py:12)" or "read (libc.so.6)". The caller frees it. */
 char *stack_frame_label(struct timeline *timeline, frame_id id);

@@ -91,7 +91,7 @@ static group_list group_threads(const struct summary *summary)
 	vec_for_each(thread, &summary->threads) {
 		const struct thread_stack *stack = latest_stack(summary, thread);
 
-		if (!stack->known || stack->state == 'X')
+		if (!stack->known || stack->state == 'X' || thread->is_bystander)
 			continue;
 
 		uint32_t key[] = { shown_part(summary->timeline, stack), stack->reason };

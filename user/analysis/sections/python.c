@@ -13,6 +13,8 @@ static void print(const struct page *page)
 	size_t waiters = 0;
 
 	vec_for_each(thread, &page->summary->threads) {
+		if (thread->is_bystander)
+			continue;
 		add_saturating(&total, thread->gil_wait_ns);
 		waiters += thread->gil_wait_ns > 0;
 		if (!worst || thread->gil_wait_ns > worst->gil_wait_ns)

@@ -6,6 +6,7 @@
 #include "bpf/stacks.h"
 #include "sources/samples/decoder.h"
 #include "sources/sleepers/reasons.h"
+#include "timeline/thread_stacks.h"
 #include "timeline/vocabulary.h"
 
 struct sleep_key {
@@ -78,6 +79,8 @@ static void add_sample(struct sleepers_decoder *decoder, uint32_t pid, uint32_t 
 			       .start = sample->time };
 	const char state[] = { sample->state, '\0' };
 
+	if (sample->weight && thread_is_agents(timeline, pid, tid))
+		return;
 	decoding_add_with(
 		decoder->decoding,
 		timeline_track(timeline, (struct track){ TRACK_SAMPLES, pid, tid }), &event,
