@@ -232,7 +232,9 @@ int export_to_target(struct timeline *timeline, const struct export_target *targ
 	for (export_formats set = wanted ? *wanted : 0; set && !failure; set &= set - 1) {
 		failure = write_format(format_of(set), timeline, target, 0, error);
 		if (failure == -ENODATA && target->skip_empty) {
-			warn_user("no %s was written: %s", format_of(set)->file_name, error->text);
+			warn_user("no %s was written: %s",
+				  format_of(set)->file_name ?: format_of(set)->names[0],
+				  error->text);
 			failure = 0;
 		}
 	}

@@ -188,14 +188,16 @@ def test_a_stack_that_is_not_whole_says_so(start, sampling):
 
 def test_generated_code(start, sample):
     stacks = sample(start(program()), "jit_framed 50", "jit_bare 50")
-    assert count(stacks, from_main(r"jit_framed;generated;\[unknown]")) >= 30, stacks
-    assert count(stacks, from_main(r"jit_bare;generated;\[callers guessed];\[unknown]")) >= 30
+    assert count(stacks, from_main(r"jit_framed;generated;\[generated code]")) >= 30, stacks
+    assert (
+        count(stacks, from_main(r"jit_bare;generated;\[callers guessed];\[generated code]")) >= 30
+    )
 
 
 def test_generated_code_that_keeps_its_callers_frame_pointer(start, sample):
     """Following that would leave `generated` out, and not say so."""
     stacks = sample(start(program("-fno-omit-frame-pointer")), "jit_leaf 50")
-    assert_whole(stacks, r"\[unknown]", from_main(r"jit_leaf;generated;\[callers guessed]"))
+    assert_whole(stacks, r"\[generated code]", from_main(r"jit_leaf;generated;\[callers guessed]"))
 
 
 def test_threads_as_they_begin(start, sample):

@@ -182,6 +182,11 @@ def test_a_recording_goes_on_past_a_format_with_nothing_to_write(tmp_path, kinds
         assert pprof_top(tmp_path / "profile.pb.gz")["futex_wait"] == (500, 500)
 
 
+def test_a_skipped_format_that_has_no_one_file_is_named(tmp_path):
+    result = run("--sources", "sched", "--format", "hta", "-o", tmp_path / "out", "--", "true")
+    assert "no hta was written: the format hta needs work on a GPU" in result.stderr
+
+
 @pytest.mark.parametrize("name", ["a.folded", "a.pb.gz"])
 def test_exporting_a_capture_without_samples_says_so(tmp_path, name):
     result = run("export", ROOT / "tests/data/format-1.ebprof", "-o", tmp_path / name, check=False)

@@ -19,6 +19,8 @@ static void long_names_lose_the_least_telling_part_first(void **state)
 	assert_owned_text(display_name(name, 50),
 			  "lib::Table<...>::insert(char const*, int) const");
 	assert_owned_text(display_name(name, 40), "lib::Table<...>::insert(...) const");
+	assert_owned_text(display_name("<frozen importlib._bootstrap>", 21),
+			  "<froze...._bootstrap>");
 	assert_owned_text(display_name("one::two::three::four::five", 18), "one::...four::five");
 	assert_owned_text(display_name("Box<int, int, int>::operator<<(Box<long, long>)", 32),
 			  "Box<...>::operator<<(Box<...>)");

@@ -107,7 +107,8 @@ char *display_name(const char *name, size_t width)
 {
 	char *text = text_for_terminal(name);
 
-	if (display_width(text) > width)
+	/* Nothing would be left of a name such as Python's <frozen importlib._bootstrap>. */
+	if (display_width(text) > width && *text != '<')
 		collapse(text, "<>");
 	if (display_width(text) > width)
 		collapse(text, "()");

@@ -99,6 +99,7 @@ static const struct source_help {
 	{ "samples", "stacks on and off the CPUs, and at both ends of a recording" },
 	{ "python", "Python frames and waits for the GIL; --dry-run tries a target's interpreter" },
 	{ "pytorch", "operators, through the agent; --dry-run tells whether it can get in" },
+	{ "traceme", "TensorFlow's and JAX's operators and scopes, through the agent" },
 	{ "net", "connections, waits for them, and the host's NICs" },
 	{ "pcie", "links, errors and DMA" },
 	{ "io", "waits for files and disks" },

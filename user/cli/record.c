@@ -123,8 +123,8 @@ int command_record(char **argv, struct error *error)
 	else if (!failure)
 		failure = record_to_folder(&request, &result, error);
 	if (!failure && options->dry_run)
-		puts("Nothing was changed. The kernel undoes each change when ebprof ends or "
-		     "dies.");
+		puts("Nothing was changed. When ebprof ends or dies, each change is undone unless "
+		     "it is said to stay.");
 	/* Whoever reads the capture need not wait for the command. */
 	if (result.command && request.to_stdout)
 		dup2(STDERR_FILENO, STDOUT_FILENO);

@@ -85,8 +85,8 @@ static const struct option_spec record_specs[] = {
 
 static const struct command_syntax record_syntax = {
 	"record",
-	"Puts a running program's scopes, functions, scheduling, network, storage, PCIe and\n"
-	"performance counters on one timeline.\n"
+	"Puts a running program's framework operators, stacks, scopes, functions, GPU work,\n"
+	"scheduling, network, storage, PCIe and performance counters on one timeline.\n"
 	"\n"
 	"Usage:\n"
 	"  sudo ebprof [record] --pid PID [OPTIONS]     Record a running process\n"

@@ -156,12 +156,14 @@ static int try_thread(struct injector *injector, pid_t tid)
 static void explain_obstacle(const struct injector *injector)
 {
 	const char *obstacle = injector->obstacle, *remedy = strchrnul(obstacle, ';');
+	/* The recording may end before the patience does. */
+	uint64_t patience = injector->injection->patience_ns;
+	uint64_t tried = MIN(clock_now() - (injector->deadline - patience), patience);
 
 	error_set(injector->error, EAGAIN,
 		  "no thread of process %d came to a safe point within %s (the last one %.*s)%s",
-		  injector->injection->pid, format_duration(injector->injection->patience_ns).text,
-		  (int)(remedy - obstacle), obstacle,
-		  *remedy ? remedy : "; record it again when it is at work");
+		  injector->injection->pid, format_duration(tried).text, (int)(remedy - obstacle),
+		  obstacle, *remedy ? remedy : "; record it again when it is at work");
 }
 
 static int try_all_threads(struct injector *injector)

@@ -68,8 +68,9 @@ name_id stack_frame_name(struct timeline *timeline, frame_id id)
 	if (frame->function)
 		return frame->function;
 	if (!frame->module)
-		return timeline_intern(timeline,
-				       frame->kind == FRAME_KERNEL ? "[kernel]" : "[unknown]");
+		return timeline_intern(timeline, frame->kind == FRAME_KERNEL   ? "[kernel]"
+						 : frame->kind == FRAME_NATIVE ? "[generated code]"
+									       : "[unknown]");
 
 	char *text = xasprintf("%s+0x%" PRIx64, basename(timeline_text(timeline, frame->module)),
 			       frame->address);
