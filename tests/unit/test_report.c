@@ -217,7 +217,7 @@ static void states_belong_to_threads_not_ops(void **state)
 	assert_contains(JSON, "{'name': 'tick', 'cat': 'usdt', 'count': 1}");
 	assert_contains(JSON,
 			"'tid': 2, 'name': null, 'running_ns': 10, 'runnable_ns': 7, 'blocked_ns': "
-			"130, 'uninterruptible_ns': 30, 'max_runnable_ns': 5, 'preemptions': 1}");
+			"130, 'uninterruptible_ns': 30, 'max_runnable_ns': 5, 'preemptions': 1,");
 	assert_contains(JSON, "'tid': 1, 'name': null, 'running_ns': null,");
 	assert_lacks(JSON, "other");
 	assert_lacks(SHORT, "No scopes");
