@@ -5,23 +5,11 @@
 #include "bpf/traceme.h"
 #include "base/clock.h"
 #include "base/table.h"
-#include "base/units.h"
 #include "record/agents.h"
+#include "sources/library_copies.h"
 #include "sources/traceme/decoder.h"
 #include "sources/traceme/probes.h"
 #include "target/process.h"
-#include "target/start_up.h"
-
-/* Most children run another program at once, and until then they may share their parent's gate. */
-#define AGE_TO_ENTER_CHILD (200 * NS_PER_MS)
-
-/* One recorder in one process. */
-struct copy {
-	struct target_process *process;
-	const struct traceme_library *library;
-	uint64_t load_bias, not_before;
-	bool has_listened, has_agent;
-};
 
 /* A probe belongs to a file and not to a copy, so it outlives an exec. */
 struct probe_key {
@@ -33,9 +21,9 @@ struct traceme {
 	const struct record_options *options;
 	struct traceme_probes probes;
 	VEC(struct traceme_library *) libraries;
-	VEC(struct copy) copies;
+	struct library_copies copies;
 	struct table is_probed; /* by probe_key */
-	bool has_started, has_used_agent, has_copies;
+	bool has_used_agent, has_copies;
 };
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **result,
@@ -59,9 +47,14 @@ static void *inspect(void *context, const struct mapped_file *file)
 	return library;
 }
 
-static void listen_to(struct traceme *self, struct copy *copy)
+static const struct traceme_library *library_of(const struct library_copy *copy)
 {
-	struct probe_key key = { copy->process->pid, copy->library->file->id };
+	return copy->library;
+}
+
+static void listen_to(struct traceme *self, struct library_copy *copy)
+{
+	struct probe_key key = { copy->process->pid, library_of(copy)->file->id };
 	bool *is_probed = table_put(&self->is_probed, &key);
 
 	if (!*is_probed)
@@ -69,9 +62,9 @@ static void listen_to(struct traceme *self, struct copy *copy)
 	copy->has_listened = *is_probed = true;
 }
 
-static int read_variable(const struct copy *copy, enum traceme_symbol symbol, int otherwise)
+static int read_variable(const struct library_copy *copy, enum traceme_symbol symbol, int otherwise)
 {
-	uint64_t address = copy->load_bias + copy->library->settings.symbols[symbol];
+	uint64_t address = copy->load_bias + library_of(copy)->settings.symbols[symbol];
 	pid_t pid = copy->process->pid;
 	int value, failure = process_read_memory(pid, address, &value, sizeof(value));
 
@@ -81,19 +74,19 @@ static int read_variable(const struct copy *copy, enum traceme_symbol symbol, in
 	return failure ? otherwise : value;
 }
 
-static bool has_own_profiler(const struct traceme *self, const struct copy *copy)
+static bool has_own_profiler(const struct traceme *self, const struct library_copy *copy)
 {
-	vec_for_each(other, &self->copies)
+	vec_for_each(other, &self->copies.list)
 		if (other->process == copy->process &&
-		    (other == copy || copy->library->settings.kind == TRACEME_IN_PLUGIN) &&
+		    (other == copy || library_of(copy)->settings.kind == TRACEME_IN_PLUGIN) &&
 		    read_variable(other, TRACEME_SESSION, 0))
 			return true;
 	return false;
 }
 
-static void hand_to_agent(struct traceme *self, struct copy *copy)
+static void hand_to_agent(struct traceme *self, struct library_copy *copy)
 {
-	struct traceme_settings settings = copy->library->settings;
+	struct traceme_settings settings = library_of(copy)->settings;
 	pid_t pid = copy->process->pid;
 
 	settings.load_bias = copy->load_bias;
@@ -115,12 +108,12 @@ static void hand_to_agent(struct traceme *self, struct copy *copy)
 	else if (copy->not_before)
 		recorder_partial(self->recorder, SOURCE_ID_TRACEME,
 				 "the first events of a forked child are missing");
-	else if (self->has_started)
+	else if (self->copies.has_started)
 		recorder_note(self->recorder, SOURCE_ID_TRACEME,
 			      "%s was recorded from shortly after it was loaded", settings.library);
 }
 
-static void tend_copy(struct traceme *self, struct copy *copy)
+static void tend_copy(struct traceme *self, struct library_copy *copy)
 {
 	if (clock_now() < copy->not_before)
 		return;
@@ -135,36 +128,20 @@ static void tend_copy(struct traceme *self, struct copy *copy)
 			recorder_note(
 				self->recorder, SOURCE_ID_TRACEME,
 				"another profiler was using %s, so ebprof only listened to that",
-				copy->library->settings.library);
+				library_of(copy)->settings.library);
 		listen_to(self, copy);
 	}
 }
 
-static void add_copy(struct traceme *self, struct copy copy)
-{
-	struct task_status status;
-
-	vec_for_each(known, &self->copies)
-		if (known->process == copy.process && known->load_bias == copy.load_bias)
-			return;
-	if (process_is_starting_up(copy.process->pid, &copy.process->mappings))
-		return;
-	if (self->has_started && task_read_status(copy.process->pid, &status) == 0 &&
-	    status.forked_only)
-		copy.not_before = clock_now() + AGE_TO_ENTER_CHILD;
-	vec_push(&self->copies, copy);
-	tend_copy(self, &self->copies.items[self->copies.count - 1]);
-}
-
-/* `attach` is not enough: it may come before the library is loaded, and not again after an exec. */
 static void find_copies(struct traceme *self, struct target_process *process,
 			const struct traceme_library *library)
 {
+	struct library_copy *copy;
+
 	if (library->lacking || self->options->read_only)
 		return;
-	vec_for_each(mapping, &process->mappings)
-		if (mapping->file == library->file && mapping->loaded)
-			add_copy(self, (struct copy){ process, library, mapping->load_bias });
+	while ((copy = library_copies_find(&self->copies, process, library->file, library)))
+		tend_copy(self, copy);
 }
 
 static int attach(void *context, struct target_process *process, const struct mapped_file *file,
@@ -190,7 +167,7 @@ static int attach(void *context, struct target_process *process, const struct ma
 				 "--read-only and --all open no gate, so operators, annotations "
 				 "and allocations are left out unless another profiler is running");
 	if (library->lacking || self->options->read_only)
-		listen_to(self, &(struct copy){ process, library });
+		listen_to(self, &(struct library_copy){ process, library });
 	find_copies(self, process, library);
 	return 0;
 }
@@ -199,16 +176,14 @@ static void forget(void *context, pid_t pid)
 {
 	struct traceme *self = context;
 
-	for (size_t i = self->copies.count; i--;)
-		if (self->copies.items[i].process->pid == pid)
-			self->copies.items[i] = self->copies.items[--self->copies.count];
+	library_copies_forget(&self->copies, pid);
 }
 
 static void start(void *context, uint64_t now)
 {
 	struct traceme *self = context;
 
-	self->has_started = true;
+	self->copies.has_started = true;
 }
 
 static void tick(void *context)
@@ -216,7 +191,7 @@ static void tick(void *context)
 	struct traceme *self = context;
 
 	traceme_follow_wall_clock(&self->probes);
-	vec_for_each(copy, &self->copies)
+	vec_for_each(copy, &self->copies.list)
 		tend_copy(self, copy);
 	vec_for_each(library, &self->libraries)
 		for (size_t i = 0; i < recorder_process_count(self->recorder); i++)
@@ -240,7 +215,7 @@ static void destroy(void *context)
 	vec_for_each(library, &self->libraries)
 		free(*library);
 	vec_free(&self->libraries);
-	vec_free(&self->copies);
+	vec_free(&self->copies.list);
 	table_free(&self->is_probed);
 	free(self);
 }

@@ -4,12 +4,10 @@
 
 #include "agent/usd/settings.h"
 #include "base/clock.h"
-#include "base/units.h"
 #include "importers/spans/decoder.h"
 #include "record/agents.h"
 #include "record/selection.h"
-#include "target/process.h"
-#include "target/start_up.h"
+#include "sources/library_copies.h"
 #include "target/symbols.h"
 
 #define NESTED_NAME "_ZN"
@@ -17,28 +15,17 @@
 	"a USD library does not export TraceCollector::SetEnabled, as 24.8 to 26.11 do, so it is " \
 	"left alone"
 
-/* Most children run another program at once, and until then they may share their parent's gate. */
-#define AGE_TO_ENTER_CHILD (200 * NS_PER_MS)
-
 struct usd_library {
 	const struct mapped_file *file;
 	struct usd_settings settings; /* with the file's own address, or 0 for an unknown version */
-};
-
-/* One library in one process. */
-struct copy {
-	pid_t pid;
-	const struct usd_library *library;
-	uint64_t load_bias, not_before;
-	bool handed;
 };
 
 struct usd_source {
 	struct recorder *recorder;
 	const struct record_options *options;
 	VEC(struct usd_library *) libraries;
-	VEC(struct copy) copies;
-	bool has_started, asked_for_agent, met_unknown_version;
+	struct library_copies copies;
+	bool asked_for_agent, met_unknown_version;
 };
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
@@ -87,49 +74,36 @@ static void *inspect(void *self, const struct mapped_file *file)
 	return usd->libraries.items[usd->libraries.count - 1];
 }
 
-static void hand_to_agent(struct usd_source *usd, struct copy *copy)
+static void hand_to_agent(struct usd_source *usd, struct library_copy *copy)
 {
-	struct usd_settings settings = copy->library->settings;
+	const struct usd_library *library = copy->library;
+	struct usd_settings settings = library->settings;
+	pid_t pid = copy->process->pid;
 
-	copy->handed = usd->asked_for_agent = true;
+	copy->has_agent = usd->asked_for_agent = true;
 	if (!usd->options->read_only)
 		recorder_describe(usd->recorder,
 				  "pid %d, %s: the agent opens USD's gate, and diverts five "
 				  "functions of TraceCollector; one hook stays",
-				  copy->pid, copy->library->file->name);
-	if (usd->has_started && !usd->options->read_only)
+				  pid, library->file->name);
+	if (usd->copies.has_started && !usd->options->read_only)
 		recorder_note(usd->recorder, SOURCE_ID_USD,
 			      "a process that loaded USD or was forked during the recording lacks "
 			      "its first scopes");
 	settings.set_enabled += copy->load_bias;
-	recorder_extend_agent(usd->recorder, SOURCE_ID_USD, copy->pid, &settings, sizeof(settings));
+	recorder_extend_agent(usd->recorder, SOURCE_ID_USD, pid, &settings, sizeof(settings));
 }
 
-static void add_copy(struct usd_source *usd, const struct target_process *process, struct copy copy)
+static void find_copies(struct usd_source *usd, struct target_process *process,
+			const struct usd_library *library)
 {
-	struct task_status status;
+	struct library_copy *copy;
 
-	vec_for_each(known, &usd->copies)
-		if (known->pid == copy.pid && known->library == copy.library)
-			return;
-	if (process_is_starting_up(copy.pid, &process->mappings))
+	if (!library->settings.set_enabled)
 		return;
-	if (usd->has_started && task_read_status(copy.pid, &status) == 0 && status.forked_only)
-		copy.not_before = clock_now() + AGE_TO_ENTER_CHILD;
-	else
-		hand_to_agent(usd, &copy);
-	vec_push(&usd->copies, copy);
-}
-
-/* `attach` is not enough: it may come before the library is loaded, and not again after an exec. */
-static void find_copy(struct usd_source *usd, const struct target_process *process,
-		      const struct usd_library *library)
-{
-	vec_for_each(mapping, &process->mappings)
-		if (mapping->file == library->file && mapping->loaded &&
-		    library->settings.set_enabled)
-			add_copy(usd, process,
-				 (struct copy){ process->pid, library, mapping->load_bias });
+	while ((copy = library_copies_find(&usd->copies, process, library->file, library)))
+		if (!copy->not_before)
+			hand_to_agent(usd, copy);
 }
 
 static int attach(void *self, struct target_process *process, const struct mapped_file *file,
@@ -145,9 +119,9 @@ static int attach(void *self, struct target_process *process, const struct mappe
 				  file->name);
 	} else if (usd->options->read_only) {
 		/* The recorder refuses, and says why. */
-		hand_to_agent(usd, &(struct copy){ process->pid, library });
+		hand_to_agent(usd, &(struct library_copy){ process, library });
 	} else {
-		find_copy(usd, process, library);
+		find_copies(usd, process, library);
 	}
 	return 0;
 }
@@ -156,16 +130,14 @@ static void forget(void *self, pid_t pid)
 {
 	struct usd_source *usd = self;
 
-	for (size_t i = usd->copies.count; i--;)
-		if (usd->copies.items[i].pid == pid)
-			usd->copies.items[i] = usd->copies.items[--usd->copies.count];
+	library_copies_forget(&usd->copies, pid);
 }
 
 static void start(void *self, uint64_t now)
 {
 	struct usd_source *usd = self;
 
-	usd->has_started = true;
+	usd->copies.has_started = true;
 }
 
 static void tick(void *self)
@@ -174,12 +146,12 @@ static void tick(void *self)
 
 	if (usd->options->read_only)
 		return;
-	vec_for_each(copy, &usd->copies)
-		if (!copy->handed && clock_now() >= copy->not_before)
+	vec_for_each(copy, &usd->copies.list)
+		if (!copy->has_agent && clock_now() >= copy->not_before)
 			hand_to_agent(usd, copy);
 	vec_for_each(library, &usd->libraries)
 		for (size_t i = 0; i < recorder_process_count(usd->recorder); i++)
-			find_copy(usd, recorder_process_at(usd->recorder, i), *library);
+			find_copies(usd, recorder_process_at(usd->recorder, i), *library);
 }
 
 static void stop(void *self, uint64_t end)
@@ -209,7 +181,7 @@ static void destroy(void *self)
 	vec_for_each(library, &usd->libraries)
 		free(*library);
 	vec_free(&usd->libraries);
-	vec_free(&usd->copies);
+	vec_free(&usd->copies.list);
 	free(usd);
 }
 
