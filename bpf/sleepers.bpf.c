@@ -12,7 +12,6 @@
 
 #define RWSEM_WRITER_OR_WAITERS 0x3
 
-const volatile bool can_find_mapping;
 /* 0 asks for every thread. Else for those that have slept since before this time, once each. */
 __u64 asleep_before;
 /* One thread of ebprof runs the programs, so one of each is enough. */
@@ -73,16 +72,6 @@ static __always_inline bool was_seen(__u32 tid)
 	return thread && thread->seen_sleep == sched_sleep_start(&thread->cycle);
 }
 
-static long end_with_mapping(struct task_struct *task, struct vm_area_struct *mapping, void *unused)
-{
-	struct stack_piece *piece = &sighting.taken.pieces[0];
-	__u64 room = mapping->vm_end - piece->address;
-
-	if (piece->size > room)
-		piece->size = room;
-	return 0;
-}
-
 static __always_inline void take_stack(struct task_struct *task, struct taken_stack *taken)
 {
 	long size = bpf_get_task_stack(task, taken->kernel, sizeof(taken->kernel), 0);
@@ -96,10 +85,8 @@ static __always_inline void take_stack(struct task_struct *task, struct taken_st
 	taken->trampoline = 0;
 	find_hidden_returns(task, taken);
 	taken->pieces[0] = used_stack(task, taken->registers[REGISTER_SP]);
-	/* Unlike a program's, ebprof's read faults pages in, so it must keep out of other mappings.
-	 */
-	if (can_find_mapping &&
-	    bpf_find_vma(task, taken->registers[REGISTER_SP], end_with_mapping, NULL, 0) == -EBUSY)
+	/* Unlike a program's, ebprof's read faults pages in, so a near top is not enough. */
+	if (!keep_to_mapping(task, &taken->pieces[0]))
 		sighting.memory_locked = true;
 }
 

@@ -7,13 +7,16 @@
  */
 #pragma once
 
+#include <linux/errno.h>
+
 #include "bpf/samples.h"
 #include "bpf/stacks_x86_64.bpf.h"
 
 #define STACK_PAGE 4096
 /* Further below a known top than this, the thread is on some other stack, such as a fiber's. */
 #define LARGEST_STACK (64 * 1024 * 1024)
-#define FOREIGN_STACK_BYTES (64 * 1024)
+/* With the red zone and in whole pages, it still fits a record of the middle size. */
+#define FOREIGN_STACK_BYTES (STACK_MAX_BYTES / 4 - STACK_PAGE - RED_ZONE)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -70,15 +73,59 @@ __noinline int stack_read_registers(void)
 	return 0;
 }
 
-static __always_inline struct stack_piece used_stack(struct task_struct *task, __u64 sp)
+static __always_inline __u64 first_stack_top(struct task_struct *task)
 {
 	struct mm_struct___stacks *mm = (void *)task->mm;
-	__u64 to_first = BPF_CORE_READ(mm, start_stack) - sp, to_own = thread_stack_top(task) - sp;
+
+	return BPF_CORE_READ(mm, start_stack);
+}
+
+static __always_inline struct stack_piece used_stack(struct task_struct *task, __u64 sp)
+{
+	__u64 to_first = first_stack_top(task) - sp, to_own = thread_stack_top(task) - sp;
 	__u64 size = to_first < to_own ? to_first : to_own;
 
 	size = (size > LARGEST_STACK ? FOREIGN_STACK_BYTES : size) + RED_ZONE;
 	return (struct stack_piece){ sp - RED_ZONE,
 				     size < STACK_MAX_BYTES ? size : STACK_MAX_BYTES };
+}
+
+static long note_end(struct task_struct *task, struct vm_area_struct *mapping, void *end)
+{
+	*(__u64 *)end = mapping->vm_end;
+	return 0;
+}
+
+/*
+ * Ends a piece of used_stack with the stack's mapping, since the next may be a device's. It never
+ * waits: if the memory map is locked, it gives false and keeps to the stack pointer's page.
+ */
+static __always_inline bool keep_to_mapping(struct task_struct *task, struct stack_piece *piece)
+{
+	__u64 sp = piece->address + RED_ZONE, end = (sp | (STACK_PAGE - 1)) + 1;
+
+	if (!bpf_core_enum_value_exists(enum bpf_func_id___stacks, BPF_FUNC_find_vma___stacks))
+		return true;
+
+	long failure = bpf_find_vma(task, sp, note_end, &end, 0);
+
+	if (piece->size > end - piece->address)
+		piece->size = end - piece->address;
+	return failure != -EBUSY;
+}
+
+/*
+ * A top that is near is that of this stack, so most samples need no look at the memory map. A main
+ * thread's control block is no sign of one: it lies among all other mappings.
+ */
+static __always_inline void choose_piece(struct task_struct *task, __u64 sp,
+					 struct stack_piece *piece)
+{
+	__u64 top = task->group_leader == task ? first_stack_top(task) : thread_stack_top(task);
+
+	*piece = used_stack(task, sp);
+	if (top - sp > STACK_MAX_BYTES)
+		keep_to_mapping(task, piece);
 }
 
 __noinline int stack_choose_pieces(void)
@@ -92,14 +139,14 @@ __noinline int stack_choose_pieces(void)
 
 	__u64 sp = taken->registers[REGISTER_SP], bottom = BPF_CORE_READ(signals, sas_ss_sp);
 	__u64 top = bottom + BPF_CORE_READ(signals, sas_ss_size);
+	struct stack_piece *piece = taken->pieces;
 
-	taken->pieces[0] = used_stack(task, sp);
-	if (sp < bottom || sp >= top || top - sp > STACK_MAX_BYTES / 2)
-		return 0;
-	taken->pieces[0].size = top - taken->pieces[0].address;
-	sp = interrupted_stack_pointer(bottom, top);
+	if (sp >= bottom && sp < top && top - sp <= STACK_MAX_BYTES / 2) {
+		*piece++ = (struct stack_piece){ sp - RED_ZONE, top - sp + RED_ZONE };
+		sp = interrupted_stack_pointer(bottom, top);
+	}
 	if (sp)
-		taken->pieces[1] = used_stack(task, sp);
+		choose_piece(task, sp, piece);
 	return 0;
 }
 

@@ -1,7 +1,11 @@
 /* The kernel's types that say where a thread's stack is, and what uprobes have done to it. */
 #pragma once
 
-#include "vmlinux/kernel.h"
+#include "vmlinux/files.h"
+
+enum bpf_func_id___stacks {
+	BPF_FUNC_find_vma___stacks
+};
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

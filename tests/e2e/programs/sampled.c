@@ -159,16 +159,38 @@ TIMED void fiber_body(void)
 	amount = spin(amount);
 }
 
-TIMED long fiber(long milliseconds)
+static long run_fiber(long milliseconds, void *stack, size_t size)
 {
 	ucontext_t own, other;
 
 	amount = milliseconds;
 	getcontext(&other);
-	other.uc_stack = (stack_t){ other_stack, 0, sizeof(other_stack) };
+	other.uc_stack = (stack_t){ stack, 0, size };
 	other.uc_link = &own;
 	makecontext(&other, fiber_body, 0);
 	return swapcontext(&own, &other);
+}
+
+TIMED long fiber(long milliseconds)
+{
+	return run_fiber(milliseconds, other_stack, sizeof(other_stack));
+}
+
+/* Just above the stack lie pages that stand in for a device's. The first call only maps them. */
+TIMED long fiber_under_device(long milliseconds)
+{
+	static char *stack;
+	size_t size = sizeof(other_stack);
+
+	if (stack)
+		return run_fiber(milliseconds, stack, size);
+	stack = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	int device = memfd_create("device", 0);
+
+	return ftruncate(device, (off_t)size) ||
+	       mmap(stack + size, size, PROT_READ, MAP_SHARED | MAP_FIXED | MAP_POPULATE, device,
+		    0) == MAP_FAILED;
 }
 
 TIMED long generated(long milliseconds, const char *code, size_t size)
@@ -303,7 +325,8 @@ int main(int count, char **words)
 		COMMAND(clones),       COMMAND(probed),
 		COMMAND(plugin),       COMMAND(forks),
 		COMMAND(execs),        COMMAND(remaps),
-		COMMAND(secret),       COMMANDS_END,
+		COMMAND(secret),       COMMAND(fiber_under_device),
+		COMMANDS_END,
 	};
 
 	arguments = words;

@@ -34,7 +34,6 @@ static int load(struct sleepers *sleepers, struct error *error)
 	if (!bpf ||
 	    bpf_map__reuse_fd(bpf->maps.threads, bpf_map__fd(sleepers->sched->maps.threads)))
 		return error_set(error, errno, "cannot open its BPF programs: %s", strerror(errno));
-	bpf->rodata->can_find_mapping = recorder_kernel_has_type(recorder, "btf_bpf_find_vma");
 	bpf_program__set_autoattach(bpf->progs.find_sleepers, false);
 	bpf_program__set_autoattach(bpf->progs.confirm, false);
 	return recorder_load(recorder, bpf->obj, error);
