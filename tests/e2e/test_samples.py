@@ -186,6 +186,19 @@ def test_a_stack_that_is_not_whole_says_so(start, sampling):
     assert all(stack[0] == "_start" or stack[0].startswith("[") for stack in stacks)
 
 
+@pytest.mark.guest
+def test_what_lies_above_a_fibers_stack_is_not_read(start, sampling):
+    """To read a device's registers may act on it. The processor marks each page that is read."""
+    target = start(program())
+    assert int(target.ask("fiber_under_device 0")) == 0
+    Path(f"/proc/{target.pid}/clear_refs").write_text("1")
+    recording = sampling(target, rate=199)
+    target.ask("fiber_under_device 200")
+    assert count(stacks_of(recording.stop().folder), ".*;fiber_body;spin") >= 10
+    maps = Path(f"/proc/{target.pid}/smaps").read_text()
+    assert re.search(r"memfd:device.*?Referenced: +(\d+)", maps, re.S)[1] == "0"
+
+
 def test_generated_code(start, sample):
     stacks = sample(start(program()), "jit_framed 50", "jit_bare 50")
     assert count(stacks, from_main(r"jit_framed;generated;\[generated code]")) >= 30, stacks
@@ -226,6 +239,18 @@ def test_two_libraries_that_came_and_went_at_one_address(start, sampling):
     stacks = stacks_of(recording.stop().folder)
     for name in ("first", "second"):
         assert_whole(stacks, name, from_main(f"plugin;{name}"))
+
+
+def test_a_library_that_was_overwritten_gives_no_wrong_names(start, sampling, tmp_path):
+    library = Path(shutil.copy(plugin("first", 200), tmp_path / "plugin.so"))
+    target = start(program(), library, "first")
+    recording = sampling(target)
+    target.ask("plugin 1")
+    wait_until(lambda: b"/plugin.so" in (recording.folder / "capture.ebprof").read_bytes())
+    library.write_bytes(plugin("other", 200).read_bytes())
+    stacks = stacks_of(recording.stop().folder)
+    assert count(stacks, ".*;other") == 0 and count(stacks, r".*;plugin\.so\+0x") >= 30, stacks
+    assert "plugin.so was overwritten" in recording.source("samples")["reason"]
 
 
 def test_a_damaged_eh_frame(start, sample, tmp_path):
@@ -339,6 +364,15 @@ def test_debians_python(start, sample):
     stacks = sample(start("/usr/bin/python3", "-c", PYTHON_WORK), "go")
     assert stacks.total() > 500 and rooted_share(stacks) >= 0.99, stacks
     assert count(stacks, "_start;") > 100 and count(stacks, "(?!_start;)") > 100
+
+
+def test_names_that_do_not_fit_in_max_size_are_left_out(start, sampling):
+    target = start("/usr/bin/python3", "-c", PYTHON_WORK)
+    recording = sampling(target, "--max-size", "64K", rate=499)
+    target.ask("go")
+    assert "--max-size" in recording.wait().stderr
+    assert stacks_of(recording.folder).total() >= 30
+    assert "no room for all the names" in recording.source("samples")["reason"]
 
 
 def test_debians_redis(sampling, tmp_path):

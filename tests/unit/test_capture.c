@@ -146,6 +146,23 @@ static void the_window_ends_where_the_size_limit_cut_it(void **state)
 	close(fd);
 }
 
+static void a_refused_record_with_no_time_leaves_the_window(void **state)
+{
+	int fd = memfd_create("capture", 0);
+	struct capture_writer *writer = capture_writer_new(fd, KIB);
+	struct frame timeless = { { sizeof(struct record_header) }, { SOURCE_ID_SCHED } };
+	struct tally tally;
+
+	for (int i = 0; i < 100; i++)
+		capture_writer_append(writer, JOURNAL_STREAM, &timeless, sizeof(timeless));
+	capture_writer_close(writer, 1000000);
+	capture_writer_free(writer);
+	assert_int_equal(read_tally(fd, &tally), 0);
+	assert_in_range(tally.records, 1, 99);
+	assert_int_equal(tally.end, 1000000);
+	close(fd);
+}
+
 static void ticks_follow_the_snapshots(void **state)
 {
 	const struct clock_snapshot snapshots[] = {
@@ -194,6 +211,7 @@ int main(void)
 		cmocka_unit_test(any_damaged_byte_costs_its_chunk_alone),
 		cmocka_unit_test(a_newer_format_is_refused),
 		cmocka_unit_test(the_window_ends_where_the_size_limit_cut_it),
+		cmocka_unit_test(a_refused_record_with_no_time_leaves_the_window),
 		cmocka_unit_test(ticks_follow_the_snapshots),
 		cmocka_unit_test(every_cpu_has_a_ring),
 	};

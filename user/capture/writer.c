@@ -68,7 +68,8 @@ static void note_dropped(struct capture_writer *writer, const char *frames, size
 		const struct frame_header *frame = (const void *)at;
 		const struct record_header *record = (const void *)(frame + 1);
 
-		if (!(frame->size & FRAME_DISCARDED))
+		/* A record with no time, such as a definition, leaves no hole in the window. */
+		if (!(frame->size & FRAME_DISCARDED) && record->time)
 			writer->first_dropped = MIN(writer->first_dropped, record->time);
 		at += frame_bytes(frame->size);
 	}

@@ -22,6 +22,14 @@ void recorder_write(struct recorder *recorder, const struct record_header *recor
 		recorder->journal_overflowed = true;
 }
 
+uint64_t recorder_room(const struct recorder *recorder)
+{
+	uint64_t most = recorder->options->max_size;
+	uint64_t size = capture_writer_progress(recorder->writer).size;
+
+	return size < most ? most - size : 0;
+}
+
 void notice_text(struct recorder *recorder, enum recorder_record_kind kind, uint32_t subject,
 		 const char *text, const char *value)
 {

@@ -127,6 +127,9 @@ int recorder_expect_file(struct recorder *recorder, const char *path, struct err
 void recorder_write(struct recorder *recorder, const struct record_header *record, size_t size,
 		    const void *tail, size_t tail_size);
 
+/* About how many more bytes --max-size allows. For any thread. */
+uint64_t recorder_room(const struct recorder *recorder);
+
 /* A dormant source has found something to record. */
 void recorder_wake(struct recorder *recorder, enum source_id source);
 /* Marks the source partial, in the capture and on standard error. Repeats are dropped. */

@@ -49,7 +49,8 @@ void file_cache_free(struct file_cache *cache)
 	free(cache);
 }
 
-static struct mapped_file *new_file(struct file_cache *cache, int fd, const char *path)
+static struct mapped_file *new_file(struct file_cache *cache, int fd, const char *path,
+				    struct timespec modified)
 {
 	struct elf_file *elf = elf_file_open(fd);
 
@@ -60,9 +61,17 @@ static struct mapped_file *new_file(struct file_cache *cache, int fd, const char
 
 	struct mapped_file *file = xcalloc(1, sizeof(*file));
 
-	*file = (struct mapped_file){ cache->count++, xstrdup(path), NULL, fd, elf };
+	*file = (struct mapped_file){ cache->count++, xstrdup(path), NULL, fd, elf, modified };
 	file->name = basename(file->path);
 	return file;
+}
+
+bool mapped_file_has_changed(const struct mapped_file *file)
+{
+	struct stat status;
+
+	return fstat(file->fd, &status) == 0 && (status.st_mtim.tv_sec != file->modified.tv_sec ||
+						 status.st_mtim.tv_nsec != file->modified.tv_nsec);
 }
 
 int file_cache_find(struct file_cache *cache, int handle, const char *path, size_t most,
@@ -89,7 +98,7 @@ int file_cache_find(struct file_cache *cache, int handle, const char *path, size
 		if (fd < 0)
 			return -errno;
 		known = table_put(&cache->files, &identity);
-		*known = new_file(cache, fd, path);
+		*known = new_file(cache, fd, path, status.st_mtim);
 	}
 	*file = *known;
 	return 0;

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/vec.h"
@@ -15,7 +16,11 @@ struct mapped_file {
 	const char *name; /* the last part of the path */
 	int fd;
 	struct elf_file *elf;
+	struct timespec modified; /* as it was when it was opened */
 };
+
+/* A file that is held open can still be written, as cp does. */
+bool mapped_file_has_changed(const struct mapped_file *file);
 
 struct mapping {
 	struct mapped_file *file;

@@ -36,6 +36,9 @@ struct definitions {
 	struct table frames, stacks;
 	uint32_t frame_count, stack_count;
 	VEC(struct unnamed) unnamed;
+	uint64_t written, names_until; /* in bytes */
+	bool lacked_room;
+	const struct module *overwritten;
 	struct error kernel_failure, map_failure;
 };
 
@@ -70,6 +73,7 @@ static void flush(struct definitions *self)
 
 	recorder_write(self->recorder, &header, sizeof(header), self->pending.items,
 		       self->pending.count);
+	self->written += self->pending.count;
 	self->pending.count = 0;
 }
 
@@ -187,10 +191,16 @@ struct naming {
 static void define_symbol(void *context, size_t index, const struct address_name *name)
 {
 	const struct naming *naming = context;
-	uint32_t function = text_number(naming->definitions, name->function);
-	uint32_t module = text_number(naming->definitions, name->module);
+	struct definitions *self = naming->definitions;
 
-	DEFINE(naming->definitions, DEFINE_SYMBOL, naming->frames[index].frame, function, module);
+	self->lacked_room |= self->written + self->pending.count >= self->names_until;
+	if (self->lacked_room)
+		return;
+
+	uint32_t function = text_number(self, name->function);
+	uint32_t module = text_number(self, name->module);
+
+	DEFINE(self, DEFINE_SYMBOL, naming->frames[index].frame, function, module);
 }
 
 static void name_module(struct definitions *self, const struct unnamed *frames, size_t count)
@@ -202,7 +212,9 @@ static void name_module(struct definitions *self, const struct unnamed *frames, 
 
 	for (size_t i = 0; i < count; i++)
 		addresses[i] = frames[i].address;
-	if (module->kind == MODULE_FILE)
+	if (module->kind == MODULE_FILE && mapped_file_has_changed(module->file))
+		self->overwritten = module;
+	else if (module->kind == MODULE_FILE)
 		symbolizer_name_file(self->symbolizer, module->file, module->process, &batch);
 	else if (module->kind == MODULE_VDSO)
 		symbolizer_name_vdso(self->symbolizer, &batch);
@@ -222,6 +234,8 @@ void definitions_name(struct definitions *self)
 {
 	const struct unnamed *frames = self->unnamed.items;
 
+	/* The rest is for what the sources write last, such as their counts of losses. */
+	self->names_until = self->written + recorder_room(self->recorder) / 2;
 	vec_sort(&self->unnamed, compare_modules);
 	for (size_t first = 0, end = 0; first < self->unnamed.count; first = end) {
 		while (end < self->unnamed.count && frames[end].module == frames[first].module)
@@ -234,6 +248,13 @@ void definitions_name(struct definitions *self)
 
 void definitions_report(const struct definitions *self)
 {
+	if (self->lacked_room)
+		recorder_note(self->recorder, SOURCE_ID_SAMPLES,
+			      "the capture had no room for all the names; raise --max-size");
+	if (self->overwritten)
+		recorder_note(self->recorder, SOURCE_ID_SAMPLES,
+			      "%s was overwritten during the recording, so its code has no names",
+			      self->overwritten->path);
 	if (self->kernel_failure.text[0])
 		recorder_note(self->recorder, SOURCE_ID_SAMPLES, "%s", self->kernel_failure.text);
 	if (self->map_failure.text[0])
