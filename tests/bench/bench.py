@@ -266,7 +266,7 @@ def iperf3(program, plan):
 
 
 def model(name, program, plan):
-    each, *slowdowns = models.costs(name, plan.model_rounds, plan.model_turns)
+    each, collector, slowdowns = models.costs(name, plan.model_rounds, plan.model_turns)
     ebprof, own, control = (f"{share:+.1%} ± {margin:.1%}" for share, margin in slowdowns)
     yield Row(
         f"ResNet-18 in {models.MODELS[name][0]}, {each * 1e3:.0f} ms an image, default capture",
@@ -276,6 +276,7 @@ def model(name, program, plan):
         met=slowdowns[0][0] <= 0.02,
     )
     yield Row("- control: unrecorded against unrecorded", control)
+    yield Row("- collector's CPU while recording", f"{collector:.1%} of a core")
 
 
 def tensorflow_start(program, plan):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from statistics import mean
 
 import environments
 import measure
@@ -43,8 +44,10 @@ def both_ways(compare, twins, rounds):
 
 
 def costs(name, rounds, turns):
-    """Seconds an inference, and the slowdowns by ebprof, by the own profiler and by nothing."""
+    """Seconds an inference, the collector's share of a CPU, and the slowdowns by ebprof, by the
+    framework's own profiler and by nothing."""
     _, program, span = MODELS[name]
+    collector = []
 
     def against(command):
         return lambda one, other: slowdown(
@@ -53,7 +56,10 @@ def costs(name, rounds, turns):
 
     def recorded(one, other):
         with measure.attached(one, "--format", "none") as recording:
+            pid = recording.process.pid
+            began, used = time.monotonic(), measure.cpu_seconds(pid)
             share = against("run")(one, other)
+            collector.append((measure.cpu_seconds(pid) - used) / (time.monotonic() - began))
             count = recording.stop().count(span)
         assert count == TURN * turns, f"{count} of {TURN * turns} inferences were recorded"
         return share
@@ -64,7 +70,8 @@ def costs(name, rounds, turns):
             seconds(job, "profiled")
         each = min(seconds(one, "run") for _ in range(turns)) / TURN
         comparisons = (recorded, against("profiled"), against("run"))
-        return each, *(both_ways(compare, (one, other), rounds) for compare in comparisons)
+        slowdowns = [both_ways(compare, (one, other), rounds) for compare in comparisons]
+    return each, mean(collector), slowdowns
 
 
 def time_start_on_tensorflow():
