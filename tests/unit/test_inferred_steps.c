@@ -237,6 +237,14 @@ static void an_annotation_comes_before_a_jitted_call_beside_it(void **state)
 	assert_origin(STEPS_FROM_SPAN, "train");
 }
 
+static void a_helpers_brief_burst_is_no_loop(void **state)
+{
+	LOOP(1, 1, 40, { "get", CAT_SCOPE, 40 }, { "set", CAT_SCOPE, 30 },
+	     { "del", CAT_SCOPE, 30 });
+	LOOP(1, 2, 4, { "read", CAT_SCOPE, 10 });
+	assert_origin(STEPS_NONE, "");
+}
+
 #define fresh_test(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void)
@@ -258,6 +266,7 @@ int main(void)
 		fresh_test(jax_goes_from_one_jitted_call_to_the_next),
 		fresh_test(a_rare_wait_for_jax_is_no_step),
 		fresh_test(an_annotation_comes_before_a_jitted_call_beside_it),
+		fresh_test(a_helpers_brief_burst_is_no_loop),
 		fresh_test(a_suggestion_comes_before_inference),
 		fresh_test(a_marker_comes_before_a_suggestion),
 		fresh_test(the_option_comes_before_a_marker),

@@ -94,8 +94,9 @@ static void a_recursive_span_is_one_inferred_step(void **state)
 		add(thread, span_of("func", "f", start, start + 100));
 		add(thread, span_of("func", "f", start + 10, start + 20));
 	}
+	add(thread, span_of("scope", "f", 600, 700));
 	report();
-	assert_contains(SHORT, "\nf         3  100 ns  100 ns  100 ns  100 ns\n");
+	assert_contains(SHORT, "Max\nf         4  100 ns  100 ns  100 ns  100 ns\nNo steps");
 }
 
 static void self_time_is_right_beyond_the_deepest_lane(void **state)

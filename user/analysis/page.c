@@ -124,6 +124,8 @@ void page_print_steps(const struct page *page, struct op_totals *totals, const c
 {
 	struct columns table = { 0 };
 	size_t count = 0;
+	/* Such steps keep their categories, and share their ops with the spans that they hold. */
+	bool is_adopted = page->summary->info->step_origin == STEPS_FROM_SPAN;
 
 	columns_define(&table, heading);
 	columns_define(&table, "Count|Mean|p50|p99|Max|<");
@@ -131,13 +133,13 @@ void page_print_steps(const struct page *page, struct op_totals *totals, const c
 		if (!op->has_steps || count++ >= page->limits->others)
 			continue;
 
-		/* An inferred step shares its op with the spans of its name that it holds. */
-		struct op *steps =
-			page->summary->info->step_origin == STEPS_FROM_SPAN ? &totals->steps : op;
+		struct op *steps = is_adopted ? &totals->steps : op;
 
 		page_add_name(page, &table, op->name);
 		columns_add(&table, format_count(steps->count).text);
 		columns_add_durations(&table, steps, true);
+		if (is_adopted)
+			break;
 	}
 	page_finish_table(page, &table, count, page->limits->others);
 }

@@ -1,6 +1,7 @@
 #include "timeline/repetition.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "timeline/internal.h"
 #include "timeline/vocabulary.h"
@@ -27,15 +28,15 @@ struct outermost {
 /* How one name recurs among those. A period is a number of spans. */
 struct recurrence {
 	name_id name, category;
-	uint64_t count, total_ns, pauses_ns;
+	uint64_t count, total_ns, pauses_ns, first_start, last_end;
 	uint64_t last_place, last_period, run; /* a run counts equal periods in a row */
 	uint64_t repeated_period, longest_run;
 };
 
 struct thread_pattern {
 	struct table names; /* a name_id to its struct recurrence */
-	uint64_t spans, total_ns;
-	bool has_operators;
+	uint64_t spans, total_ns, first_start, last_end;
+	bool has_operators, is_cut;
 };
 
 struct choice {
@@ -44,7 +45,7 @@ struct choice {
 	uint64_t period; /* of a cycle */
 	const struct timeline_process *process;
 	bool on_main_thread;
-	uint64_t total_ns;
+	uint64_t total_ns, stretch_ns;
 };
 
 static struct outermost outermost_open(struct timeline *timeline, track_id thread)
@@ -89,6 +90,9 @@ static void note_span(struct thread_pattern *pattern, const struct event *span)
 		seen->repeated_period = period;
 		seen->longest_run = seen->run;
 	}
+	seen->first_start = seen->count ? seen->first_start : span->start;
+	pattern->first_start = pattern->spans ? pattern->first_start : span->start;
+	seen->last_end = pattern->last_end = span->start + span->duration;
 	seen->name = span->name;
 	seen->category = span->category;
 	seen->count++;
@@ -114,6 +118,7 @@ static int survey(struct timeline *timeline, track_id thread, struct thread_patt
 		pattern->has_operators |= span->category == operators;
 		before = *span;
 	}
+	pattern->is_cut = reader.events > EVENTS_SURVEYED;
 	return timeline_cursor_close(reader.cursor, error);
 }
 
@@ -224,6 +229,13 @@ static bool is_better(const struct choice *choice, const struct choice *best)
 	return choice->total_ns > best->total_ns;
 }
 
+/* A pool's thread may repeat something for a moment, as when it reads files at the start. */
+static bool is_burst(const struct choice *choice, uint64_t longest_stretch)
+{
+	return choice->origin == STEPS_FROM_SPAN && !choice->on_main_thread &&
+	       choice->stretch_ns < longest_stretch / 10;
+}
+
 static bool is_loader(struct timeline *timeline, const struct track *track)
 {
 	vec_for_each(thread, &timeline_info(timeline)->threads)
@@ -266,6 +278,7 @@ int repetition_find_steps(struct timeline *timeline, struct error *error)
 	struct choice best = { STEPS_NONE };
 	struct table choices = TABLE_OF(track_id, struct choice);
 	const struct choice *own;
+	uint64_t longest_stretch = 0;
 	track_id thread;
 	int failure = 0;
 
@@ -284,11 +297,19 @@ int repetition_find_steps(struct timeline *timeline, struct error *error)
 		choice.process = timeline_process(timeline, track->pid);
 		choice.on_main_thread = track->tid == track->pid;
 		choice.total_ns = pattern.total_ns;
-		if (is_better(&choice, &best))
-			best = choice;
+
+		const struct recurrence *seen = table_get(&pattern.names, &choice.name);
+
+		choice.stretch_ns =
+			seen && !pattern.is_cut ? seen->last_end - seen->first_start : UINT64_MAX;
+		longest_stretch = MAX(longest_stretch, pattern.last_end - pattern.first_start);
 		*(struct choice *)table_put(&choices, &thread) = choice;
 		table_free(&pattern.names);
 	}
+	for (thread = 0; thread < timeline_track_count(timeline); thread++)
+		if ((own = table_get(&choices, &thread)) && !is_burst(own, longest_stretch) &&
+		    is_better(own, &best))
+			best = *own;
 	info->step_origin = best.origin;
 	info->step_name = best.name;
 	if (best.origin == STEPS_FROM_SPAN)
