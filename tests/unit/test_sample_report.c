@@ -83,6 +83,16 @@ static void self_and_total_count_a_recursion_once(void **unused)
 			"'pload', 'kind': 'python', 'file': null, 'self_ns': 10, 'total_ns': 10}");
 }
 
+static void the_interpreters_time_is_not_its_callers(void **unused)
+{
+	begin();
+	add_weighed(SAMPLE_ON_CPU, 1, "main;pstep", 10);
+	seal_and_report(timeline);
+	assert_contains(JSON,
+			"'main', 'kind': 'native', 'file': null, 'self_ns': 0, 'total_ns': 10");
+	assert_contains(JSON, "'pstep', 'kind': 'python', 'file': null, 'self_ns': 10");
+}
+
 static void waits_without_a_stack_are_in_the_total_alone(void **unused)
 {
 	begin();
@@ -145,6 +155,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(self_and_total_count_a_recursion_once),
+		cmocka_unit_test(the_interpreters_time_is_not_its_callers),
 		cmocka_unit_test(waits_without_a_stack_are_in_the_total_alone),
 		cmocka_unit_test(only_the_threads_in_a_cycle_are_deadlocked),
 		cmocka_unit_test(a_cycle_that_ended_is_no_deadlock),

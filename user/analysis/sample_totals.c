@@ -75,7 +75,8 @@ static void count_frames(struct tally *tally, stack_id whole, struct weight weig
 		has_gap |= kind == FRAME_GAP;
 		if (!has_self[kind == FRAME_PYTHON])
 			add_saturating(&function->self_ns, weight.ns);
-		has_self[kind == FRAME_PYTHON] = true;
+		/* A Python frame stands for the evaluation loop, whose time is not its caller's. */
+		has_self[0] = has_self[kind == FRAME_PYTHON] = true;
 		if (function->counted_for != whole)
 			add_saturating(&function->total_ns, weight.ns);
 		function->counted_for = whole;
