@@ -27,6 +27,7 @@ struct python_layout {
 /* The same in every release. */
 #define PYTHON_OBJECT_TYPE 8
 #define PYTHON_TYPE_BASIC_SIZE 32
+#define PYTHON_THREAD_PREVIOUS 0
 #define PYTHON_THREAD_NEXT 8
 #define PYTHON_THREAD_INTERPRETER 16
 #define PYTHON_OWNED_BY_GENERATOR 1

@@ -50,6 +50,33 @@ def test_a_python_that_starts_during_the_recording(start, record):
     assert re.search(r";outer [^;]*;.*;c_calls_back;.*;middle [^;]*;inner ", folded)
 
 
+CROWD = """
+import threading
+def odd(): held.acquire()
+def even(): held.acquire()
+held = threading.Lock()
+held.acquire()
+threading.stack_size(1 << 16)
+threads = [threading.Thread(target=(even, odd)[n % 2], daemon=True) for n in range(2000)]
+for thread in threads: thread.start()
+print("ready", flush=True)
+input()
+print(*(thread.native_id for thread in threads), flush=True)
+input()
+"""
+
+
+def test_each_of_thousands_of_threads_has_its_own_frames(start, record):
+    target = start(pythons.DEBIAN, "-c", CROWD)
+    tids = [int(tid) for tid in target.ask("").split()]
+    recording = record("--pid", target.pid, "--format", "none").stop()
+    stacks = {thread["tid"]: thread["last_stack"] for thread in recording.report["threads"]}
+    assert all(stacks.values()), recording.source("samples")
+    for n, tid in enumerate(tids):
+        frames = [frame for frame in stacks[tid]["frames"] if frame["kind"] == "python"]
+        assert frames[0]["name"] == ("even", "odd")[n % 2]
+
+
 def changed_debian(folder, offset, old, new):
     copy = shutil.copy(pythons.DEBIAN, folder / "python3")
     with open(copy, "r+b") as program:

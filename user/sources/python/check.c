@@ -92,10 +92,11 @@ static bool is_readable(const struct python_stack *stack)
 /* The thread may be running, so one walk that fails says little. */
 static bool has_sound_frames(const struct check *check, uint64_t thread_pointer)
 {
+	struct python_thread thread = { .tid = check->tid, .pointer = thread_pointer };
 	struct python_stack stack;
 
 	for (int i = 0; i < WALKS_TO_TRY; i++) {
-		python_read_frames(check->process, check->tid, thread_pointer, NULL, &stack);
+		python_read_frames(check->process, thread, NULL, NULL, &stack);
 		if (is_readable(&stack))
 			return true;
 	}

@@ -43,6 +43,7 @@ struct python {
 	struct python_frames *frames;
 	struct python_gil_bpf *gil; /* NULL unless it is at work */
 	struct code_catalog *catalog;
+	struct table states; /* for the thread that reads sleepers alone */
 	pthread_mutex_t lock;
 	struct table accepted; /* under the lock: a struct python_process for each pid */
 };
@@ -57,6 +58,7 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 				   .candidates = TABLE_OF(pid_t, struct candidate),
 				   .processes_fd = -1,
 				   .catalog = code_catalog_new(),
+				   .states = PYTHON_STATES,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .accepted = TABLE_OF(pid_t, struct python_process) };
 	return 0;
@@ -284,6 +286,7 @@ static void destroy(void *self)
 	vec_free(&python->interpreters);
 	table_free(&python->candidates);
 	table_free(&python->accepted);
+	table_free(&python->states);
 	free(python);
 }
 
@@ -304,13 +307,14 @@ static bool find_accepted(struct python *python, pid_t pid, struct python_proces
 size_t python_read_sleeper(void *python, pid_t pid, pid_t tid, uint64_t thread_pointer, void *out,
 			   size_t room)
 {
+	struct python *self = python;
 	struct python_stack *stack = out;
 	struct python_process process;
 
 	if (room < sizeof(*stack) || !find_accepted(python, pid, &process))
 		return 0;
-	python_read_frames(&process, tid, thread_pointer, ((struct python *)python)->catalog,
-			   stack);
+	python_read_frames(&process, (struct python_thread){ pid, tid, thread_pointer },
+			   self->catalog, &self->states, stack);
 	stack->header = (struct record_header){ STACK_SCRIPT_SOURCE, .tid = tid };
 	return stack->count ? PYTHON_STACK_SIZE(stack->count) : 0;
 }
