@@ -367,9 +367,9 @@ def test_debians_python(start, sample):
 
 
 def test_names_that_do_not_fit_in_max_size_are_left_out(start, sampling):
-    target = start("/usr/bin/python3", "-c", PYTHON_WORK)
+    target = start("/usr/bin/python3", "-c", PYTHON_WORK.replace("< 0.5", "< 60"))
     recording = sampling(target, "--max-size", "64K", rate=499)
-    target.ask("go")
+    target.tell("go")
     assert "--max-size" in recording.wait().stderr
     assert stacks_of(recording.folder).total() >= 30
     assert "no room for all the names" in recording.source("samples")["reason"]
