@@ -36,10 +36,17 @@ const volatile __u32 source = SOURCE_ID_CUDA;
 const volatile bool can_find_mappings;
 
 bool ended; /* `frames` then holds still, and has the calls that were open */
-bool has_new_kernels, saw_a_call;
+bool has_new_kernels, saw_a_call, callers[GPU_CALLERS];
 __u32 generations[GPU_GENERATIONS];
 __u64 handles_lost_at;
 static struct gpu_frame no_frame;
+
+/* The compiler may use a copy from before the check, of which older verifiers know no bound. */
+static __always_inline __u64 at_most(__u64 value, __u64 limit)
+{
+	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
+	return value;
+}
 
 /* Newer kernels inline this, and not bpf_get_current_pid_tgid. */
 static __always_inline __u32 own_id(void)
@@ -61,7 +68,7 @@ static __always_inline struct gpu_frame *add_frame(void)
 
 	if (ended || !state || !is_target(state, task))
 		return NULL;
-	saw_a_call = true;
+	saw_a_call = callers[at_most(task_pid(state, task) % GPU_CALLERS, GPU_CALLERS - 1)] = true;
 	bpf_map_update_elem(&frames, &id, &no_frame, BPF_NOEXIST);
 	frame = bpf_map_lookup_elem(&frames, &id);
 	if (!frame) {
@@ -71,13 +78,6 @@ static __always_inline struct gpu_frame *add_frame(void)
 	frame->call.pid = task_pid(state, task);
 	frame->call.header.tid = task_tid(state, task);
 	return frame;
-}
-
-/* The compiler may use a copy from before the check, of which older verifiers know no bound. */
-static __always_inline __u64 at_most(__u64 value, __u64 limit)
-{
-	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
-	return value;
 }
 
 static __always_inline __u64 argument(const struct gpu_frame *frame, __u64 number)

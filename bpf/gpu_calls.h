@@ -78,6 +78,8 @@ union gpu_site {
 
 /* A process's count rises whenever its addresses may come to mean other kernels. */
 #define GPU_GENERATIONS 1024
+/* Processes whose ids are equal modulo this share the note that they have made a call. */
+#define GPU_CALLERS 65536
 
 struct gpu_handle {
 	__u32 pid;

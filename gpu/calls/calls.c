@@ -179,6 +179,13 @@ static void forget(void *self, pid_t pid)
 				   __ATOMIC_SEQ_CST);
 }
 
+static bool has_heard_from(void *self, pid_t pid)
+{
+	struct calls *calls = self;
+
+	return calls->bpf->bss->callers[pid % GPU_CALLERS];
+}
+
 static void finish(void *self, uint64_t end)
 {
 	struct calls *calls = self;
@@ -236,6 +243,7 @@ static void destroy(void *self)
 					     .inspect = inspect,                                  \
 					     .attach = attach,                                    \
 					     .forget = forget,                                    \
+					     .has_heard_from = has_heard_from,                    \
 					     .poll = poll_calls,                                  \
 					     .finish = finish,                                    \
 					     .stop = stop,                                        \

@@ -247,6 +247,23 @@ def test_a_forked_child_is_traced_as_itself(start, record):
     for pid in (target.pid, child):
         calls = calls_in([event for event in events if event["pid"] == pid])
         assert calls[-len(expected_work()) :] == expected_work()
+    assert recording.source("cuda")["status"] == "partial"
+
+
+def test_a_forked_child_that_makes_no_call_is_only_remarked_on(start, record):
+    target = start(link(runtime_object(), *shared()))
+    recording = record("--pid", target.pid, "--sources", "cuda")
+
+    def links():
+        return read_all(f"/proc/{recording.process.pid}/fdinfo").count("link_id:")
+
+    target.ask("work")
+    before = links()
+    target.ask("fork")
+    wait_until(lambda: links() > before)
+    source = recording.stop().source("cuda")
+    assert source["status"] == "ok"
+    assert "forked children were not probed for up to" in source["reason"]
 
 
 @pytest.mark.guest

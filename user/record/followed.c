@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/units.h"
 #include "lifecycle.skel.h"
 #include "record/agents.h"
 #include "record/kernel.h"
+#include "record/late_starts.h"
 #include "target/live_code.h"
 
 /* A new process is scanned at doubling intervals, as its loader is still at work. */
@@ -128,7 +128,7 @@ int recorder_expect_file(struct recorder *recorder, const char *path, struct err
 	return 0;
 }
 
-static bool sources_need_files(const struct recorder *recorder)
+bool followed_needs_files(const struct recorder *recorder)
 {
 	vec_for_each(active, &recorder->sources)
 		if (active->source->inspect)
@@ -160,7 +160,7 @@ int followed_inspect(struct recorder *recorder, struct followed *followed, struc
 	struct task_status status;
 	int failure = 0;
 
-	if (!sources_need_files(recorder))
+	if (!followed_needs_files(recorder))
 		return 0;
 	process->mappings.count = 0;
 	if (followed->launching)
@@ -265,10 +265,8 @@ static int attach_source(struct recorder *recorder, struct active_source *active
 	int failure = active->source->attach(active->self, &followed->process, file, plan, error);
 
 	if (recorder->start && (followed->links.count > links || failure == -ESRCH)) {
-		active->started_late = true;
 		if (!active->source->reports_late_starts)
-			recorder->longest_delay =
-				MAX(recorder->longest_delay, clock_now() - followed->unseen_since);
+			late_starts_add(recorder, active, followed);
 		/* No source can tell: a dead probe's semaphore stays up until its next hit. */
 		else if (after_lapse)
 			recorder_partial(recorder, active->source->id,
@@ -361,7 +359,7 @@ uint64_t followed_scan_due(struct recorder *recorder, uint64_t now)
 {
 	uint64_t next = UINT64_MAX;
 
-	if (!sources_need_files(recorder))
+	if (!followed_needs_files(recorder))
 		return next;
 	vec_for_each(followed, &recorder->processes) {
 		if ((*followed)->launching)
@@ -386,37 +384,6 @@ void followed_poll_sources(struct recorder *recorder, uint64_t now)
 	vec_for_each(active, &recorder->sources)
 		if (active->source->poll)
 			active->source->poll(active->self, now);
-}
-
-void followed_report_late_starts(struct recorder *recorder)
-{
-	uint64_t unseen = sources_need_files(recorder) ? recorder->unseen_processes : 0;
-
-	vec_for_each(active, &recorder->sources) {
-		const struct source *source = active->source;
-
-		if (active->dormant)
-			continue;
-		/* A command's programs wait for their probes. */
-		if (source->id == SOURCE_ID_SCOPES && recorder->unseen_programs &&
-		    !recorder->launch)
-			recorder_warn(recorder,
-				      "%s short-lived programs ended before ebprof could look for "
-				      "%s in them",
-				      format_count(recorder->unseen_programs).text, source->name);
-		if (!source->attach || source->reports_late_starts)
-			continue;
-		if (active->started_late)
-			recorder_partial(recorder, source->id,
-					 "new processes or libraries ran for up to %s before their "
-					 "probes were in place; calls in that time are not counted",
-					 format_duration(recorder->longest_delay).text);
-		if (unseen)
-			recorder_partial(
-				recorder, source->id,
-				"%s short-lived processes ended before they could be probed",
-				format_count(unseen).text);
-	}
 }
 
 void followed_detach_all(struct recorder *recorder)

@@ -28,8 +28,8 @@ void followed_scan_unsettled(struct recorder *recorder);
 
 /* Has each source save what it holds about them. */
 void followed_poll_sources(struct recorder *recorder, uint64_t now);
-/* Says which sources reached a process or a library late. */
-void followed_report_late_starts(struct recorder *recorder);
+/* Whether any source looks at the files that targets map. */
+bool followed_needs_files(const struct recorder *recorder);
 /* Starts to close the probes of all. */
 void followed_detach_all(struct recorder *recorder);
 void followed_free_all(struct recorder *recorder);

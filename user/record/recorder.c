@@ -197,6 +197,7 @@ static void tear_down(struct recorder *recorder)
 	vec_for_each(active, &recorder->sources) {
 		active->source->destroy(active->self);
 		vec_free(&active->inspections);
+		vec_free(&active->late_forks);
 	}
 	vec_free(&recorder->sources);
 	readings_free(recorder);

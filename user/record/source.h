@@ -68,6 +68,11 @@ struct source {
 		      void *plan, struct error *error);
 	/* The process has ended, or has replaced its program. */
 	void (*forget)(void *self, pid_t pid);
+	/*
+	 * After `stop`. For a library that most forked children inherit and never call: a child
+	 * that was not heard from has its late start noted, and does not make the source partial.
+	 */
+	bool (*has_heard_from)(void *self, pid_t pid);
 	/* The window has just opened, at `now`. */
 	void (*start)(void *self, uint64_t now);
 	/* About every 50 ms, for what no event announces. It must be quick. */

@@ -19,8 +19,9 @@ struct active_source {
 	bool requested;
 	bool dormant;
 	VEC(struct inspection) inspections; /* by file id */
-	bool started_late; /* a process or library ran before its probes reached it */
-	uint64_t lost;     /* as counted in the kernel, and already in the capture */
+	bool started_late;   /* a process or library ran before its probes reached it */
+	pid_list late_forks; /* not in `started_late`, if the source has `has_heard_from` */
+	uint64_t lost;       /* as counted in the kernel, and already in the capture */
 };
 
 /* A process that is being recorded. */

@@ -14,6 +14,7 @@
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
+#include "record/late_starts.h"
 #include "record/notices.h"
 #include "record/rings.h"
 #include "record/sampling.h"
@@ -177,7 +178,7 @@ static void close_window(struct recorder *recorder, uint64_t end)
 			active->source->stop(active->self, end);
 	readings_end(recorder);
 	kernel_collect_losses(recorder, end);
-	followed_report_late_starts(recorder);
+	late_starts_report(recorder);
 }
 
 /* The target has been released by now, so this may wait for the disk. */

@@ -1,0 +1,75 @@
+#include "record/late_starts.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "record/followed.h"
+
+void late_starts_add(struct recorder *recorder, struct active_source *active,
+		     const struct followed *followed)
+{
+	pid_list *forks = &active->late_forks;
+	pid_t pid = followed->process.pid;
+
+	recorder->longest_delay =
+		MAX(recorder->longest_delay, clock_now() - followed->unseen_since);
+	if (!active->source->has_heard_from || followed->replaced ||
+	    followed->born < recorder->start)
+		active->started_late = true;
+	else if (!forks->count || forks->items[forks->count - 1] != pid)
+		vec_push(forks, pid);
+}
+
+/* As DataLoader workers are, which inherit CUDA and cannot use it. */
+static bool only_silent_forks_were_late(const struct recorder *recorder,
+					const struct active_source *active)
+{
+	vec_for_each(pid, &active->late_forks)
+		if (active->source->has_heard_from(active->self, *pid))
+			return false;
+	return active->late_forks.count && !active->started_late && !recorder->unseen_programs;
+}
+
+static void report_source(struct recorder *recorder, const struct active_source *active)
+{
+	uint64_t unseen = followed_needs_files(recorder) ? recorder->unseen_processes : 0;
+	enum source_id id = active->source->id;
+
+	if (only_silent_forks_were_late(recorder, active)) {
+		recorder_note(recorder, id,
+			      "forked children were not probed for up to %s%s; none made a call "
+			      "once it was",
+			      format_duration(recorder->longest_delay).text,
+			      unseen ? ", and the shortest-lived not at all" : "");
+		return;
+	}
+	if (active->started_late || active->late_forks.count)
+		recorder_partial(recorder, id,
+				 "new processes or libraries ran for up to %s before their "
+				 "probes were in place; calls in that time are not counted",
+				 format_duration(recorder->longest_delay).text);
+	if (unseen)
+		recorder_partial(recorder, id,
+				 "%s short-lived processes ended before they could be probed",
+				 format_count(unseen).text);
+}
+
+void late_starts_report(struct recorder *recorder)
+{
+	vec_for_each(active, &recorder->sources) {
+		const struct source *source = active->source;
+
+		if (active->dormant)
+			continue;
+		/* A command's programs wait for their probes. */
+		if (source->id == SOURCE_ID_SCOPES && recorder->unseen_programs &&
+		    !recorder->launch)
+			recorder_warn(recorder,
+				      "%s short-lived programs ended before ebprof could look for "
+				      "%s in them",
+				      format_count(recorder->unseen_programs).text, source->name);
+		if (source->attach && !source->reports_late_starts)
+			report_source(recorder, active);
+	}
+}
