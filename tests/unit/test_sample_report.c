@@ -151,12 +151,24 @@ static void a_name_cannot_drive_the_terminal(void **unused)
 	assert_null(strchr(FULL, '\033'));
 }
 
+static void no_wait_is_zero_only_if_the_source_was_whole(void **unused)
+{
+	for (enum source_status status = SOURCE_OK; status <= SOURCE_PARTIAL; status++) {
+		begin();
+		timeline_source(timeline, "samples")->status = status;
+		add_weighed(SAMPLE_ON_CPU, 1, "main", 10);
+		seal_and_report(timeline);
+		assert_contains(JSON, status == SOURCE_OK ? "'off_cpu': {" : "'off_cpu': null");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(self_and_total_count_a_recursion_once),
 		cmocka_unit_test(the_interpreters_time_is_not_its_callers),
 		cmocka_unit_test(waits_without_a_stack_are_in_the_total_alone),
+		cmocka_unit_test(no_wait_is_zero_only_if_the_source_was_whole),
 		cmocka_unit_test(only_the_threads_in_a_cycle_are_deadlocked),
 		cmocka_unit_test(a_cycle_that_ended_is_no_deadlock),
 		cmocka_unit_test(only_a_close_sample_stands_in_for_a_running_thread),

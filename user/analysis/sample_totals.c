@@ -28,6 +28,7 @@ void sample_totals_add(struct sample_totals *totals, const struct weighed_stack 
 	struct profile *profile = sample->on_cpu ? &totals->on_cpu : &totals->off_cpu;
 
 	totals->measured = true;
+	totals->off_cpu_measured |= !sample->on_cpu;
 	add_weight(table_put(&profile->by_stack, &sample->stack), sample->weight_ns);
 	if (sample->reason)
 		add_weight(table_put(&profile->by_reason, &sample->reason), sample->weight_ns);
@@ -137,9 +138,12 @@ static void finish_profile(struct profile *profile, struct timeline *timeline, b
 
 void sample_totals_finish(struct sample_totals *totals, struct timeline *timeline)
 {
-	vec_for_each(source, &timeline_info(timeline)->sources)
-		totals->measured |= source->status != SOURCE_UNAVAILABLE &&
-				    strcmp(timeline_text(timeline, source->name), SOURCE_NAME) == 0;
+	vec_for_each(source, &timeline_info(timeline)->sources) {
+		if (strcmp(timeline_text(timeline, source->name), SOURCE_NAME) != 0)
+			continue;
+		totals->measured |= source->status != SOURCE_UNAVAILABLE;
+		totals->off_cpu_measured |= source->status == SOURCE_OK;
+	}
 	finish_profile(&totals->on_cpu, timeline, false);
 	finish_profile(&totals->off_cpu, timeline, true);
 }

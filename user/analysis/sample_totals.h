@@ -33,6 +33,7 @@ struct profile {
 
 struct sample_totals {
 	bool measured;
+	bool off_cpu_measured; /* that half of the source can fail alone */
 	struct profile on_cpu, off_cpu;
 };
 

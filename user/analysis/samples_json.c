@@ -132,10 +132,14 @@ void samples_print_json(struct json_printer *json, const struct summary *summary
 	json_print_open(json, "on_cpu", '{');
 	print_profile(json, summary, &samples->on_cpu);
 	json_print_close(json, '}');
-	json_print_open(json, "off_cpu", '{');
-	print_profile(json, summary, &samples->off_cpu);
-	print_waits(json, summary->timeline, &samples->off_cpu);
-	json_print_close(json, '}');
+	if (samples->off_cpu_measured) {
+		json_print_open(json, "off_cpu", '{');
+		print_profile(json, summary, &samples->off_cpu);
+		print_waits(json, summary->timeline, &samples->off_cpu);
+		json_print_close(json, '}');
+	} else {
+		json_print_null(json, "off_cpu");
+	}
 	json_print_close(json, '}');
 }
 

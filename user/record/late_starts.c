@@ -39,7 +39,7 @@ static void report_source(struct recorder *recorder, const struct active_source 
 	if (only_silent_forks_were_late(recorder, active)) {
 		recorder_note(recorder, id,
 			      "forked children were not probed for up to %s%s; none made a call "
-			      "once it was",
+			      "afterwards",
 			      format_duration(recorder->longest_delay).text,
 			      unseen ? ", and the shortest-lived not at all" : "");
 		return;
