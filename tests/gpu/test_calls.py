@@ -263,7 +263,7 @@ def test_a_forked_child_that_makes_no_call_is_only_remarked_on(start, record):
     wait_until(lambda: links() > before)
     source = recording.stop().source("cuda")
     assert source["status"] == "ok"
-    assert "forked children were not probed for up to" in source["reason"]
+    assert "none of them made a call afterwards" in source["reason"]
 
 
 @pytest.mark.guest

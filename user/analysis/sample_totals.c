@@ -14,7 +14,7 @@ void sample_totals_init(struct sample_totals *totals)
 	struct profile empty = { .by_stack = TABLE_OF(stack_id, struct weight),
 				 .by_reason = TABLE_OF(name_id, struct weight) };
 
-	*totals = (struct sample_totals){ false, empty, empty };
+	*totals = (struct sample_totals){ .on_cpu = empty, .off_cpu = empty };
 }
 
 static void add_weight(struct weight *weight, uint64_t ns)

@@ -14,8 +14,7 @@ void late_starts_add(struct recorder *recorder, struct active_source *active,
 
 	recorder->longest_delay =
 		MAX(recorder->longest_delay, clock_now() - followed->unseen_since);
-	if (!active->source->has_heard_from || followed->replaced ||
-	    followed->born < recorder->start)
+	if (!active->source->has_heard_from || followed->root || followed->replaced)
 		active->started_late = true;
 	else if (!forks->count || forks->items[forks->count - 1] != pid)
 		vec_push(forks, pid);
@@ -38,8 +37,8 @@ static void report_source(struct recorder *recorder, const struct active_source 
 
 	if (only_silent_forks_were_late(recorder, active)) {
 		recorder_note(recorder, id,
-			      "forked children were not probed for up to %s%s; none made a call "
-			      "afterwards",
+			      "new processes were not probed for up to %s%s; none of them made a "
+			      "call afterwards",
 			      format_duration(recorder->longest_delay).text,
 			      unseen ? ", and the shortest-lived not at all" : "");
 		return;
