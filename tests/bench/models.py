@@ -17,11 +17,14 @@ MODELS = {
 }
 # Of inferences. The machine's speed drifts, so the two sides of a comparison swap this often.
 TURN = 2
+# Otherwise an inference takes from none to thousands of page faults, by the luck of the heap.
+STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 
 
 @contextlib.contextmanager
-def running(environment, program, *arguments):
-    job = Target(environments.python(environment), environments.PROGRAMS / program, *arguments)
+def running(environment, program):
+    command = environments.python(environment), environments.PROGRAMS / program
+    job = Target(*command, env=os.environ | STEADY_HEAP)
     try:
         yield job
     finally:
