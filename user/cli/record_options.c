@@ -24,9 +24,9 @@ static const struct option_spec record_specs[] = {
 	{ "output", 'o', "DIR", option_text, FIELD(output),
 	  "Default: a new ebprof-YYYYmmdd-HHMMSS. With -, the\ncapture goes to standard output" },
 	{ "format", 0, "LIST", option_text, FIELD(format_list),
-	  "Of chrome, xspace, perfetto, hta, folded,\nfolded-off-cpu, pprof and pstats, or "
-	  "none\n(default: "
-	  "chrome,xspace)" },
+	  "Of chrome, xspace, perfetto, hta, folded,\n"
+	  "folded-off-cpu, pprof and pstats, or none\n"
+	  "(default: chrome,xspace)" },
 	{ "func", 0, "[LIB:]GLOB", option_list, FIELD(options.funcs),
 	  "Time these functions; repeatable, like the next five" },
 	{ "usdt", 0, "[LIB:]PROVIDER:NAME[,argN=str]", option_list, FIELD(options.usdts),
