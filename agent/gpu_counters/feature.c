@@ -113,8 +113,7 @@ static void read_gpu(struct gpu *gpu)
 
 static void tick(void)
 {
-	for_each_gpu(gpu)
-	{
+	for_each_gpu(gpu) {
 		if (gpu->state == GIVEN_UP || agent_now() < gpu->due)
 			continue;
 		if (gpu->state == SAMPLING)
@@ -130,14 +129,17 @@ static int count_in(enum gpu_state state)
 {
 	int count = 0;
 
-	for_each_gpu(gpu) count += gpu->state == state;
+	for_each_gpu(gpu)
+		count += gpu->state == state;
 	return count;
 }
 
 /* Before the sampling stops: a buffer that has wrapped cannot be read after that. */
 static void flush(void)
 {
-	for_each_gpu(gpu) if (gpu->state == SAMPLING) read_gpu(gpu);
+	for_each_gpu(gpu)
+		if (gpu->state == SAMPLING)
+			read_gpu(gpu);
 	if (count_in(UNUSED) == counters.count)
 		agent_say(SOURCE_ID_GPU_COUNTERS, AGENT_NOTE,
 			  "a target had no primary context, so no GPU was sampled for it");
@@ -146,8 +148,7 @@ static void flush(void)
 /* Never cuptiProfilerDeInitialize: in CUPTI 12 that finalizes, under the target's threads. */
 static void stop(bool exiting)
 {
-	for_each_gpu(gpu)
-	{
+	for_each_gpu(gpu) {
 		sampler_close(&gpu->sampler);
 		plan_free(&gpu->plan);
 	}
@@ -163,8 +164,7 @@ static int list_gpus(int count)
 	if (!counters.gpus)
 		return pm_refuse(NULL, "the process is out of memory");
 	counters.count = count;
-	for_each_gpu(gpu)
-	{
+	for_each_gpu(gpu) {
 		gpu->device = (int)(gpu - counters.gpus);
 		pm.cuDeviceGetPCIBusId(gpu->address.text, sizeof(gpu->address.text), gpu->device);
 		for (char *at = gpu->address.text; *at; at++)

@@ -71,7 +71,8 @@ static void stop_recording(const struct gate *gate)
 
 static void close_in_haste(void)
 {
-	for_each_gate(gate) stop_recording(gate);
+	for_each_gate(gate)
+		stop_recording(gate);
 }
 
 static bool is_tensorflow(const struct gate *gate)
@@ -120,8 +121,7 @@ static void make_way(struct queues *queues)
 
 static bool has_session(const struct gate *gate)
 {
-	for_each_gate(other)
-	{
+	for_each_gate(other) {
 		const int *session = queues_symbol(&other->queues, TRACEME_SESSION);
 
 		if ((other == gate || gate->queues.settings.kind == TRACEME_IN_PLUGIN) &&
@@ -165,14 +165,16 @@ static size_t release_all(void)
 	size_t bytes = 0;
 
 	close_in_haste();
-	for_each_gate(gate) bytes += release(gate);
+	for_each_gate(gate)
+		bytes += release(gate);
 	return bytes;
 }
 
 static void end_all(void)
 {
 	release_all();
-	for_each_gate(gate) gate->is_wanted = false;
+	for_each_gate(gate)
+		gate->is_wanted = false;
 }
 
 static void give_up(void)
@@ -220,11 +222,13 @@ static void tend_gate(struct gate *gate)
 static void tend_all(void)
 {
 	/* Without the lock, which a thread that is in the loader may want. */
-	for_each_gate(gate) if (gate->is_wanted && is_tensorflow(gate))
-		python_switch_find(queues_symbol(&gate->queues, TRACEME_SESSION));
+	for_each_gate(gate)
+		if (gate->is_wanted && is_tensorflow(gate))
+			python_switch_find(queues_symbol(&gate->queues, TRACEME_SESSION));
 	pthread_mutex_lock(&lock);
 	answer_watchdog();
-	for_each_gate(gate) tend_gate(gate);
+	for_each_gate(gate)
+		tend_gate(gate);
 	watchdog_feed(&watchdog);
 	pthread_mutex_unlock(&lock);
 }
@@ -239,7 +243,9 @@ static void tick(void)
 /* Without the lock: the framework holds one of its own while it calls make_way. */
 static struct gate *find_or_add_gate(const struct traceme_settings *settings)
 {
-	for_each_gate(gate) if (gate->queues.settings.load_bias == settings->load_bias) return gate;
+	for_each_gate(gate)
+		if (gate->queues.settings.load_bias == settings->load_bias)
+			return gate;
 	if (gate_count == MAX_GATES ||
 	    !hold_library_at(settings->load_bias, settings->dynamic_section))
 		return NULL;
@@ -287,7 +293,9 @@ static bool start(const void *list, size_t size)
 	}
 	extend(list, size);
 	python_switch_settle(TICKS_FOR_PYTHON);
-	for_each_gate(gate) if (gate->is_wanted) return true;
+	for_each_gate(gate)
+		if (gate->is_wanted)
+			return true;
 	watchdog_stop(&watchdog);
 	return false;
 }
@@ -312,8 +320,7 @@ static void stop(bool exiting)
 static void forked(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	for_each_gate(gate)
-	{
+	for_each_gate(gate) {
 		if (gate->is_held)
 			*level_of(gate) = TRACEME_CLOSED;
 		let_go(gate);
