@@ -14,7 +14,7 @@
 #define FIRST_FLAG_OFFSET 16
 #define LAST_FLAG_OFFSET 48
 
-#define CALL(queues, symbol, parameters) ((void(*) parameters)queues_symbol(queues, symbol))
+#define CALL(queues, symbol, ...) ((void (*)(__VA_ARGS__))queues_symbol(queues, symbol))
 
 static bool manage_factory(struct profiler_factory *to, const struct profiler_factory *from,
 			   int order)
@@ -40,7 +40,7 @@ void queues_watch_profiler(struct queues *queues, void (*before_profiler)(struct
 
 	queues->before_profiler = before_profiler;
 	loader_keep_forks_out();
-	CALL(queues, TRACEME_ADD_PROFILER, (struct profiler_factory *))(&factory);
+	CALL(queues, TRACEME_ADD_PROFILER, struct profiler_factory *)(&factory);
 	loader_let_forks_in();
 }
 
@@ -54,14 +54,14 @@ static void *enter(const struct queues *queues)
 	void *instance = find_instance ? find_instance() : NULL;
 
 	if (instance)
-		CALL(queues, TRACEME_LOCK, (void *))(instance);
+		CALL(queues, TRACEME_LOCK, void *)(instance);
 	return instance;
 }
 
 static void leave(const struct queues *queues, void *instance)
 {
 	if (instance)
-		CALL(queues, TRACEME_UNLOCK, (void *))(instance);
+		CALL(queues, TRACEME_UNLOCK, void *)(instance);
 	loader_let_forks_in();
 }
 
@@ -69,7 +69,7 @@ static void clear(const struct queues *queues)
 {
 	void *instance = enter(queues);
 
-	CALL(queues, TRACEME_CLEAR, (void *))(instance);
+	CALL(queues, TRACEME_CLEAR, void *)(instance);
 	leave(queues, instance);
 }
 
@@ -77,13 +77,13 @@ static void take(const struct queues *queues, enum traceme_symbol how, struct al
 {
 	void *instance = enter(queues);
 
-	CALL(queues, how, (struct all_events *, void *))(events, instance);
+	CALL(queues, how, struct all_events *, void *)(events, instance);
 	leave(queues, instance);
 }
 
 static void free_events(const struct queues *queues, struct all_events *events)
 {
-	CALL(queues, TRACEME_FREE_EVENTS, (struct all_events *))(events);
+	CALL(queues, TRACEME_FREE_EVENTS, struct all_events *)(events);
 }
 
 static void record(const struct queues *queues, const struct traceme_event *sample)
@@ -93,7 +93,7 @@ static void record(const struct queues *queues, const struct traceme_event *samp
 
 	event->name.bytes = (uintptr_t)&event->name.capacity;
 	loader_keep_forks_out();
-	CALL(queues, TRACEME_RECORD, (struct traceme_event *))(event);
+	CALL(queues, TRACEME_RECORD, struct traceme_event *)(event);
 	loader_let_forks_in();
 }
 

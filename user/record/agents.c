@@ -285,7 +285,7 @@ static const char *what_went_wrong(struct agent *agent, const struct use *use)
 		return "stopped early, because ebprof was suspended";
 	if (use->state == AGENT_STARTING)
 		return "had not started when the process or the recording ended";
-	if ((use->state == AGENT_RUNNING && !channel->slots[use->slot].settled) ||
+	if ((use->state == AGENT_RUNNING && !(channel && channel->slots[use->slot].settled)) ||
 	    agent_link_has_more(agent->link))
 		return "could not send its last events";
 	return NULL;
