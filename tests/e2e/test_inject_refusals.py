@@ -67,6 +67,12 @@ def test_an_unsafe_place_is_waited_out_for_a_limited_time(start, place):
     assert go(target, "open").ask("") == "back"
 
 
+def test_a_thread_whose_child_could_interrupt_another_is_left_alone(start):
+    refusal(start_at(start, "child-beside-epoll").pid, "has a child, whose end", patience=0.5)
+    # With a handler, the signal interrupts a thread whether or not one is traced.
+    assert inject(start_at(start, "heeded-child-beside-epoll").pid, patience=1).result == 1
+
+
 def test_a_child_in_its_parents_memory_is_left_alone(start):
     target = start_at(start, "vfork")
     child = int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text())

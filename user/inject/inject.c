@@ -28,7 +28,8 @@ struct injector {
 	bool program_is_current, saw_unknown_code;
 	struct placement placement;
 	struct candidate thread;
-	const char *obstacle; /* why the last thread would not do; any remedy follows a ";" */
+	const char *obstacle;  /* why the last thread would not do; any remedy follows a ";" */
+	const char *last_hope; /* the same, at the end of the last whole round */
 	enum stack_end stack;
 	struct user_regs_struct registers; /* from which that was followed */
 };
@@ -170,14 +171,20 @@ static int try_all_threads(struct injector *injector)
 {
 	pid_t pid = injector->injection->pid;
 	pid_list tids = { 0 };
+	size_t tried = 0;
 	int failure = refusals_check(pid, injector->error) ?: read_program(injector);
 
 	if (failure)
 		return failure;
 	threads_rank(pid, clock_now() < injector->choosy_until, &tids);
 	failure = -EAGAIN;
-	for (size_t i = 0; i < tids.count && failure == -EAGAIN && !(i && is_over(injector)); i++)
-		failure = read_program(injector) ?: try_thread(injector, tids.items[i]);
+	for (; tried < tids.count && failure == -EAGAIN && !(tried && is_over(injector)); tried++)
+		failure = read_program(injector) ?: try_thread(injector, tids.items[tried]);
+	/* The deadline cuts the last round short, before the threads that were the last hope. */
+	if (tried == tids.count)
+		injector->last_hope = injector->obstacle;
+	else if (injector->last_hope)
+		injector->obstacle = injector->last_hope;
 	vec_free(&tids);
 	if (failure == -EAGAIN && injector->program_is_current)
 		explain_obstacle(injector);

@@ -60,16 +60,27 @@ static enum rank rank_of(const struct call *call)
 	}
 }
 
+static bool has_children(pid_t pid, pid_t tid)
+{
+	char children[8];
+
+	return io_read_text(children, sizeof(children), "/proc/%d/task/%d/children", pid, tid) > 0;
+}
+
 /*
  * The kernel drops an ignored signal, such as SIGCHLD, unless the thread that it is meant for is
  * traced. Then it wakes another thread, whose epoll_wait would fail.
  */
 static bool is_addressed_by_signals(pid_t pid, pid_t tid)
 {
-	char children[8];
+	return tid == pid || has_children(pid, tid);
+}
 
-	return tid == pid ||
-	       io_read_text(children, sizeof(children), "/proc/%d/task/%d/children", pid, tid) > 0;
+/* A child may end at any moment, so this one is not risked even as a last resort. */
+static bool awaits_ignored_sigchld(pid_t tid, const struct task_status *status)
+{
+	return status->threads > 1 && !(status->caught_signals >> (SIGCHLD - 1) & 1) &&
+	       has_children(status->pid, tid);
 }
 
 void threads_rank(pid_t pid, bool choosy, pid_list *tids)
@@ -258,6 +269,10 @@ static const char *find_objection(struct candidate *thread, const struct task_st
 {
 	struct call call = parse_call(thread->call);
 
+	if (awaits_ignored_sigchld(thread->tid, status))
+		return "has a child, whose end during the stop could interrupt another thread; "
+		       "give "
+		       "the program a thread that sleeps";
 	thread->running = call.number == RUNNING;
 	if (thread->running) {
 		thread->idle_signal = find_idle_signal(status);

@@ -51,6 +51,8 @@ static void parse_status_line(const char *line, struct task_status *status)
 		status->parent = (pid_t)value;
 	else if (strncmp(line, "NSpid:", 6) == 0)
 		status->inner_tid = (pid_t)value;
+	else if (strncmp(line, "Threads:", 8) == 0)
+		status->threads = value;
 	else if (strncmp(line, "SigCgt:", 7) == 0)
 		status->caught_signals = strtoull(line + 7, NULL, 16);
 	else if (strncmp(line, "SigBlk:", 7) == 0)

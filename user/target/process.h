@@ -25,6 +25,7 @@ struct task_status {
 	uint64_t caught_signals; /* signal N is bit N - 1 */
 	uint64_t blocked_signals, pending_signals;
 	pid_t parent, tracer;
+	unsigned threads; /* of its process */
 	bool kernel_thread;
 	bool shadow_stack;
 	bool forked_only; /* it has not run exec since */

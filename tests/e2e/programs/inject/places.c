@@ -177,6 +177,28 @@ static void epoll_with_worker(void)
 	beside(await_semaphore, in_epoll_wait);
 }
 
+static void *await_nothing_by_epoll(void *unused)
+{
+	epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, -1);
+	abort();
+}
+
+static void with_child_beside_epoll(void)
+{
+	pthread_t thread;
+
+	if (!fork())
+		_exit(pause());
+	pthread_create(&thread, NULL, await_nothing_by_epoll, NULL);
+	stay();
+}
+
+static void with_heeded_child_beside_epoll(void)
+{
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = on_signal }, NULL);
+	with_child_beside_epoll();
+}
+
 static void malloc_with_worker(void)
 {
 	mallopt(M_ARENA_MAX, 1);
@@ -313,6 +335,8 @@ static const struct {
 	{ "fiber", in_fiber },
 	{ "generated-code", in_generated_code },
 	{ "epoll-with-worker", epoll_with_worker },
+	{ "child-beside-epoll", with_child_beside_epoll },
+	{ "heeded-child-beside-epoll", with_heeded_child_beside_epoll },
 	{ "before-exec", before_exec },
 	{ "before-exec-from-shared-memory", before_exec_from_shared_memory },
 	{ "busy-calls", in_busy_calls },
