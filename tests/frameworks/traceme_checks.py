@@ -259,8 +259,14 @@ class Checks:
         assert rounds
         for folder in range(rounds):
             (path,) = readers.xspace_files(tmp_path / f"own/{folder}")
-            first, second = operators_by_step(list(own_events(readers.parse_xspace(path))))
-            assert first == second and len(first) >= 10
+            events = list(own_events(readers.parse_xspace(path)))
+            first, second = operators_by_step(events)
+            assert len(first) >= 10
+            # TensorFlow traces no operator that it finds cheap, and in a long run it revises that.
+            if self.environment.startswith("tensorflow"):
+                dear = {event.name for event in events if event.end - event.start > 200_000}
+                first, second = ({name: step[name] for name in dear} for step in (first, second))
+            assert first == second and any(first.values())
 
     def test_read_only_opens_nothing_and_says_what_it_left_out(self, job, record):
         recording = record("--pid", job.pid, *ONLY, "--read-only")
