@@ -12,9 +12,11 @@ struct {
 SEC("perf_event")
 int on_clock(void *context)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
 	struct shared_state *state = armed_state();
 
-	if (!state || !is_target(state, bpf_get_current_task_btf()))
+	/* In a pid namespace, a thread loses its id a moment before it last runs. */
+	if (!state || !is_target(state, task) || !task_tid(state, task))
 		return 0;
 	bpf_tail_call(context, &successor, 0);
 	send_sample(context, state, bpf_ktime_get_boot_ns());

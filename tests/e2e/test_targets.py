@@ -69,6 +69,15 @@ def test_a_target_in_a_pid_namespace_has_the_hosts_ids(start, record, program):
     assert [span["tid"] for span in recording.spans(name="outer")] == [idle]
 
 
+def test_a_sample_of_an_exiting_thread_makes_no_thread_0(tmp_path, program):
+    namespace = ["unshare", "--pid", "--fork", "--mount-proc"]
+    command = [EBPROF, "-o", tmp_path / "out", "--format", "none", "--sample-rate", "5000"]
+    command += ["--", program, *["threads 2"] * 10]
+    subprocess.run(namespace + command, check=True, capture_output=True, timeout=PATIENCE)
+    tids = [thread["tid"] for thread in report(tmp_path / "out")["threads"]]
+    assert len(tids) > 100 and 0 not in tids
+
+
 @pytest.mark.guest
 def test_ebprof_in_a_pid_namespace(tmp_path, program):
     namespace = ["unshare", "--pid", "--fork", "--mount-proc"]
