@@ -111,10 +111,13 @@ def test_a_forked_child_counts_what_it_could_not_keep(recorded):
 def test_scopes_before_and_after_exec(recorded, program, how):
     target, recording = recorded
     assert target.ask(f"{how} 5 {program}") == "ready"
+    # A single uprobe ends with the main thread, but its semaphore stays up until its next hit.
+    first_hits = 2000 if how == "thread-exec" else 0
+    target.ask(f"names {first_hits}")
     wait_until(lambda: target.ask("enabled") == "1")
     target.ask(f"work {SEVERAL_BATCHES}")
     assert recording.stop().count("work") == 5 + SEVERAL_BATCHES
-    assert recording.report["lost"] == 0
+    assert recording.report["lost"] <= first_hits
 
 
 @pytest.mark.guest
