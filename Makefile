@@ -27,7 +27,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 INCLUDES := -I. -Iuser -Isdk/include -isystem $(BUILD)/skeletons
 C_FLAGS  := -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(INCLUDES) \
 	    -DEMBEDDED_FOLDER='"$(BUILD)/embedded"'
-LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash -llzma -lz -lm -pthread
+LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash -lyajl -lncursesw -llzma -lz -lm -pthread
 
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
 	    -D__TARGET_ARCH_x86 -I. -Isdk/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)

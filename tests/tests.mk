@@ -19,8 +19,8 @@ GUEST_TESTS = $(shell grep -l 'mark\.guest' tests/e2e/test_*.py tests/gpu/test_*
 
 INSTALLS := install-test install-lint install-vm install-bench
 
-.PHONY: test test-all test-unit test-e2e test-slow test-stress test-frameworks test-vm test-gpu \
-	gpu-bundle bench $(INSTALLS)
+.PHONY: test test-all test-unit test-e2e test-slow test-stress test-frameworks test-verdicts \
+	test-vm test-gpu gpu-bundle bench $(INSTALLS)
 
 test: need-root install-test
 	@$(PARALLEL_MAKE) all $(UNIT_TESTS)
@@ -31,6 +31,7 @@ test-all: test
 	@$(MAKE) test-slow
 	@$(MAKE) test-stress
 	@$(MAKE) test-frameworks
+	@$(MAKE) test-verdicts
 	@$(MAKE) test-vm
 
 install-vm: install-test
@@ -68,6 +69,11 @@ FRAMEWORKS ?= $(patsubst tests/frameworks/test_%.py,%,$(sort $(wildcard tests/fr
 test-frameworks: need-root install-test
 	@$(PARALLEL_MAKE) all
 	$(PYTEST) $(FRAMEWORKS:%=tests/frameworks/test_%.py) $(PYTEST_FLAGS)
+
+# Other load on the machine is a real bottleneck, so run these alone.
+test-verdicts: need-root install-test
+	@$(PARALLEL_MAKE) all
+	$(PYTEST) tests/verdicts $(PYTEST_FLAGS)
 
 # The run on the host compiles the target programs, which a guest would take minutes to do.
 test-vm: need-root install-vm

@@ -250,9 +250,8 @@ static void print_threads(struct json_printer *json, const struct summary *summa
 
 void report_write_json(struct summary *summary, FILE *out)
 {
-	static const char *const subjects[] = { "cpu",    "network", "pcie",
-						"io",     "gpus",    "gpu_counters",
-						"python", "ranks",   "verdict" };
+	static const char *const subjects[] = { "cpu",  "network",      "pcie",   "io",
+						"gpus", "gpu_counters", "python", "ranks" };
 	struct json_printer json = { out };
 
 	json_print_open(&json, NULL, '{');
@@ -267,5 +266,10 @@ void report_write_json(struct summary *summary, FILE *out)
 	samples_print_json(&json, summary);
 	for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
 		sections_print_json(&json, summary->timeline, subjects[i]);
+	json_print_open(&json, "verdict", '{');
+	json_print_text(&json, "primary", verdict_kind_name(summary->verdict.primary.kind));
+	json_print_double(&json, "share", summary->verdict.primary.share);
+	json_print_text(&json, "headline", summary->verdict.primary.headline);
+	json_print_close(&json, '}');
 	json_print_close(&json, '}');
 }

@@ -374,6 +374,8 @@ void report_write_text(struct summary *summary, bool full, FILE *out)
 {
 	struct page page = { summary, full, full ? &full_limits : &short_limits, out };
 
+	fprintf(out, "%s: %s\n\n", verdict_kind_name(summary->verdict.primary.kind),
+		summary->verdict.primary.headline);
 	print_title(&page);
 	if (full)
 		print_origin(&page);

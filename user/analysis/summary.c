@@ -5,16 +5,13 @@
 #include <sys/param.h>
 
 #include "analysis/hangs.h"
+#include "analysis/path/thread_state.h"
 #include "timeline/rows.h"
 #include "timeline/vocabulary.h"
 
-struct sched_names {
-	name_id running, runnable, blocked, state, preempted_by;
-};
-
 struct pass {
 	struct summary *summary;
-	struct sched_names names;
+	struct state_names names;
 	struct table thread_places;   /* from pid and tid to a place in `threads`, plus one */
 	struct thread_times *sampled; /* the thread whose samples are being read */
 };
@@ -45,31 +42,46 @@ static struct thread_times *find_or_add_thread(struct pass *pass, const struct t
 	return &summary->threads.items[*place - 1];
 }
 
-static bool is_uninterruptible(const struct event *span, const struct sched_names *names)
+static inline void note_seen(struct thread_times *thread, const struct event *span)
 {
-	const struct arg *state = event_arg(span, names->state);
-
-	return state && state->type == ARG_TEXT && state->text.length == 1 &&
-	       state->text.bytes[0] == 'D';
+	thread->first_seen = thread->last_seen ? MIN(thread->first_seen, span->start) : span->start;
+	thread->last_seen = MAX(thread->last_seen, span->start + span->duration);
 }
 
-static void read_states(struct thread_times *thread, const struct sched_names *names,
+static void read_states(struct thread_times *thread, const struct state_names *names,
 			struct timeline_cursor *cursor)
 {
 	for (const struct event *span; (span = timeline_cursor_next(cursor));) {
+		struct thread_state state = thread_state_read(names, span);
+
 		thread->measured = true;
-		if (span->name == names->running) {
+		note_seen(thread, span);
+		if (state.state == RUN_RUNNING) {
 			add_saturating(&thread->running_ns, span->duration);
-		} else if (span->name == names->runnable) {
+		} else if (state.state == RUN_RUNNABLE) {
 			add_saturating(&thread->runnable_ns, span->duration);
 			thread->max_runnable_ns = MAX(thread->max_runnable_ns, span->duration);
-			thread->preemptions += event_arg(span, names->preempted_by) != NULL;
-		} else if (span->name == names->blocked) {
+			thread->preemptions += state.mover == MOVER_PREEMPTER;
+		} else if (state.state == RUN_BLOCKED) {
 			add_saturating(&thread->blocked_ns, span->duration);
-			if (is_uninterruptible(span, names))
+			if (state.letter == 'D')
 				add_saturating(&thread->uninterruptible_ns, span->duration);
+			if (thread_state_is_held_up(&state))
+				add_saturating(&thread->held_up_ns, span->duration);
 		}
 	}
+}
+
+static inline void note_span(struct thread_times *thread, const struct event *span)
+{
+	if (span->depth == 0)
+		note_seen(thread, span);
+	if (span->is_step)
+		add_saturating(&thread->step_ns, span->duration);
+	if (span->is_wait && !span->unfinished)
+		add_saturating(&thread->ended_waits_ns, span->duration);
+	else if (!span->is_wait && span->depth == 0 && span->lane == 0)
+		add_saturating(&thread->spanned_ns, span->duration);
 }
 
 struct weighted_sum {
@@ -119,7 +131,7 @@ static void read_counter(struct summary *summary, track_id id, struct timeline_c
 }
 
 static void read_ops(struct summary *summary, track_id id, const struct track *track,
-		     struct timeline_cursor *cursor)
+		     struct thread_times *thread, struct timeline_cursor *cursor)
 {
 	struct op_totals *totals = &summary->totals;
 
@@ -127,6 +139,8 @@ static void read_ops(struct summary *summary, track_id id, const struct track *t
 	totals->in_gpu_process = gpu_totals_has_process(&summary->gpu, track->pid);
 	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
 		op_totals_add(totals, event);
+		if (thread && event->kind == EVENT_SPAN)
+			note_span(thread, event);
 		if (totals->on_gpu)
 			gpu_totals_add(&summary->gpu, track, event);
 	}
@@ -161,14 +175,14 @@ static int read_track(struct pass *pass, track_id id, struct error *error)
 
 	struct timeline_cursor *cursor = timeline_cursor_open(summary->timeline, id);
 
-	if (track->kind == TRACK_THREAD)
-		find_or_add_thread(pass, track);
 	if (track->kind == TRACK_THREAD_STATE)
 		read_states(find_or_add_thread(pass, track), &pass->names, cursor);
 	else if (track->kind == TRACK_COUNTER)
 		read_counter(summary, id, cursor);
 	else
-		read_ops(summary, id, track, cursor);
+		read_ops(summary, id, track,
+			 track->kind == TRACK_THREAD ? find_or_add_thread(pass, track) : NULL,
+			 cursor);
 	return timeline_cursor_close(cursor, error);
 }
 
@@ -196,11 +210,7 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	const struct timeline_info *info = timeline_info(timeline);
 	struct pass pass = {
 		.summary = summary,
-		.names = { .running = timeline_intern(timeline, STATE_RUNNING),
-			   .runnable = timeline_intern(timeline, STATE_RUNNABLE),
-			   .blocked = timeline_intern(timeline, STATE_BLOCKED),
-			   .state = timeline_intern(timeline, KEY_STATE),
-			   .preempted_by = timeline_intern(timeline, KEY_PREEMPTED_BY) },
+		.names = state_names_of(timeline),
 		.thread_places = TABLE_OF(uint32_t[2], uint32_t),
 	};
 	int failure = 0;
@@ -224,11 +234,12 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	vec_sort(&summary->counters, most_sampled_first);
 	sample_totals_finish(&summary->samples, timeline);
 	hangs_find(summary);
-	return failure;
+	return failure ?: verdict_compute(&summary->verdict, summary, error);
 }
 
 void summary_free(struct summary *summary)
 {
+	verdict_free(&summary->verdict);
 	op_totals_free(&summary->totals);
 	gpu_totals_free(&summary->gpu);
 	sample_totals_free(&summary->samples);

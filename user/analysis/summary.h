@@ -1,8 +1,9 @@
-/* Every figure that a report shows, from one pass over a sealed timeline. */
+/* Every figure that a report shows, from a pass over a sealed timeline and one along its path. */
 #pragma once
 
 #include "analysis/gpu_totals.h"
 #include "analysis/sample_totals.h"
+#include "analysis/verdict/verdict.h"
 #include "timeline/series.h"
 
 struct thread_times {
@@ -15,6 +16,12 @@ struct thread_times {
 	uint64_t preemptions;
 	bool gil_measured;
 	uint64_t gil_wait_ns;
+
+	/* For the critical path. */
+	uint64_t first_seen, last_seen; /* by its spans and states */
+	uint64_t step_ns, spanned_ns;   /* in steps, and in outermost spans other than waits */
+	uint64_t held_up_ns;            /* see thread_state_is_held_up */
+	uint64_t ended_waits_ns;
 
 	/* From its samples, whatever `measured` says. */
 	struct thread_stacks stacks;
@@ -58,6 +65,7 @@ struct summary {
 	bool has_first_stacks, has_last_stacks;
 	VEC(struct deadlock) deadlocks;
 	enum stall stall;
+	struct verdict verdict;
 };
 
 /* Call summary_free even if it fails. */

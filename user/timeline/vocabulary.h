@@ -66,6 +66,23 @@
 #define KEY_WAKER_CPU "waker_cpu" /* uint: present whenever a wake-up began the span */
 #define KEY_PREEMPTED_BY "preempted_by"   /* text: a thread's name */
 #define KEY_PREEMPTER_TID "preempter_tid" /* uint */
+#define KEY_THROTTLED "throttled" /* bool, on a runnable span: present if a CPU limit held it */
+
+/* Text, on a blocked span, however short: the kind of call that it slept in. */
+#define KEY_BLOCKED_IN "blocked_in"
+#define BLOCKED_IN_LOCK "lock" /* a futex that is used as a mutex, or a file lock */
+#define BLOCKED_IN_GIL "gil"
+#define BLOCKED_IN_FUTEX "futex" /* any other: a condition, a semaphore, a barrier or a join */
+#define BLOCKED_IN_SLEEP "sleep"
+#define BLOCKED_IN_POLL "poll" /* also select and epoll */
+#define BLOCKED_IN_ACCEPT "accept"
+#define BLOCKED_IN_RECV "recv" /* on an IPv4 or IPv6 socket, like the next */
+#define BLOCKED_IN_SEND "send"
+#define BLOCKED_IN_PIPE "pipe" /* also a Unix socket, an eventfd or a terminal */
+#define BLOCKED_IN_FILE "file"
+#define BLOCKED_IN_FAULT "fault"
+#define BLOCKED_IN_CHILD "child"
+#define KEY_FUTEX "futex" /* uint, with BLOCKED_IN_FUTEX: a 16-bit hash of its address */
 
 /*
  * A CPU track repeats the running spans, named after their thread, with KEY_STATE saying how each

@@ -1,0 +1,281 @@
+#include "analysis/path/chain.h"
+
+#include "timeline/vocabulary.h"
+
+/* Only a deadlock, or damaged data, makes a longer chain. */
+#define MAX_LINKS 16
+#define MAX_LOCK_FUTEXES (1U << 16)
+
+/* One thread's part in a chain. */
+struct link {
+	enum activity activity;
+	name_id subject;
+	uint32_t awaited; /* the tid that will end its wait, or 0 */
+};
+
+void chains_init(struct chains *chains, struct summary *summary, name_id preferred_step,
+		 struct error *error)
+{
+	*chains = (struct chains){ .lock_futexes = TABLE_OF(uint32_t[2], bool),
+				   .recv = timeline_intern(summary->timeline, BLOCKED_IN_RECV),
+				   .send = timeline_intern(summary->timeline, BLOCKED_IN_SEND),
+				   .poll = timeline_intern(summary->timeline, BLOCKED_IN_POLL) };
+	followers_init(&chains->followers, summary, preferred_step, error);
+}
+
+int chains_close(struct chains *chains)
+{
+	table_free(&chains->lock_futexes);
+	return followers_close(&chains->followers);
+}
+
+static bool begins(const struct chains *chains, name_id name, const char *start)
+{
+	const char *text = timeline_text(chains->followers.summary->timeline, name);
+
+	return name && strncmp(text, start, strlen(start)) == 0;
+}
+
+static enum mover mover_of(const struct follower *sleeper)
+{
+	return sleeper->next.start == sleeper->state.end ? sleeper->next.mover : MOVER_UNKNOWN;
+}
+
+static uint32_t waker_of(const struct follower *sleeper)
+{
+	if (sleeper->state.unfinished)
+		return sleeper->thread->stacks.last.waits_for;
+	return mover_of(sleeper) == MOVER_THREAD ? sleeper->next.mover_tid : 0;
+}
+
+/* Python's locks, its queues and all condition variables make the same system call. */
+static bool sleeps_on_lock(struct chains *chains, const struct follower *sleeper, uint64_t now)
+{
+	const struct thread_state *state = &sleeper->state;
+	uint32_t key[] = { sleeper->thread->pid, state->futex };
+	name_id reason = sleeper->wait_reason;
+
+	if (state->blocked_in == IN_LOCK)
+		return true;
+	if (reason) {
+		bool is_lock = begins(chains, reason, "a mutex") ||
+			       begins(chains, reason, "a lock") ||
+			       begins(chains, reason, "a read-write lock") ||
+			       (begins(chains, reason, "a Python lock") &&
+				sleeper->asleep->in_python && !sleeper->asleep->awaits_news);
+
+		if (is_lock && state->futex && chains->lock_futexes.count < MAX_LOCK_FUTEXES)
+			table_put(&chains->lock_futexes, key);
+		if (is_lock || !begins(chains, reason, "a futex"))
+			return is_lock;
+	}
+	if (!state->futex)
+		return false;
+	if (table_get(&chains->lock_futexes, key))
+		return true;
+	/* Those who wait for a queue are not those who fill it. A pool's barrier looks the same. */
+	return sleeper->is_python && !sleeper->on_cpu->in_pool &&
+	       now >= sleeper->spans.operator_end &&
+	       followers_has_slept_on(&chains->followers, waker_of(sleeper), state->futex);
+}
+
+static struct link link_of_wait(const struct chains *chains, const struct open_spans *spans)
+{
+	if (spans->wait_kind == WAIT_ON_GIL)
+		return (struct link){ ACTIVITY_GIL, 0, spans->gil_holder };
+	if (spans->wait_kind == WAIT_ON_SOCKET)
+		return (struct link){ begins(chains, spans->wait.call, "accept") ? ACTIVITY_WAITING
+										 : ACTIVITY_SOCKET,
+				      spans->wait.name };
+	return (struct link){ spans->wait_kind == WAIT_ON_FILE ? ACTIVITY_FILE : ACTIVITY_PAGE_IN,
+			      spans->wait.name };
+}
+
+static struct link link_of_sleep(struct chains *chains, const struct follower *sleeper,
+				 uint64_t now)
+{
+	const struct thread_state *state = &sleeper->state;
+	enum blocked_in in = state->blocked_in;
+	enum mover mover = mover_of(sleeper);
+	uint32_t waker = waker_of(sleeper);
+
+	if (state->letter == 'T' || state->letter == 't')
+		return (struct link){ ACTIVITY_STOPPED };
+	if (open_spans_has_wait(&sleeper->spans, now))
+		return link_of_wait(chains, &sleeper->spans);
+	if (in == IN_GIL)
+		return (struct link){ ACTIVITY_GIL, 0, waker };
+	if (in == IN_FAULT)
+		return (struct link){ ACTIVITY_PAGE_IN };
+	if (in == IN_RECV || in == IN_SEND || (in == IN_POLL && mover == MOVER_SOFTIRQ))
+		return (struct link){ ACTIVITY_SOCKET };
+	if (sleeps_on_lock(chains, sleeper, now))
+		return (struct link){ ACTIVITY_LOCK, 0, waker };
+	/* If one of the job's threads ends such a sleep, it was for a lock in the kernel. */
+	if (in == IN_FILE || (in == IN_UNKNOWN && state->letter == 'D' &&
+			      !followers_is_recorded(&chains->followers, waker)))
+		return (struct link){ ACTIVITY_FILE };
+	if (in == IN_SLEEP || mover == MOVER_INTERRUPT || mover == MOVER_SOFTIRQ)
+		return (struct link){ ACTIVITY_SLEEP };
+	if (waker && !followers_is_recorded(&chains->followers, waker))
+		return (struct link){ ACTIVITY_OTHER_PROCESS,
+				      followers_name_of(&chains->followers, waker) };
+	return (struct link){ ACTIVITY_WAITING, sleeper->wait_reason, waker };
+}
+
+static struct link link_of(struct chains *chains, const struct follower *thread, uint64_t now)
+{
+	const struct thread_state *state = &thread->state;
+
+	if (state->state == RUN_RUNNING)
+		return (struct link){ thread->on_cpu->handles_faults ? ACTIVITY_FAULTING
+								     : ACTIVITY_RUNNING };
+	if (state->state == RUN_BLOCKED)
+		return link_of_sleep(chains, thread, now);
+	if (state->throttled)
+		return (struct link){ ACTIVITY_THROTTLED };
+	/* It wakes only to ask for the GIL again, so a free CPU would not help it. */
+	if (open_spans_has_wait(&thread->spans, now) &&
+	    (state->state == RUN_UNMEASURED || thread->spans.wait_kind == WAIT_ON_GIL))
+		return link_of_wait(chains, &thread->spans);
+	if (state->state == RUN_UNMEASURED)
+		return (struct link){ ACTIVITY_UNMEASURED };
+	if (state->mover != MOVER_PREEMPTER)
+		return (struct link){ ACTIVITY_QUEUED };
+	if (followers_is_recorded(&chains->followers, state->mover_tid))
+		return (struct link){ ACTIVITY_CROWDED };
+	return (struct link){ ACTIVITY_PREEMPTED,
+			      followers_name_of(&chains->followers, state->mover_tid) };
+}
+
+static enum verdict_kind kind_of(enum activity activity, bool makes_input)
+{
+	switch (activity) {
+	case ACTIVITY_RUNNING:
+		return makes_input ? VERDICT_INPUT_PIPELINE : VERDICT_CPU_COMPUTE;
+	case ACTIVITY_CROWDED:
+		return makes_input ? VERDICT_INPUT_PIPELINE : VERDICT_CPU_CONTENTION;
+	case ACTIVITY_SLEEP:
+	case ACTIVITY_OTHER_PROCESS:
+	case ACTIVITY_WAITING:
+		return makes_input ? VERDICT_INPUT_PIPELINE : VERDICT_IDLE;
+	case ACTIVITY_UNMEASURED:
+		return makes_input ? VERDICT_INPUT_PIPELINE : VERDICT_UNKNOWN;
+	case ACTIVITY_PREEMPTED:
+	case ACTIVITY_QUEUED:
+		return VERDICT_CPU_CONTENTION;
+	case ACTIVITY_THROTTLED:
+		return VERDICT_CPU_THROTTLED;
+	case ACTIVITY_FAULTING:
+	case ACTIVITY_PAGE_IN:
+		return VERDICT_PAGE_FAULTS;
+	case ACTIVITY_LOCK:
+		return VERDICT_LOCK_WAIT;
+	case ACTIVITY_GIL:
+		return VERDICT_GIL;
+	case ACTIVITY_FILE:
+		return VERDICT_DISK_IO;
+	case ACTIVITY_STOPPED:
+		return VERDICT_IDLE;
+	default:
+		return VERDICT_UNKNOWN;
+	}
+}
+
+/*
+ * A helper is set to work within the step that waits for it. A producer was at work already, and
+ * runs no operators of the model. A process that writes to a pipe is taken for a producer.
+ */
+static bool is_producer(const struct follower *thread, const struct follower *leader,
+			enum activity activity, uint64_t now)
+{
+	enum blocked_in in = thread->state.blocked_in;
+
+	if (now >= leader->spans.step.end || now < leader->spans.operator_end)
+		return false;
+	if (activity == ACTIVITY_OTHER_PROCESS && (in == IN_PIPE || in == IN_POLL))
+		return true;
+	if (thread->has_steps || activity == ACTIVITY_UNMEASURED ||
+	    thread->last_dispatch >= leader->spans.step.start)
+		return false;
+	return thread->thread->pid != leader->thread->pid ||
+	       (!thread->on_cpu->in_pool && now >= thread->spans.operator_end);
+}
+
+static struct socket_sleep socket_sleep_of(const struct chains *chains,
+					   const struct follower *thread, uint64_t now)
+{
+	const struct thread_state *state = &thread->state;
+	uint64_t length = state->state == RUN_BLOCKED ? state->end - state->start : 0;
+	struct socket_sleep sleep = thread->spans.wait;
+
+	if (!open_spans_has_wait(&thread->spans, now))
+		sleep = (struct socket_sleep){ .call = state->blocked_in == IN_RECV ? chains->recv
+						       : state->blocked_in == IN_SEND
+							       ? chains->send
+							       : chains->poll,
+					       .start = state->start,
+					       .duration = length };
+	sleep.sleep_ns = length;
+	return sleep;
+}
+
+static struct thread_id id_of(const struct follower *thread)
+{
+	return (struct thread_id){ thread->thread->pid, thread->thread->tid };
+}
+
+static struct blame blame_of(const struct follower *thread, struct link link, bool makes_input)
+{
+	enum run_state state = thread->state.state;
+
+	return (struct blame){ .kind = kind_of(link.activity, makes_input),
+			       .activity = link.activity,
+			       .thread = id_of(thread),
+			       .subject = link.subject,
+			       .scope = thread->scope,
+			       .function = state == RUN_RUNNING   ? thread->on_cpu->function
+					   : state == RUN_BLOCKED ? thread->asleep->function
+								  : 0,
+			       .makes_input = makes_input };
+}
+
+void chain_follow(struct chains *chains, struct follower *leader, struct stretch *stretch)
+{
+	uint64_t now = stretch->start;
+	struct follower *thread = leader;
+	bool fetches = false, blamed = false;
+
+	stretch->leader = id_of(leader);
+	for (int links = 1; thread; links++) {
+		follower_advance(&chains->followers, thread, now, &stretch->end);
+
+		struct link link = link_of(chains, thread, now);
+		struct follower *awaited =
+			link.awaited && links < MAX_LINKS
+				? followers_find_tid(&chains->followers, link.awaited)
+				: NULL;
+
+		/* The rest of such a chain only says what the holder was doing. */
+		if (blamed) {
+			stretch->blame.other = id_of(thread);
+			stretch->blame.other_activity = link.activity;
+			thread = awaited == leader ? NULL : awaited;
+			continue;
+		}
+		fetches |= now < thread->spans.fetch_end;
+		if (!stretch->gpu_call.name && now < thread->spans.gpu_call.end) {
+			stretch->gpu_call = thread->spans.gpu_call;
+			stretch->gpu_caller = id_of(thread);
+		}
+		blamed = !awaited || link.activity != ACTIVITY_WAITING;
+		if (blamed)
+			stretch->blame = blame_of(
+				thread, link,
+				fetches || is_producer(thread, leader, link.activity, now));
+		if (link.activity == ACTIVITY_SOCKET)
+			stretch->socket = socket_sleep_of(chains, thread, now);
+		thread = awaited;
+	}
+	stretch->in_step = now < leader->spans.step.end;
+}

@@ -1,0 +1,66 @@
+/* Reads what any thread was doing at a time. The times that are asked for must not go back. */
+#pragma once
+
+#include "analysis/path/open_spans.h"
+#include "analysis/path/stack_traits.h"
+#include "analysis/path/thread_state.h"
+#include "analysis/summary.h"
+
+struct sample_reader {
+	struct timeline_cursor *cursor;
+	bool has_sample, ended;
+	uint64_t time;
+	stack_id stack;
+	name_id reason;
+};
+
+struct follower {
+	const struct thread_times *thread;
+	bool is_python, has_steps;
+	struct thread_state state; /* RUN_UNMEASURED in a gap */
+	struct thread_state next;  /* after a sleep it says who ended that; its end is 0 if none */
+	uint64_t last_dispatch; /* when a process with steps last woke it, other than from a lock */
+	struct open_spans spans;
+	name_id scope;
+	/* From the next sample if it runs, and from this sleep's own, if it has one. */
+	const struct stack_traits *on_cpu, *asleep;
+	name_id wait_reason;
+
+	struct timeline_cursor *states;
+	struct sample_reader on_cpu_samples, off_cpu_samples;
+};
+
+struct followers {
+	struct summary *summary;
+	struct span_names span_names;
+	struct state_names state_names;
+	name_id on_cpu, off_cpu, key_stack, key_reason;
+	struct stack_traits *traits;
+	struct table threads;     /* by tid */
+	struct table tracks;      /* by pid and tid */
+	struct table futex_users; /* a set, by tid and hash */
+	VEC(struct follower *) open;
+	size_t sweep_at;
+	int failure;
+	struct error *error;
+};
+
+void followers_init(struct followers *all, struct summary *summary, name_id preferred_step,
+		    struct error *error);
+/* Reports any failure to read. */
+int followers_close(struct followers *all);
+
+/* NULL if the thread was not recorded. It is valid until followers_sweep. */
+struct follower *followers_find(struct followers *all, uint32_t pid, uint32_t tid);
+struct follower *followers_find_tid(struct followers *all, uint32_t tid);
+bool followers_is_recorded(const struct followers *all, uint32_t tid);
+/* Of any thread that was seen, recorded or not; 0 if it has none. */
+name_id followers_name_of(const struct followers *all, uint32_t tid);
+/* Whether the thread has slept on this futex so far. */
+bool followers_has_slept_on(const struct followers *all, uint32_t tid, uint32_t futex);
+/* Lets go of the threads that have ended, once there are many. */
+void followers_sweep(struct followers *all, uint64_t now);
+
+/* Brings its fields to `now`, and lowers `*until` to when they next change. */
+void follower_advance(struct followers *all, struct follower *follower, uint64_t now,
+		      uint64_t *until);

@@ -1,0 +1,69 @@
+#include "analysis/path/leaders.h"
+
+#include <sys/param.h>
+
+#include "analysis/summary.h"
+
+#define MAX_LEADERS 64
+
+struct candidate {
+	const struct thread_times *thread;
+	double score;
+};
+
+/* A function that happens to repeat says little about a job that spends its time elsewhere. */
+static bool goes_by_steps(const struct summary *summary)
+{
+	uint64_t longest = 0;
+
+	vec_for_each(thread, &summary->threads)
+		longest = MAX(longest, thread->step_ns);
+	if (summary->info->step_origin == STEPS_FROM_SPAN)
+		return longest && longest >= summary->duration_ns / 2;
+	return longest != 0;
+}
+
+/*
+ * A wait for data may be a slow peer's doing or plain idleness, so it counts only where no thread
+ * has much else. Where nothing happens at all, a main thread says more than a watchdog.
+ */
+static double busyness(const struct summary *summary, const struct thread_times *thread)
+{
+	double main_bonus = thread->pid == thread->tid ? (double)summary->duration_ns / 100 : 0;
+
+	if (!thread->measured)
+		return (double)MAX(thread->sampled_ns, thread->spanned_ns) + main_bonus;
+	return (double)thread->running_ns + (double)thread->runnable_ns +
+	       (double)(thread->is_deadlocked ? thread->blocked_ns : thread->held_up_ns) +
+	       (double)thread->ended_waits_ns / 5 + main_bonus;
+}
+
+static int highest_first(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+
+	return COMPARE(b->score, a->score) ?: COMPARE(a->thread->tid, b->thread->tid);
+}
+
+void leaders_choose(const struct summary *summary, struct account *account)
+{
+	VEC(struct candidate) candidates = { 0 };
+
+	account->by_steps = goes_by_steps(summary);
+	vec_for_each(thread, &summary->threads) {
+		double score =
+			account->by_steps ? (double)thread->step_ns : busyness(summary, thread);
+
+		if (score > 0 && !thread->is_bystander)
+			vec_push(&candidates, (struct candidate){ thread, score });
+	}
+	vec_sort(&candidates, highest_first);
+	vec_for_each(candidate, &candidates) {
+		if (account->leaders.count == MAX_LEADERS ||
+		    (!account->by_steps && candidate->score < candidates.items[0].score / 2))
+			break;
+		vec_push(&account->leaders,
+			 (struct thread_id){ candidate->thread->pid, candidate->thread->tid });
+	}
+	vec_free(&candidates);
+}
