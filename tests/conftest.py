@@ -62,13 +62,40 @@ def hosts():
         yield pair
 
 
-@pytest.fixture
-def cgroup():
+def cgroup_root(kind, controller=None):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    root = next(mount[1] for mount in mounts if mount[2] == "cgroup2")
-    folder = Path(root) / f"ebprof-test-{os.getpid()}"
+    for _, point, its_kind, options, *_ in mounts:
+        if its_kind == kind and (not controller or controller in options.split(",")):
+            return Path(point)
+    return None
+
+
+def new_cgroup(root, name):
+    """With one below it."""
+    folder = root / f"ebprof-{name}-{os.getpid()}"
     (folder / "below").mkdir(parents=True)
     yield folder
-    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
-    (folder / "below").rmdir()
-    folder.rmdir()
+    for each in folder / "below", folder:
+        wait_until(lambda each=each: is_empty(each))
+        each.rmdir()
+
+
+def is_empty(cgroup):
+    events = cgroup / "cgroup.events"
+    return "populated 0" in events.read_text() if events.exists() else not (cgroup / "tasks").read_text()
+
+
+@pytest.fixture
+def cgroup():
+    yield from new_cgroup(cgroup_root("cgroup2"), "test")
+
+
+@pytest.fixture
+def cpu_cgroup():
+    """In the hierarchy that has the CPU controller."""
+    root = cgroup_root("cgroup", "cpu")
+    if not root:
+        root = cgroup_root("cgroup2")
+        if "cpu" not in (root / "cgroup.subtree_control").read_text().split():
+            (root / "cgroup.subtree_control").write_text("+cpu")
+    yield from new_cgroup(root, "cpu")

@@ -97,11 +97,14 @@ test-gpu:
 	python3 $(GPU_BUNDLE) -o "$${OUT:-$(BUILD)/test-gpu}" $(CHECKS)
 
 # Its flags are fixed, since the figures depend on them.
-$(BUILD)/tests/bench/target: $(wildcard tests/bench/*.[ch]) $(shell find sdk -name '*.h')
+$(BUILD)/tests/bench/target: $(filter-out %/decode.c,$(wildcard tests/bench/*.[ch])) $(shell find sdk -name '*.h')
 	@mkdir -p $(@D)
 	$(CC) -O2 -fcf-protection -falign-loops=64 -pthread -Isdk/include -o $@ $(filter %.c,$^)
 
+$(BUILD)/tests/bench/decode: $(BUILD)/tests/bench/decode.o $(filter-out %/cli/main.o,$(OBJECTS))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
 bench: need-root install-bench
-	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target
+	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target $(BUILD)/tests/bench/decode
 	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/frameworks:tests/gpu EBPROF_TEST_PATIENCE=1800 \
 		/usr/bin/python3 tests/bench/bench.py $(BENCH_FLAGS)

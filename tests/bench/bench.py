@@ -14,6 +14,7 @@ import cuda_calls
 import holding
 import measure
 import models
+import reporting
 import throughput
 from network import two_hosts
 
@@ -47,6 +48,7 @@ class Plan(NamedTuple):
     iperf3_seconds: int
     model_rounds: int
     model_turns: int
+    report_events: int
 
 
 FULL = Plan(
@@ -58,6 +60,7 @@ FULL = Plan(
     iperf3_seconds=2,
     model_rounds=10,
     model_turns=16,
+    report_events=10_000_000,
 )
 QUICK = Plan(
     repeats=1,
@@ -68,6 +71,7 @@ QUICK = Plan(
     iperf3_seconds=1,
     model_rounds=2,
     model_turns=2,
+    report_events=100_000,
 )
 
 
@@ -284,6 +288,25 @@ def tensorflow_start(program, plan):
     yield Row("Attach, TensorFlow", f"{seconds:.2f} s", target="within 1 s", met=seconds <= 1)
 
 
+def reports(program, plan):
+    for loop, what in (("scopes", "scopes"), ("steps", "steps, scopes and thread states")):
+        with reporting.capture(program, loop, plan.report_events) as (folder, events):
+            runs = [reporting.time_both(folder) for _ in range(plan.repeats)]
+        seconds, decoding, _ = map(median, zip(*runs, strict=True))
+        memory = max(run[2] for run in runs)
+        yield Row(
+            f"`report` on {events / 1e6:.1f} million {what}",
+            f"{seconds:.2f} s",
+            f"reading and decoding: {decoding:.2f} s",
+            f"{seconds / decoding:.2f}x",
+            "under 3x",
+            seconds < 3 * decoding,
+        )
+        yield Row(
+            "- peak memory", f"{memory / 1e6:.0f} MB", target="within 256 MB", met=memory <= 256e6
+        )
+
+
 BENCHMARKS = {
     "idle": idle_scope,
     "recorded": recorded_scope,
@@ -296,6 +319,7 @@ BENCHMARKS = {
     "iperf3": iperf3,
     **{name: functools.partial(model, name) for name in models.MODELS},
     "tensorflow": tensorflow_start,
+    "report": reports,
 }
 
 

@@ -1,6 +1,8 @@
 /* The program that the benchmarks measure. Reads "LOOP COUNT" and answers with the time in ns. */
 #include <ebprof/trace.h>
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,6 +60,33 @@ static void loop_paced(long count)
 	}
 }
 
+static sem_t asked, answered;
+
+static void *answer(void *unused)
+{
+	for (;;) {
+		sem_wait(&asked);
+		loop_scopes(5);
+		sem_post(&answered);
+	}
+	return NULL;
+}
+
+/* Each step waits for another thread, so it is the most work for the critical path. */
+static void loop_steps(long count)
+{
+	static pthread_t helper;
+
+	if (!helper)
+		pthread_create(&helper, NULL, answer, NULL);
+	for (long i = 0; i < count; i++) {
+		EBPROF_STEP("step", i);
+		loop_scopes(5);
+		sem_post(&asked);
+		sem_wait(&answered);
+	}
+}
+
 #define CALLING(name, ...)                       \
 	static void loop_##name(long count)      \
 	{                                        \
@@ -84,6 +113,7 @@ static const struct {
 	{ "clocks", loop_clocks },
 	{ "scopes", loop_scopes },
 	{ "paced", loop_paced },
+	{ "steps", loop_steps },
 	{ "calls_others", loop_calls_others },
 	{ "leaf", loop_leaf },
 	{ "calls_libc", loop_calls_libc },

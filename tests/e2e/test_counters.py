@@ -34,32 +34,6 @@ def target(start):
     return start(COUNTED)
 
 
-def new_cgroup(root):
-    folder = root / f"ebprof-counters-{os.getpid()}"
-    (folder / "below").mkdir(parents=True)
-    yield folder
-    for each in folder / "below", folder:
-        wait_until(lambda each=each: not (each / "cgroup.procs").read_text())
-        each.rmdir()
-
-
-def cgroup_mounts():
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    return [(Path(mount[1]), mount[2], mount[3].split(",")) for mount in mounts]
-
-
-@pytest.fixture
-def cpu_cgroup():
-    """With one below it, in the hierarchy that has the CPU controller."""
-    mounts = cgroup_mounts()
-    root = next((at for at, kind, options in mounts if kind == "cgroup" and "cpu" in options), None)
-    if not root:
-        root = next(at for at, kind, _ in mounts if kind == "cgroup2")
-        if "cpu" not in (root / "cgroup.subtree_control").read_text().split():
-            (root / "cgroup.subtree_control").write_text("+cpu")
-    yield from new_cgroup(root)
-
-
 def test_events_and_defaults_agree_with_perf(start, record):
     first, second = start(COUNTED), start(COUNTED)
     with perf_stat(EVENTS, first.pid, second.pid) as perf:
