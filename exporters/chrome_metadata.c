@@ -69,14 +69,18 @@ void chrome_put_metadata(struct timeline *timeline, struct writer *out)
 	const struct timeline_info *info = timeline_info(timeline);
 
 	writer_puts(out, "\"displayTimeUnit\":\"ns\"");
-	put_number(out, "baseTimeNanoseconds", info->start_unix_ns); /* as PyTorch writes it */
+	if (info->start_unix_ns)
+		put_number(out, "baseTimeNanoseconds", info->start_unix_ns); /* as PyTorch writes it */
 	writer_puts(out, ",\n\"metadata\":{");
 	put_text(out, "producer", "ebprof");
 	put_text(out, "host", timeline_text(timeline, info->host));
 	put_text(out, "kernel", timeline_text(timeline, info->kernel_release));
-	put_number(out, "base_boot_ns", info->start);
-	put_number(out, "base_monotonic_ns", info->start_monotonic_ns);
-	put_number(out, "base_unix_ns", info->start_unix_ns);
+	if (info->start_monotonic_ns || !info->format) {
+		put_number(out, "base_boot_ns", info->start);
+		put_number(out, "base_monotonic_ns", info->start_monotonic_ns);
+	}
+	if (info->start_unix_ns)
+		put_number(out, "base_unix_ns", info->start_unix_ns);
 	put_number(out, "duration_ns", info->end - info->start);
 	put_raw(out, "truncated", info->truncated ? "true" : "false");
 	put_raw(out, "sources", "[");

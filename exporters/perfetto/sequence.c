@@ -109,8 +109,10 @@ void packet_put_clocks(struct writer *out, const struct timeline_info *info)
 	struct packet packet = packet_begin(out, PACKET_CLOCK_SNAPSHOT, 0);
 
 	put_clock(out, ON_BOOTTIME, info->start);
-	put_clock(out, ON_MONOTONIC, info->start_monotonic_ns);
-	put_clock(out, ON_REALTIME, info->start_unix_ns);
+	if (info->start_monotonic_ns)
+		put_clock(out, ON_MONOTONIC, info->start_monotonic_ns);
+	if (info->start_unix_ns)
+		put_clock(out, ON_REALTIME, info->start_unix_ns);
 	pb_int(out, SNAPSHOT_PRIMARY_CLOCK, ON_BOOTTIME);
 	packet_end(out, packet);
 }

@@ -133,7 +133,8 @@ static void put_header(struct profile *profile, const sample_totals *totals)
 	put_value_type(profile, PROFILE_PERIOD_TYPE, sample_types[SAMPLE_KIND_ON_CPU].time,
 		       "nanoseconds");
 	pb_int(profile->out, PROFILE_PERIOD, samples ? cpu_ns / samples : 0);
-	pb_int(profile->out, PROFILE_TIME, info->start_unix_ns);
+	if (info->start_unix_ns)
+		pb_int(profile->out, PROFILE_TIME, info->start_unix_ns);
 	pb_int(profile->out, PROFILE_DURATION, info->end - info->start);
 	vec_for_each(note, &notes)
 		put_text(profile, PROFILE_COMMENT, *note);

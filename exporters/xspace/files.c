@@ -56,10 +56,10 @@ static char *new_run(const struct layout *layout, size_t parts)
 {
 	time_t seconds = (time_t)(timeline_info(layout->timeline)->start_unix_ns / NS_PER_S);
 	struct tm local = { 0 };
-	char date[64];
+	char date[64] = RUNS "undated";
 
-	localtime_r(&seconds, &local);
-	strftime(date, sizeof(date), RUNS "%Y_%m_%d_%H_%M_%S", &local);
+	if (seconds && localtime_r(&seconds, &local))
+		strftime(date, sizeof(date), RUNS "%Y_%m_%d_%H_%M_%S", &local);
 
 	char *run = xstrdup(date);
 

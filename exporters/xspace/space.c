@@ -210,10 +210,13 @@ static void put_environment(struct timeline *timeline, struct writer *out)
 	struct plane plane;
 
 	plane_begin(&plane, timeline, out, HOST_PLANE + 1, "Task Environment", false);
-	plane_put_stat(&plane, "profile_start_time", uint_value(info->start_unix_ns));
-	plane_put_stat(&plane, "profile_stop_time",
-		       uint_value(info->start_unix_ns + (info->end - info->start)));
-	plane_put_stat(&plane, "base_boot_ns", uint_value(info->start));
+	if (info->start_unix_ns) {
+		plane_put_stat(&plane, "profile_start_time", uint_value(info->start_unix_ns));
+		plane_put_stat(&plane, "profile_stop_time",
+			       uint_value(info->start_unix_ns + (info->end - info->start)));
+	}
+	if (info->start_monotonic_ns || !info->format)
+		plane_put_stat(&plane, "base_boot_ns", uint_value(info->start));
 	vec_for_each(label, &info->labels) {
 		char *key = notes_label_key(timeline, label), *name = xasprintf("label.%s", key);
 

@@ -1,82 +1,145 @@
-/* Finds the capture that the user means. */
+/* Tells what an input is by its content, and hands it to that format's importer. */
 #include "importers/import.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "capture/format.h"
+#include "importers/importer.h"
 
-/* A capture is read twice, which a pipe cannot be. Returns the copy's descriptor. */
-static int copy_stream(int fd, const char *name, struct error *error)
+/* The first to claim an input gets it. An XSpace can begin like JSON, so it must come before. */
+static const struct importer *const importers[] = {
+	NULL,
+};
+
+static int read_trace(const struct importer *importer, struct import_stream *stream,
+		      const struct import_options *options, struct timeline **result,
+		      struct error *error)
 {
-	const char *folder = getenv("TMPDIR") ?: "/var/tmp";
-	char *path = xasprintf("%s/ebprof-XXXXXX", folder), block[64 * 1024];
-	int copy = mkostemp(path, O_CLOEXEC), failure = copy < 0 ? -errno : 0;
+	struct timeline *timeline = timeline_new(-1);
+	struct timeline_info *info = timeline_info(timeline);
 
-	if (copy >= 0)
-		unlink(path);
-	free(path);
-	for (ssize_t got; !failure && (got = read(fd, block, sizeof(block))) != 0;)
-		failure = got < 0 ? -errno : io_write(copy, block, got);
-	if (!failure)
-		return copy;
-	if (copy >= 0)
-		close(copy);
-	return error_set(error, failure,
-			 "cannot copy %s to %s: %s; set TMPDIR to a folder with room for it", name,
-			 folder, strerror(-failure));
+	info->format = timeline_intern(timeline, importer->format);
+	timeline_set_step(timeline, options->step);
+
+	int failure = importer->read(stream, timeline, error);
+
+	failure = import_stream_check(stream, error) ?: failure;
+	info->truncated |= import_stream_was_cut(stream);
+	failure = failure ?: timeline_seal(timeline, error);
+	if (failure)
+		timeline_free(timeline);
+	else
+		*result = timeline;
+	return failure;
 }
 
-static int import_descriptor(int fd, const char *name, const struct import_options *options,
-			     struct timeline **timeline, struct error *error)
+static int read_capture(struct import_stream *stream, const struct import_options *options,
+			struct timeline **timeline, struct error *error)
 {
+	int fd = import_stream_as_file(stream, error);
+
+	if (fd < 0)
+		return fd;
+
+	int failure = import_capture(fd, import_stream_name(stream), -1, options, timeline, error);
+
+	close(fd);
+	return failure;
+}
+
+#define MAGIC(text) text, sizeof(text) - 1
+
+static bool begins_with(const uint8_t *head, size_t size, const char *magic, size_t length)
+{
+	return size >= length && memcmp(head, magic, length) == 0;
+}
+
+static int refuse(const char *name, const uint8_t *head, size_t size, struct error *error)
+{
+	static const struct {
+		const char *magic;
+		size_t length;
+		const char *what;
+	} others[] = {
+		{ MAGIC("PK\3\4"), "a zip archive; unpack it, and give the trace in it" },
+		{ MAGIC("\x28\xb5\x2f\xfd"), "packed with zstd; pipe 'zstd -dc' of it to -" },
+		{ MAGIC("\3757zXZ"), "packed with xz; pipe 'xz -dc' of it to -" },
+		{ MAGIC("BZh"), "packed with bzip2; pipe 'bzip2 -dc' of it to -" },
+		{ MAGIC("\x1f\x8b"), "gzipped twice; pipe 'gzip -dc' of it to -" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		if (begins_with(head, size, others[i].magic, others[i].length))
+			return error_set(error, EINVAL, "'%s' is %s", name, others[i].what);
+	if (!size)
+		return error_set(error, EINVAL,
+				 "'%s' is empty: its recording never began, or was never written "
+				 "out; record again",
+				 name);
+	return error_set(error, EINVAL,
+			 "'%s' is not an ebprof capture, a Chrome JSON trace or an XSpace; give one "
+			 "of those, or an output folder",
+			 name);
+}
+
+static int read_any(struct import_stream *stream, const struct import_options *options,
+		    struct timeline **timeline, struct error *error)
+{
+	const uint8_t *head;
+	size_t size = import_stream_peek(stream, IMPORT_STREAM_WINDOW, &head);
+
+	if (begins_with(head, size, MAGIC(CAPTURE_MAGIC)))
+		return read_capture(stream, options, timeline, error);
+	for (const struct importer *const *importer = importers; size && *importer; importer++)
+		if ((*importer)->claims(head, size))
+			return read_trace(*importer, stream, options, timeline, error);
+	return import_stream_check(stream, error)
+		       ?: refuse(import_stream_name(stream), head, size, error);
+}
+
+int import_descriptor(int fd, const char *name, const struct import_options *options,
+		      struct timeline **timeline, struct error *error)
+{
+	*timeline = NULL;
 	if (isatty(fd))
-		return error_usage(error, "%s is a terminal; give an output folder or a capture",
+		return error_usage(error,
+				   "%s is a terminal; give an output folder, a capture or a trace",
 				   name);
-	if (lseek(fd, 0, SEEK_CUR) >= 0)
-		return import_capture(fd, name, -1, options, timeline, error);
 
-	int copy = copy_stream(fd, name, error);
+	struct import_stream *stream = import_stream_open(fd, name);
+	int failure = read_any(stream, options, timeline, error);
 
-	if (copy < 0)
-		return copy;
-
-	int failure = import_capture(copy, name, -1, options, timeline, error);
-
-	close(copy);
+	import_stream_close(stream);
 	return failure;
 }
 
 int import_path(const char *path, const struct import_options *options, struct timeline **timeline,
 		struct error *error)
 {
-	struct stat status;
+	char *file;
 
 	if (strcmp(path, "-") == 0)
 		return import_descriptor(STDIN_FILENO, "standard input", options, timeline, error);
 
-	bool folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-	char *file = folder ? xasprintf("%s/" CAPTURE_FILE_NAME, path) : xstrdup(path);
-	int fd = open(file, O_RDONLY | O_CLOEXEC), failure;
+	int failure = import_find_file(path, &file, error);
 
-	if (fd >= 0)
+	if (failure)
+		return failure;
+
+	int fd = open(file, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0) {
 		failure = import_descriptor(fd, file, options, timeline, error);
-	else if (folder && errno == ENOENT)
-		failure = error_set(error, ENOENT,
-				    "'%s' holds no " CAPTURE_FILE_NAME
-				    "; give a folder that ebprof wrote",
-				    path);
-	else
-		failure =
-			error_set(error, errno, "cannot open '%s': %s; %s", file, strerror(errno),
-				  errno == EACCES ? "a recording is private to the user who made it"
-						  : "give an output folder or a capture file");
-	if (fd >= 0)
 		close(fd);
+	} else {
+		failure = error_set(error, errno, "cannot open '%s': %s; %s", file, strerror(errno),
+				    errno == EACCES
+					    ? "a recording is private to the user who made it"
+					    : "give an output folder, a capture file or a trace");
+	}
 	free(file);
 	return failure;
 }

@@ -10,9 +10,15 @@ struct import_options {
 	const char *step; /* replaces the --step that was recorded; may be NULL */
 };
 
-/* `path` is an output folder, a capture file, or "-" for standard input. */
+/* `path` is a capture, another tool's trace, a folder with one, or "-" for standard input. */
 int import_path(const char *path, const struct import_options *options, struct timeline **timeline,
 		struct error *error);
+/* Tells the format by the content. `fd` may be a pipe. `name` is its path, if it has one. */
+int import_descriptor(int fd, const char *name, const struct import_options *options,
+		      struct timeline **timeline, struct error *error);
 /* `name` is for messages, and `spill_fd` as for timeline_new. */
 int import_capture(int fd, const char *name, int spill_fd, const struct import_options *options,
 		   struct timeline **timeline, struct error *error);
+
+/* The file that import_path reads for `path`. The caller frees it. */
+int import_find_file(const char *path, char **file, struct error *error);

@@ -174,8 +174,13 @@ enum step_origin {
 
 struct timeline_info {
 	uint64_t start, end;         /* the recorded window, which holds every event */
-	uint64_t start_unix_ns;      /* `start` on the wall clock */
-	uint64_t start_monotonic_ns; /* and on CLOCK_MONOTONIC */
+	uint64_t start_unix_ns;      /* `start` on the wall clock; 0 if that is not known */
+	uint64_t start_monotonic_ns; /* and on CLOCK_MONOTONIC; 0 unless times are on BOOTTIME */
+	/* These four are 0 for a capture. */
+	name_id format;           /* of the trace that was imported: "chrome" or "xspace" */
+	name_id producer;         /* what wrote it, such as "PyTorch"; 0 if it does not show */
+	name_id anchor;           /* what gave start_unix_ns, such as "its baseTimeNanoseconds" */
+	uint64_t anchor_error_ns; /* how far off that may be by its nature */
 	name_id host, kernel_release, machine;
 	bool truncated; /* the capture has no end: its recorder died, or the file is damaged */
 	enum step_origin step_origin; /* set by sealing, like the next */
