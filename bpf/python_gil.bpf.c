@@ -87,6 +87,7 @@ static __always_inline void begin_sleep(const struct shared_state *state, struct
 	__u64 own_sleeps = ((struct task_struct___waiting *)task)->nvcsw, holder = 0;
 	struct python_gil gil = { 0 };
 
+	correct_sleep(tid, ASLEEP_GIL);
 	if (!waiter) {
 		count_lost(SOURCE_ID_PYTHON, 1);
 		return;

@@ -1,7 +1,9 @@
 /* Tracks each target thread's turn in a map, and sends it whole when the thread leaves its CPU. */
 #include "bpf/context.bpf.h"
 #include "bpf/sched_listeners.bpf.h"
+#include "bpf/sched_sleeps_x86_64.bpf.h"
 #include "bpf/sched_switch.bpf.h"
+#include "bpf/sched_throttling.bpf.h"
 #include "bpf/sleepers_lengths.bpf.h"
 
 const volatile bool switch_gives_state;
@@ -39,6 +41,12 @@ static __always_inline void note_running(struct sched_cycle *cycle, struct task_
 {
 	cycle->cpu = bpf_get_smp_processor_id();
 	cycle->priority = task->prio < 0 ? 0 : task->prio;
+}
+
+static __always_inline void note_sleep(struct sched_cycle *cycle, struct sleep sleep)
+{
+	cycle->asleep_in = sleep.kind;
+	cycle->futex = sleep.futex;
 }
 
 /*
@@ -80,9 +88,10 @@ static __always_inline void send_cycle(const struct shared_state *state, struct 
 }
 
 static __always_inline void switch_out(const struct shared_state *state, struct task_struct *task,
-				       char letter, struct task_struct *next,
+				       unsigned int left_in, struct task_struct *next,
 				       struct switch_facts *facts)
 {
+	char letter = state_letter(left_in);
 	__u32 tid = task_tid(state, task);
 	struct sched_thread *thread = thread_of(state, task, tid);
 	__u64 now = facts->now;
@@ -100,8 +109,13 @@ static __always_inline void switch_out(const struct shared_state *state, struct 
 	thread->cycle.off_state = letter;
 	thread->cycle.woken = letter == 'R' ? now : 0;
 	thread->cycle.other.cause = CAUSE_UNKNOWN;
-	if (letter == 'R')
+	thread->cycle.other.throttled = letter == 'R' && is_throttled(task);
+	if (letter == 'R') {
 		note_other(state, &thread->cycle.other, next, CAUSE_PREEMPTED);
+		note_queue(thread, task);
+	}
+	note_sleep(&thread->cycle, sleep_of(task, left_in));
+	facts->leaves_for = thread->cycle.asleep_in;
 	/* Last, because from here on a waker on another CPU writes to the cycle. */
 	barrier();
 	thread->cycle.on = 0;
@@ -122,6 +136,8 @@ static __always_inline void switch_in(const struct shared_state *state, struct t
 		/* Its wake-up was skipped too, so it counts as blocked to the last. */
 		thread->cycle.woken = now;
 	}
+	if (was_throttled_meanwhile(thread, now))
+		thread->cycle.other.throttled = true;
 	thread->early_waker.cause = CAUSE_UNKNOWN;
 	thread->cycle.on = now;
 	note_running(&thread->cycle, task);
@@ -152,7 +168,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 		unsigned int left_in =
 			switch_gives_state ? ctx[3] : BPF_CORE_READ(previous, __state);
 
-		switch_out(state, previous, preempted ? 'R' : state_letter(left_in), next, facts);
+		switch_out(state, previous, preempted ? 0 : left_in, next, facts);
 	}
 	if (arrives)
 		switch_in(state, next, facts);
@@ -192,6 +208,9 @@ static __always_inline void wake(struct task_struct *task, bool born)
 		note_other(state, &thread->early_waker, current, waking_context(current));
 	} else if (!thread->cycle.woken) {
 		note_other(state, &thread->cycle.other, current, waking_context(current));
+		note_queue(thread, task);
+		if (thread->cycle.off <= SCHED_LONG_AGO && !thread->cycle.asleep_in)
+			note_sleep(&thread->cycle, sleep_of(task, task->__state));
 		thread->cycle.woken = now;
 	}
 }
@@ -229,5 +248,33 @@ int BPF_PROG(on_exit, struct task_struct *task)
 	if (thread)
 		send_sleep(state, tid, thread, true, now);
 	bpf_map_delete_elem(&threads, &tid);
+	return 0;
+}
+
+static __always_inline bool is_still_in_first_sleep(const volatile struct sched_cycle *cycle)
+{
+	return cycle->off == SCHED_LONG_AGO && !cycle->woken && !cycle->on;
+}
+
+/* ebprof runs it once it has entered the threads that were asleep before they became targets. */
+SEC("iter/task")
+int name_first_sleeps(struct bpf_iter__task *context)
+{
+	struct shared_state *state = shared_state();
+	struct task_struct *task = context->task;
+
+	if (!state || !task || !is_target(state, task))
+		return 0;
+
+	__u32 tid = task_tid(state, task);
+	struct sched_thread *thread = bpf_map_lookup_elem(&threads, &tid);
+
+	if (!thread || thread->cycle.asleep_in || !is_still_in_first_sleep(&thread->cycle))
+		return 0;
+
+	struct sleep sleep = sleep_of(task, task->__state);
+
+	if (is_still_in_first_sleep(&thread->cycle))
+		note_sleep(&thread->cycle, sleep);
 	return 0;
 }

@@ -24,12 +24,29 @@ enum sched_cause {
 	CAUSE_WOKEN, /* this kernel does not show by which of those */
 };
 
+/* The kind of call that a thread sleeps in: see KEY_BLOCKED_IN. Captures hold these numbers. */
+enum sched_sleep {
+	ASLEEP_UNKNOWN,
+	ASLEEP_LOCK,
+	ASLEEP_GIL,
+	ASLEEP_FUTEX,
+	ASLEEP_TIMER,
+	ASLEEP_POLL,
+	ASLEEP_ACCEPT,
+	ASLEEP_RECV,
+	ASLEEP_SEND,
+	ASLEEP_PIPE,
+	ASLEEP_FILE,
+	ASLEEP_FAULT,
+	ASLEEP_CHILD,
+};
+
 /* The thread that made another runnable, by waking or by preempting it. */
 struct sched_other {
 	__u32 pid, tid;
 	__u16 cpu;
 	__u8 cause;
-	__u8 unused;
+	__u8 throttled; /* whoever that was, a CPU limit then held the thread */
 	char name[TASK_NAME_SIZE];
 };
 
@@ -46,7 +63,8 @@ struct sched_cycle {
 	char off_state; /* the kernel's letter, or 0 if unknown */
 	char end_state;
 	__u8 priority;
-	__u8 unused[3];
+	__u8 asleep_in; /* enum sched_sleep */
+	__u16 futex;    /* a hash of its address, for ASLEEP_FUTEX */
 };
 
 /* The values of the `threads` map, by tid. */
@@ -56,6 +74,8 @@ struct sched_thread {
 	/* For bpf/sleepers_lengths.bpf.h. */
 	__u64 short_sleeps_ns; /* not sent yet */
 	__u64 seen_sleep;      /* sched_sleep_start of the last one whose stack was sought */
+	/* For bpf/sched_throttling.bpf.h. */
+	__u64 queue, queue_throttled_ns;
 };
 
 struct sched_record {

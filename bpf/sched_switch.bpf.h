@@ -23,6 +23,7 @@ struct switch_facts {
 	/* When the target that leaves was last woken, if the kernel skipped its arrival; else 0. */
 	__u64 missed_waking;
 	char leaves_in; /* the state of the target that leaves, as a letter; 0 if it is no target */
+	__u8 leaves_for; /* its enum sched_sleep */
 };
 
 struct {
@@ -44,6 +45,15 @@ static __always_inline struct switch_facts *switch_facts(void)
 	__u32 zero = 0;
 
 	return bpf_map_lookup_elem(&last_switch, &zero);
+}
+
+/* For a listener that knows better. The thread must be leaving a CPU, or arriving on one. */
+static __always_inline void correct_sleep(__u32 tid, enum sched_sleep kind)
+{
+	struct sched_thread *thread = bpf_map_lookup_elem(&threads, &tid);
+
+	if (thread)
+		thread->cycle.asleep_in = kind;
 }
 
 static __always_inline char state_letter(unsigned int state)

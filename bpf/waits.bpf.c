@@ -38,6 +38,18 @@ static __always_inline void leave(const struct shared_state *state, struct task_
 	begin_sleep(waiter, task, registers, file, facts->now);
 }
 
+static __always_inline enum sched_sleep
+sleep_found(struct task_struct *task, const struct scene *scene, const struct waiter *waiter)
+{
+	if (scene->found.subject != SUBJECT_SOCKET)
+		return ASLEEP_FILE;
+
+	bool is_first = scene->file == file_of_descriptor(task, waiter->descriptor);
+
+	/* sendfile names its destination first, and splice its source. */
+	return is_first == (scene->finder == FIND_BY_FIRST_SECOND) ? ASLEEP_SEND : ASLEEP_RECV;
+}
+
 static __always_inline void arrive(const struct shared_state *state, struct task_struct *task,
 				   const struct switch_facts *facts)
 {
@@ -51,9 +63,14 @@ static __always_inline void arrive(const struct shared_state *state, struct task
 	__u32 tid = task_tid(state, task);
 	struct waiter *waiter = bpf_map_lookup_elem(&waiters, &tid);
 
-	if (is_asleep(waiter, task))
-		end_sleep(set_scene(SCENE_OF_SWITCH, task, registers, waiter), waiter, tid,
-			  facts->woken);
+	if (!is_asleep(waiter, task))
+		return;
+
+	struct scene *scene = set_scene(SCENE_OF_SWITCH, task, registers, waiter);
+
+	end_sleep(scene, waiter, tid, facts->woken);
+	if (scene && scene->found.subject && needs_closer_look(scene->finder))
+		correct_sleep(tid, sleep_found(task, scene, waiter));
 }
 
 /* The kernel skipped the thread's arrival. Its stack has changed, but a descriptor may hold. */
@@ -91,7 +108,7 @@ int BPF_PROG(after_switch, bool preempted, struct task_struct *previous, struct 
 		return 0;
 	if (facts->missed_waking)
 		arrive_late(state, previous, facts->missed_waking);
-	if (facts->leaves_in)
+	if (facts->leaves_in && facts->leaves_for != ASLEEP_PIPE)
 		leave(state, previous, facts);
 	if (facts->woken)
 		arrive(state, next, facts);

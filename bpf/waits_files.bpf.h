@@ -1,13 +1,10 @@
 /* Names files and mounts from the kernel's caches alone, and keeps each mount's totals. */
 #pragma once
 
-#include <linux/magic.h>
-
 #include "bpf/waits_scene.bpf.h"
 
 #define MAX_PATH_STEPS 32
 #define NAME_SIZE (PATH_TEXT_SIZE / 2)
-#define MQUEUE_MAGIC 0x19800202
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -67,21 +64,7 @@ __noinline int is_storage(__u64 mount, __u64 dentry)
 	struct super_block *filesystem = READ_AS(vfsmount, mount, mnt_sb);
 	__u32 type = place_type((struct place){ mount, dentry });
 
-	if ((type && type != S_IFREG && type != S_IFDIR && type != S_IFBLK && type != S_IFLNK) ||
-	    BPF_CORE_READ(filesystem, s_flags) & SB_NOUSER)
-		return false;
-	switch (BPF_CORE_READ(filesystem, s_magic)) {
-	case PROC_SUPER_MAGIC:
-	case SYSFS_MAGIC:
-	case DEBUGFS_MAGIC:
-	case TRACEFS_MAGIC:
-	case CGROUP_SUPER_MAGIC:
-	case CGROUP2_SUPER_MAGIC:
-	case MQUEUE_MAGIC:
-		return false;
-	default:
-		return true;
-	}
+	return (!type || is_stored_type(type)) && stores_files(filesystem);
 }
 
 /* Moves scene->walk one step towards scene->walk_end. False when it can go no further. */

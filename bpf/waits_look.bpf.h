@@ -4,23 +4,6 @@
 #include "bpf/waits_sockets.bpf.h"
 #include "bpf/waits_stack.bpf.h"
 
-#define WAIT_CALL_TRAITS(name, label, finder, group) \
-	[CALL_##name] = { FIND_##finder, GROUP_##group },
-
-static const struct {
-	__u8 finder, group;
-} traits[256] = { [CALL_FAULT] = { FIND_FAULT, GROUP_FAULT }, WAIT_SYSTEM_CALLS(WAIT_CALL_TRAITS) };
-
-static __always_inline bool is_poll(enum wait_finder finder)
-{
-	return finder == FIND_POLLED || finder == FIND_EPOLLED;
-}
-
-static __always_inline bool has_descriptor(enum wait_finder finder)
-{
-	return finder >= FIND_BY_DESCRIPTOR && finder <= FIND_BY_FIRST_THIRD;
-}
-
 /* An io_uring worker has a copy of its creator's registers, and an exiting thread its last call's.
  */
 static __always_inline __u8 wanted_call(struct task_struct *task, const struct pt_regs *registers)

@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "bpf/common.bpf.h"
 #include "bpf/waits.h"
-#include "bpf/waits_x86_64.bpf.h"
+#include "bpf/waits_descriptors.bpf.h"
 
 #define STACK_ROWS 20
 #define STACK_ROW_WORDS 16
@@ -76,30 +75,4 @@ struct {
 static __always_inline struct scene *scene_of(__u32 owner)
 {
 	return bpf_map_lookup_elem(&scenes, &owner);
-}
-
-#define AS(type, address) ((struct type *)(address))
-/* BPF_CORE_READ would look for `address`, if that is a member, among the kernel's types too. */
-#define READ_AS(type, address, ...)                       \
-	({                                                \
-		struct type *object_ = AS(type, address); \
-		BPF_CORE_READ(object_, __VA_ARGS__);      \
-	})
-/* The address of the struct that has `member` at `address`. */
-#define CONTAINER(type, member, address) \
-	AS(type, (__u64)(address)-bpf_core_field_offset(struct type, member))
-
-static __always_inline __u32 file_type(__u64 file)
-{
-	return READ_AS(file, file, f_inode, i_mode) & S_IFMT;
-}
-
-static __always_inline __u64 file_of_descriptor(struct task_struct *task, __u32 descriptor)
-{
-	struct fdtable *table = waiting(task)->files->fdt;
-	__u64 file = 0;
-
-	if (descriptor < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(file), table->fd + descriptor);
-	return file;
 }

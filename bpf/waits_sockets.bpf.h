@@ -16,16 +16,6 @@
 #define MAX_READY_ITEMS 8
 #define MAX_WATCHED_ITEMS 32
 
-/* NULL unless the file, which is a socket, is one of IPv4 or IPv6. */
-static __always_inline struct sock *network_socket(__u64 file)
-{
-	struct socket *socket = READ_AS(file, file, private_data);
-	struct sock *sk = BPF_CORE_READ(socket, sk);
-	__u16 family = BPF_CORE_READ(sk, __sk_common.skc_family);
-
-	return family == AF_INET || family == AF_INET6 ? sk : NULL;
-}
-
 /* A thread that goes to sleep has just joined one end of the socket's queue of waiters. */
 static __always_inline bool is_queued_on(__u64 file, __u64 task)
 {

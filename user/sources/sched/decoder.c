@@ -15,7 +15,7 @@ struct thread_summary {
 struct names {
 	name_id category, running, runnable, blocked;
 	name_id cpu, state, woken_by, waker_tid, waker_cpu, preempted_by, preempter_tid;
-	name_id pid, tid, priority;
+	name_id pid, tid, priority, blocked_in, futex, throttled;
 };
 
 struct sched_decoder {
@@ -26,7 +26,7 @@ struct sched_decoder {
 };
 
 struct arg_list {
-	struct arg items[4];
+	struct arg items[5];
 	uint32_t count;
 };
 
@@ -50,7 +50,8 @@ static void *create(struct decoding *decoding)
 		{ NAME(CAT_SCHED), NAME(STATE_RUNNING), NAME(STATE_RUNNABLE), NAME(STATE_BLOCKED),
 		  NAME(KEY_CPU), NAME(KEY_STATE), NAME(KEY_WOKEN_BY), NAME(KEY_WAKER_TID),
 		  NAME(KEY_WAKER_CPU), NAME(KEY_PREEMPTED_BY), NAME(KEY_PREEMPTER_TID),
-		  NAME(KEY_PID), NAME(KEY_TID), NAME(KEY_PRIORITY) },
+		  NAME(KEY_PID), NAME(KEY_TID), NAME(KEY_PRIORITY), NAME(KEY_BLOCKED_IN),
+		  NAME(KEY_FUTEX), NAME(KEY_THROTTLED) },
 		TABLE_OF(uint32_t[2], struct thread_summary),
 	};
 #undef NAME
@@ -130,6 +131,26 @@ static void put_cause(struct sched_decoder *decoder, struct arg_list *args,
 		put_other_thread(decoder, args, names->waker_tid, other);
 }
 
+static void put_sleep(const struct names *names, struct arg_list *args,
+		      const struct sched_cycle *cycle)
+{
+	static const char *const kinds[] = {
+		[ASLEEP_LOCK] = BLOCKED_IN_LOCK,   [ASLEEP_GIL] = BLOCKED_IN_GIL,
+		[ASLEEP_FUTEX] = BLOCKED_IN_FUTEX, [ASLEEP_TIMER] = BLOCKED_IN_SLEEP,
+		[ASLEEP_POLL] = BLOCKED_IN_POLL,   [ASLEEP_ACCEPT] = BLOCKED_IN_ACCEPT,
+		[ASLEEP_RECV] = BLOCKED_IN_RECV,   [ASLEEP_SEND] = BLOCKED_IN_SEND,
+		[ASLEEP_PIPE] = BLOCKED_IN_PIPE,   [ASLEEP_FILE] = BLOCKED_IN_FILE,
+		[ASLEEP_FAULT] = BLOCKED_IN_FAULT, [ASLEEP_CHILD] = BLOCKED_IN_CHILD,
+	};
+	const char *kind = cycle->asleep_in < ARRAY_SIZE(kinds) ? kinds[cycle->asleep_in] : NULL;
+
+	put_text(args, names->state, &cycle->off_state, 1);
+	if (kind)
+		put_text(args, names->blocked_in, kind, strlen(kind));
+	if (cycle->asleep_in == ASLEEP_FUTEX)
+		put_number(args, names->futex, cycle->futex);
+}
+
 /* Not counted as an event, since it repeats the running span. */
 static void add_to_cpu(struct sched_decoder *decoder, const struct turn *turn, uint64_t end)
 {
@@ -175,12 +196,14 @@ static void add_turn(struct sched_decoder *decoder, const struct sched_record *r
 	if (open)
 		turn.to = MIN(turn.to, decoding_thread_exit(decoder->decoding, tid, turn.from));
 
-	put_text(&args, names->state, &cycle->off_state, 1);
+	put_sleep(names, &args, cycle);
 	add_state(decoder, &turn, names->blocked, cycle->off, woken, &args);
 	args.count = 0;
 	if (on != UINT64_MAX)
 		put_number(&args, names->cpu, cycle->cpu);
 	put_cause(decoder, &args, &cycle->other);
+	if (cycle->other.throttled)
+		args.items[args.count++] = (struct arg){ names->throttled, ARG_BOOL, .u = true };
 	add_state(decoder, &turn, names->runnable, MAX(woken, cycle->off), on, &args);
 	args.count = 0;
 	put_number(&args, names->cpu, cycle->cpu);

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/table.h"
 #include "base/units.h"
@@ -24,8 +25,10 @@ struct busy_thread {
 struct sched {
 	struct recorder *recorder;
 	struct sched_bpf *bpf;
+	struct bpf_link *first_sleeps;
 	int threads_fd;
 	struct table seeded; /* the pids whose threads' first states were read */
+	bool has_new_sleepers;
 	VEC(struct busy_thread) busy;
 };
 
@@ -41,6 +44,8 @@ int sched_load(struct recorder *recorder, bool sends_cycles, struct sched_bpf **
 	bpf->rodata->interrupt_bits = features->interrupt_bits;
 	bpf->rodata->switch_gives_state = features->switch_gives_state;
 	bpf->rodata->sends_cycles = sends_cycles;
+	bpf_program__set_autoattach(bpf->progs.name_first_sleeps, false);
+	bpf_program__set_autoload(bpf->progs.name_first_sleeps, sends_cycles);
 	return recorder_load(recorder, bpf->obj, error);
 }
 
@@ -61,9 +66,11 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 
 	int failure = sched_load(recorder, true, &sched->bpf, error);
 
-	if (!failure)
-		sched->threads_fd = bpf_map__fd(sched->bpf->maps.threads);
-	return failure;
+	if (failure)
+		return failure;
+	sched->threads_fd = bpf_map__fd(sched->bpf->maps.threads);
+	sched->first_sleeps = bpf_program__attach_iter(sched->bpf->progs.name_first_sleeps, NULL);
+	return 0;
 }
 
 static bool has_events(const struct sched *sched, pid_t tid)
@@ -86,11 +93,29 @@ static void seed_thread(struct sched *sched, pid_t pid, pid_t tid, uint64_t now)
 		{ .off = SCHED_LONG_AGO, .pid = pid, .off_state = status.state }
 	};
 
+	sched->has_new_sleepers |= status.state != 'R';
 	if (status.state == 'R')
 		vec_push(&sched->busy, (struct busy_thread){ tid, now, status.cpu_time_ticks });
 	else if (bpf_map_update_elem(sched->threads_fd, &tid, &blocked, BPF_NOEXIST) == -E2BIG)
 		recorder_partial(sched->recorder, SOURCE_ID_SCHED,
 				 "the target has more threads than can be tracked");
+}
+
+/* The iterator prints nothing. The kernel says EAGAIN after a million threads of that. */
+static void name_first_sleeps(struct sched *sched)
+{
+	int fd = sched->first_sleeps ? bpf_iter_create(bpf_link__fd(sched->first_sleeps)) : -1;
+	char nothing;
+
+	sched->has_new_sleepers = false;
+	if (fd < 0) {
+		recorder_note(sched->recorder, SOURCE_ID_SCHED,
+			      "sleeps that began before the recording do not say what they are in");
+		return;
+	}
+	while (read(fd, &nothing, 1) < 0 && (errno == EAGAIN || errno == EINTR))
+		;
+	close(fd);
 }
 
 static void seed_new_processes(void *self, uint64_t now)
@@ -110,6 +135,8 @@ static void seed_new_processes(void *self, uint64_t now)
 			seed_thread(sched, pid, *tid, now);
 	}
 	vec_free(&tids);
+	if (sched->has_new_sleepers)
+		name_first_sleeps(sched);
 }
 
 static void write_open(struct sched *sched, uint32_t tid, const struct sched_cycle *cycle,
@@ -206,6 +233,7 @@ static void destroy(void *self)
 {
 	struct sched *sched = self;
 
+	bpf_link__destroy(sched->first_sleeps);
 	sched_bpf__destroy(sched->bpf);
 	table_free(&sched->seeded);
 	vec_free(&sched->busy);
