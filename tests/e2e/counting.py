@@ -64,3 +64,16 @@ def minor_faults(pid):
     """Of the process, and of the children that it has waited for."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return int(fields[7]) + int(fields[8])
+
+
+def limit_cpu(folder, quota_us):
+    unified = (folder / "cpu.max").exists()
+    name, none = ("cpu.max", "max") if unified else ("cpu.cfs_quota_us", "-1")
+    (folder / name).write_text(str(quota_us or none))
+
+
+def throttling(folder):
+    """The throttled periods and nanoseconds so far."""
+    stat = dict(line.split() for line in (folder / "cpu.stat").read_text().splitlines())
+    ns = int(stat.get("throttled_time", 0)) + 1000 * int(stat.get("throttled_usec", 0))
+    return int(stat["nr_throttled"]), ns

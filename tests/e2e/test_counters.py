@@ -12,11 +12,13 @@ from counting import (
     COUNTED,
     PAGES_A_ROUND,
     WORKERS,
+    limit_cpu,
     minor_faults,
     parse_perf,
     perf_stat,
     series,
     stolen_ns,
+    throttling,
     total,
 )
 from harness import PATIENCE, run, wait_until
@@ -153,23 +155,13 @@ def test_a_sleeping_target_counts_zero_and_shows_its_memory(target, record):
 
 @pytest.mark.guest
 def test_a_limit_above_the_targets_cgroup(cpu_cgroup, target, record):
-    def throttled():
-        stat = dict(line.split() for line in (cpu_cgroup / "cpu.stat").read_text().splitlines())
-        ns = int(stat.get("throttled_time", 0)) + 1000 * int(stat.get("throttled_usec", 0))
-        return int(stat["nr_throttled"]), ns
-
-    def limit(quota):
-        unified = (cpu_cgroup / "cpu.max").exists()
-        name, none = ("cpu.max", "max") if unified else ("cpu.cfs_quota_us", "-1")
-        (cpu_cgroup / name).write_text(str(quota or none))
-
     (cpu_cgroup / "below/cgroup.procs").write_text(str(target.pid))
-    limit(5000)
+    limit_cpu(cpu_cgroup, 5000)
     recording = record("--pid", target.pid, "--sources", "counters")
-    before = throttled()
-    wait_until(lambda: target.ask("spin 100") and throttled()[0] >= before[0] + 3)
-    limit(None)
-    periods, ns = (after - first for after, first in zip(throttled(), before, strict=True))
+    before = throttling(cpu_cgroup)
+    wait_until(lambda: target.ask("spin 100") and throttling(cpu_cgroup)[0] >= before[0] + 3)
+    limit_cpu(cpu_cgroup, None)
+    periods, ns = (after - first for after, first in zip(throttling(cpu_cgroup), before, strict=True))
     recording.stop()
     assert recording.report["cpu"]["limits"] == [
         {

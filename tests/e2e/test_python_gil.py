@@ -32,6 +32,9 @@ def test_threads_that_compete_sleep_only_for_the_gil(start, record):
         asleep = thread["blocked_ns"] - thread["uninterruptible_ns"]
         assert 0 < 0.95 * asleep <= thread["gil_wait_ns"]
         assert thread["gil_wait_ns"] < asleep + thread["runnable_ns"] + thread["running_ns"] / 4
+    sleeps = [s for s in recording.spans("sched", "blocked") if s["args"].get("tid") in tids]
+    for_gil = [sleep for sleep in sleeps if sleep["args"].get("blocked_in") == "gil"]
+    assert sum(s["dur"] for s in for_gil) > 0.9 * sum(s["dur"] for s in sleeps)
 
 
 def test_other_waits_are_not_for_the_gil(start, record):
