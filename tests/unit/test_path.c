@@ -1,0 +1,274 @@
+/* The critical path of made-up threads, whose times are known exactly. */
+#include "analysis/summary.h"
+#include "tests/unit/unit.h"
+#include "timeline/vocabulary.h"
+
+#define MS 1000000UL
+#define START (1000 * MS)
+
+enum { PID = 10, MAIN = 10, HELPER = 11, THIRD = 12, STRANGER = 99 };
+
+static struct timeline *timeline;
+static struct summary summary;
+static const struct account *const account = &summary.verdict.account;
+
+static int set_up(void **state)
+{
+	timeline = timeline_new(-1);
+	timeline_info(timeline)->start = START;
+	timeline_info(timeline)->end = START + 1000 * MS;
+	timeline_thread(timeline, STRANGER, STRANGER)->name = timeline_intern(timeline, "hog");
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	summary_free(&summary);
+	timeline_free(timeline);
+	return 0;
+}
+
+static struct arg text(const char *key, const char *value)
+{
+	return arg_of_text(timeline_intern(timeline, key), value);
+}
+
+static struct arg number(const char *key, uint64_t value)
+{
+	return (struct arg){ timeline_intern(timeline, key), ARG_UINT, .u = value };
+}
+
+struct arg_pair {
+	struct arg items[2];
+};
+
+#define ARGS(...) ((struct arg_pair){ { __VA_ARGS__ } })
+#define NO_ARGS ARGS({ 0 })
+
+static void add(enum track_kind kind, uint32_t tid, const char *category, const char *name,
+		uint64_t from, uint64_t to, struct arg_pair args)
+{
+	timeline_add(timeline, timeline_track(timeline, (struct track){ kind, PID, tid }),
+		     &(struct event){ EVENT_SPAN, .name = timeline_intern(timeline, name),
+				      .category = timeline_intern(timeline, category),
+				      .start = START + from * MS, .duration = (to - from) * MS,
+				      .args = args.items,
+				      .arg_count = !!args.items[0].key + !!args.items[1].key,
+				      .is_wait = strcmp(category, CAT_IO) == 0 });
+}
+
+static void step(uint32_t tid, uint64_t from, uint64_t to)
+{
+	add(TRACK_THREAD, tid, CAT_STEP, "step", from, to, ARGS(number(KEY_STEP_NUM, from)));
+}
+
+static void runs(uint32_t tid, uint64_t from, uint64_t to)
+{
+	add(TRACK_THREAD_STATE, tid, CAT_SCHED, STATE_RUNNING, from, to, NO_ARGS);
+}
+
+static void queues(uint32_t tid, uint64_t from, uint64_t to, struct arg_pair args)
+{
+	add(TRACK_THREAD_STATE, tid, CAT_SCHED, STATE_RUNNABLE, from, to, args);
+}
+
+/* It is then runnable for 1 ms. A `waker` of 0 is an interrupt. */
+static void sleeps(uint32_t tid, const char *in, uint64_t from, uint64_t to, uint32_t waker)
+{
+	add(TRACK_THREAD_STATE, tid, CAT_SCHED, STATE_BLOCKED, from, to,
+	    ARGS(text(KEY_STATE, "S"), text(KEY_BLOCKED_IN, in)));
+	queues(tid, to, to + 1,
+	       waker ? ARGS(text(KEY_WOKEN_BY, "a thread"), number(KEY_WAKER_TID, waker))
+		     : ARGS(text(KEY_WOKEN_BY, "interrupt")));
+}
+
+static void walk(void)
+{
+	struct error error;
+	uint64_t by_kind = 0, by_culprit = 0;
+
+	assert_int_equal(timeline_seal(timeline, &error), 0);
+	assert_int_equal(summary_compute(&summary, timeline, &error), 0);
+	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
+		by_kind += account->path.ns[kind];
+	vec_for_each(culprit, &account->culprits)
+		by_culprit += culprit->ns;
+	assert_int_equal(by_kind, account->path.total_ns);
+	assert_int_equal(by_culprit, account->path.total_ns);
+}
+
+#define assert_ms(kind, ms) assert_int_equal(account->path.ns[VERDICT_##kind], (ms) * MS)
+
+static const struct blame *most_to_blame(void)
+{
+	return &account->culprits.items[0].blame;
+}
+
+static void a_wait_is_followed_through_two_helpers_to_the_disk(void **state)
+{
+	step(MAIN, 0, 100);
+	runs(MAIN, 0, 10);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 10, 99, HELPER);
+	sleeps(HELPER, BLOCKED_IN_FUTEX, 0, 9, MAIN);
+	runs(HELPER, 10, 20);
+	sleeps(HELPER, BLOCKED_IN_PIPE, 20, 98, THIRD);
+	sleeps(THIRD, BLOCKED_IN_PIPE, 0, 19, HELPER);
+	sleeps(THIRD, BLOCKED_IN_FILE, 20, 90, 0);
+	add(TRACK_THREAD, THIRD, CAT_IO, "fsync /data", 20, 90, ARGS(text(KEY_CALL, "fsync")));
+	runs(THIRD, 91, 98);
+	walk();
+	assert_ms(DISK_IO, 70);
+	assert_ms(CPU_COMPUTE, 10 + 10 + 7);
+	assert_ms(CPU_CONTENTION, 3);
+	assert_int_equal(most_to_blame()->thread.tid, THIRD);
+	assert_string_equal(timeline_text(timeline, most_to_blame()->subject), "fsync /data");
+}
+
+static void a_thread_that_was_at_work_before_the_step_makes_input(void **state)
+{
+	step(MAIN, 50, 150);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 50, 129, HELPER);
+	runs(MAIN, 130, 150);
+	sleeps(HELPER, BLOCKED_IN_FUTEX, 0, 9, MAIN);
+	runs(HELPER, 10, 200);
+	walk();
+	assert_ms(INPUT_PIPELINE, 79);
+	assert_ms(CPU_COMPUTE, 20);
+}
+
+static void a_lock_keeps_the_blame_and_names_its_holder(void **state)
+{
+	step(MAIN, 0, 100);
+	sleeps(MAIN, BLOCKED_IN_LOCK, 0, 89, HELPER);
+	runs(MAIN, 90, 100);
+	sleeps(HELPER, BLOCKED_IN_SLEEP, 0, 80, 0);
+	runs(HELPER, 81, 90);
+	walk();
+	assert_ms(LOCK_WAIT, 89);
+	assert_int_equal(account->culprits.items[0].ns, 80 * MS);
+	assert_int_equal(most_to_blame()->thread.tid, MAIN);
+	assert_int_equal(most_to_blame()->other.tid, HELPER);
+	assert_int_equal(most_to_blame()->other_activity, ACTIVITY_SLEEP);
+}
+
+static void a_limit_is_told_from_a_rival(void **state)
+{
+	runs(MAIN, 0, 10);
+	queues(MAIN, 10, 70, ARGS(text(KEY_PREEMPTED_BY, "hog"), number(KEY_PREEMPTER_TID, STRANGER)));
+	runs(MAIN, 70, 80);
+	queues(MAIN, 80, 110, ARGS(text(KEY_PREEMPTED_BY, "hog"), number(KEY_THROTTLED, 1)));
+	walk();
+	assert_ms(CPU_CONTENTION, 60);
+	assert_ms(CPU_THROTTLED, 30);
+	assert_string_equal(timeline_text(timeline, most_to_blame()->subject), "hog");
+}
+
+static void idle_threads_have_no_vote(void **state)
+{
+	for (uint32_t tid = MAIN; tid < MAIN + 50; tid++)
+		sleeps(tid, tid % 2 ? BLOCKED_IN_FUTEX : BLOCKED_IN_RECV, 0, 999, 0);
+	runs(MAIN + 50, 0, 1000);
+	walk();
+	assert_int_equal(account->leaders.count, 1);
+	assert_int_equal(account->path.total_ns, 1000 * MS);
+	assert_ms(CPU_COMPUTE, 1000);
+}
+
+static void a_gap_in_the_states_is_unknown(void **state)
+{
+	step(MAIN, 0, 100);
+	runs(MAIN, 0, 30);
+	runs(MAIN, 90, 100);
+	walk();
+	assert_ms(UNKNOWN, 60);
+}
+
+static void two_leaders_share_a_helper(void **state)
+{
+	for (uint32_t tid = MAIN; tid <= HELPER; tid++) {
+		step(tid, 0, 100);
+		sleeps(tid, BLOCKED_IN_FUTEX, 0, 99, THIRD);
+	}
+	sleeps(THIRD, BLOCKED_IN_FILE, 0, 39, 0);
+	sleeps(THIRD, BLOCKED_IN_FAULT, 40, 98, 0);
+	walk();
+	assert_ms(DISK_IO, 2 * 39);
+	assert_ms(PAGE_FAULTS, 2 * 58);
+}
+
+static void threads_that_wake_each_other_in_a_damaged_capture(void **state)
+{
+	step(MAIN, 0, 100);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 0, 99, HELPER);
+	sleeps(HELPER, BLOCKED_IN_FUTEX, 0, 99, MAIN);
+	walk();
+	assert_int_equal(account->path.total_ns, 100 * MS);
+}
+
+static void the_slowest_step_is_set_against_the_median(void **state)
+{
+	uint64_t now = 0;
+
+	for (int i = 0; i < 9; i++, now += 20) {
+		uint64_t stall = i == 4 ? 50 : 0;
+
+		step(MAIN, now, now + 10 + stall);
+		runs(MAIN, now, now + 10);
+		if (stall)
+			sleeps(MAIN, BLOCKED_IN_FILE, now + 10, now + 9 + stall, 0);
+		now += stall;
+		sleeps(MAIN, BLOCKED_IN_SLEEP, now + 10, now + 19, 0);
+	}
+	walk();
+	assert_int_equal(account->slowest.items[0].number, 80);
+	assert_int_equal(account->slowest.items[0].shares.ns[VERDICT_DISK_IO], 49 * MS);
+	assert_int_equal(account->median.count, 8);
+	assert_int_equal(account->median.shares.ns[VERDICT_CPU_COMPUTE], 80 * MS);
+	assert_int_equal(account->groups.count, 9);
+	assert_int_equal(account->between_steps.ns[VERDICT_IDLE], 81 * MS);
+	assert_ms(IDLE, 0);
+}
+
+static void among_very_many_scopes_no_step_or_wait_is_missed(void **state)
+{
+	track_id track = timeline_track(timeline, (struct track){ TRACK_THREAD, PID, MAIN });
+	name_id names[] = { timeline_intern(timeline, "long"), timeline_intern(timeline, "short") };
+
+	for (uint64_t ms = 0; ms < 1000; ms += 10) {
+		step(MAIN, ms, ms + 10);
+		runs(MAIN, ms, ms + 7);
+		sleeps(MAIN, BLOCKED_IN_FILE, ms + 7, ms + 9, 0);
+		for (uint64_t ns = 0; ns < 7 * MS; ns += 2800)
+			for (int i = 0; i < 2; i++)
+				timeline_add(timeline, track,
+					     &(struct event){ EVENT_SPAN, .name = names[i],
+							      .start = START + ms * MS + ns + 2100UL * i,
+							      .duration = i ? 700 : 2100 });
+	}
+	walk();
+	assert_int_equal(account->groups.count, 100);
+	assert_ms(CPU_COMPUTE, 700);
+	assert_ms(DISK_IO, 200);
+	assert_int_equal(most_to_blame()->scope, names[0]);
+	assert_in_range(account->culprits.items[0].ns, 500 * MS, 550 * MS);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_wait_is_followed_through_two_helpers_to_the_disk),
+		TEST(a_thread_that_was_at_work_before_the_step_makes_input),
+		TEST(a_lock_keeps_the_blame_and_names_its_holder),
+		TEST(a_limit_is_told_from_a_rival),
+		TEST(idle_threads_have_no_vote),
+		TEST(a_gap_in_the_states_is_unknown),
+		TEST(two_leaders_share_a_helper),
+		TEST(threads_that_wake_each_other_in_a_damaged_capture),
+		TEST(the_slowest_step_is_set_against_the_median),
+		TEST(among_very_many_scopes_no_step_or_wait_is_missed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
