@@ -131,7 +131,8 @@ def test_a_cut_capture_says_so(trained, tmp_path):
     ("arguments", "status", "message"),
     [
         ([], 2, "needs an input"),
-        (["a", "b"], 2, "takes one input"),
+        (["-", "-"], 2, "only one input can be"),
+        (["a", "--sort", "size"], 2, "give total, self"),
         (["a", "--jsno"], 2, "did you mean --json?"),
         (["missing"], 1, "missing"),
     ],

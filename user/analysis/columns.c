@@ -22,6 +22,12 @@ void columns_define(struct columns *columns, const char *headings)
 	}
 }
 
+void columns_define_name(struct columns *columns, const char *name, size_t width, bool left)
+{
+	columns->left_aligned[columns->count++] = left;
+	columns_add_name(columns, name, width);
+}
+
 void columns_add(struct columns *columns, const char *text)
 {
 	vec_push(&columns->cells, xstrdup(text));

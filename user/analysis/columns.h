@@ -17,6 +17,8 @@ struct columns {
 
 /* Adds columns, before any row. `headings` is like "<Name|Count": "<" aligns one to the left. */
 void columns_define(struct columns *columns, const char *headings);
+/* Adds one column, whose heading is a name. */
+void columns_define_name(struct columns *columns, const char *name, size_t width, bool left);
 /* Each adds the next cell. A name is made safe, and shortened to `width`. */
 void columns_add(struct columns *columns, const char *text);
 void columns_add_name(struct columns *columns, const char *name, size_t width);

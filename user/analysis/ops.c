@@ -10,8 +10,9 @@ void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 
 	*totals = (struct op_totals){ .spans = empty,
 				      .instants = empty,
-				      .categories = empty,
-				      .step_category = timeline_intern(timeline, CAT_STEP) };
+				      .categories = empty };
+	if (timeline)
+		totals->step_category = timeline_intern(timeline, CAT_STEP);
 }
 
 static inline uint32_t find_or_add(struct op_list *list, name_id name, name_id category,
@@ -102,6 +103,11 @@ static void add_duration(struct op_totals *totals, struct op *op, const struct e
 		distribution_add(&op->finished, span->duration, &totals->distribution_memory);
 }
 
+void op_totals_add_duration(struct op_totals *totals, struct op *op, const struct event *span)
+{
+	add_duration(totals, op, span);
+}
+
 static void add_span(struct op_totals *totals, const struct event *span)
 {
 	uint32_t place = find_or_add(&totals->spans, span->name, span->category, totals->on_gpu);
@@ -154,6 +160,44 @@ void op_totals_sort(struct op_totals *totals)
 	vec_sort(&totals->spans.ops, most_first);
 	vec_sort(&totals->instants.ops, most_first);
 	vec_sort(&totals->categories.ops, most_first);
+}
+
+uint64_t op_figure(struct op *op, enum op_order order)
+{
+	uint64_t ns = 0;
+
+	switch (order) {
+	case ORDER_TOTAL:
+		return op->wall_ns;
+	case ORDER_SELF:
+		return op->self_ns;
+	case ORDER_COUNT:
+		return op->count;
+	case ORDER_MEAN:
+		return op->finished.sum / MAX(op->finished.count, 1);
+	case ORDER_MAX:
+		return op->finished.max;
+	default:
+		distribution_percentile(&op->finished, order == ORDER_P50 ? 50 : 99, &ns);
+		return ns;
+	}
+}
+
+static int highest_rank_first(const void *left, const void *right)
+{
+	const struct op *a = left, *b = right;
+
+	return COMPARE(b->rank, a->rank) ?: most_first(a, b);
+}
+
+void op_totals_set_view(struct op_totals *totals, struct op_view view)
+{
+	totals->view = view;
+	if (view.order == ORDER_TOTAL)
+		return;
+	vec_for_each(op, &totals->spans.ops)
+		op->rank = op_figure(op, view.order);
+	vec_sort(&totals->spans.ops, highest_rank_first);
 }
 
 static void free_list(struct op_list *list)

@@ -94,7 +94,7 @@ void columns_add_percent(struct columns *table, double share)
 		columns_add(table, UNKNOWN);
 }
 
-static void add_percentile(struct columns *table, struct distribution *durations, unsigned percent)
+void columns_add_percentile(struct columns *table, struct distribution *durations, unsigned percent)
 {
 	uint64_t ns = 0;
 	bool known = distribution_percentile(durations, percent, &ns);
@@ -109,10 +109,10 @@ void columns_add_durations(struct columns *table, struct op *op, bool all)
 
 	columns_add_duration(table, finished->count != 0, finished->sum / MAX(finished->count, 1));
 	if (all)
-		add_percentile(table, finished, 50);
-	add_percentile(table, finished, 99);
+		columns_add_percentile(table, finished, 50);
+	columns_add_percentile(table, finished, 99);
 	if (all)
-		add_percentile(table, finished, 100);
+		columns_add_percentile(table, finished, 100);
 	if (op_unfinished(op))
 		columns_add_format(table, "%s unfinished%s%s", format_count(op_unfinished(op)).text,
 				   *recursive ? ", " : "", recursive);

@@ -42,5 +42,7 @@ void columns_add_number(struct columns *table, bool known, double value);
 void columns_add_ns(struct columns *table, double ns);
 void columns_add_bytes(struct columns *table, double bytes);
 void columns_add_percent(struct columns *table, double share);
+void columns_add_percentile(struct columns *table, struct distribution *durations,
+			    unsigned percent);
 /* Mean, p50, p99, max and a note; without `all`, no p50 or max. */
 void columns_add_durations(struct columns *table, struct op *op, bool all);

@@ -4,9 +4,16 @@
 
 int report_print(struct timeline *timeline, enum report_style style, FILE *out, struct error *error)
 {
+	return report_print_view(timeline, style, (struct op_view){ 0 }, out, error);
+}
+
+int report_print_view(struct timeline *timeline, enum report_style style, struct op_view view,
+		      FILE *out, struct error *error)
+{
 	struct summary summary;
 	int failure = summary_compute(&summary, timeline, error);
 
+	op_totals_set_view(&summary.totals, view);
 	if (!failure && style == REPORT_JSON)
 		report_write_json(&summary, out);
 	else if (!failure)

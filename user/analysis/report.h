@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "analysis/ops.h"
 #include "base/error.h"
 #include "timeline/timeline.h"
 
@@ -14,3 +15,5 @@ enum report_style {
 
 int report_print(struct timeline *timeline, enum report_style style, FILE *out,
 		 struct error *error);
+int report_print_view(struct timeline *timeline, enum report_style style, struct op_view view,
+		      FILE *out, struct error *error);

@@ -109,7 +109,7 @@ static void print_percentile(struct json_printer *json, const char *key,
 	json_print_measure(json, key, known, value);
 }
 
-static void print_durations(struct json_printer *json, struct op *op)
+void report_print_durations(struct json_printer *json, struct op *op)
 {
 	struct distribution *finished = &op->finished;
 	bool any = finished->count != 0;
@@ -120,6 +120,14 @@ static void print_durations(struct json_printer *json, struct op *op)
 	print_percentile(json, "p99_ns", finished, 99);
 	json_print_measure(json, "max_ns", any, finished->max);
 	json_print_uint(json, "unfinished", op_unfinished(op));
+}
+
+void report_print_times(struct json_printer *json, struct op *op)
+{
+	json_print_uint(json, "total_ns", op->total_ns);
+	json_print_uint(json, "wall_ns", op->wall_ns);
+	json_print_uint(json, "self_ns", op->self_ns);
+	report_print_durations(json, op);
 }
 
 static void print_launched(struct json_printer *json, const struct op *op)
@@ -152,24 +160,25 @@ static void print_gpu_steps(struct json_printer *json, struct gpu_totals *gpu)
 	}
 	json_print_open(json, "gpu", '{');
 	json_print_uint(json, "count", gpu->steps.steps.count);
-	print_durations(json, &gpu->steps.steps);
+	report_print_durations(json, &gpu->steps.steps);
 	json_print_close(json, '}');
 }
 
 static void print_op_list(struct json_printer *json, const char *key, const struct summary *summary,
 			  struct op_list *list, bool timed)
 {
+	size_t top = timed ? summary->totals.view.top : 0;
+
 	json_print_open(json, key, '[');
 	vec_for_each(op, &list->ops) {
+		if (top && op == list->ops.items + top)
+			break;
 		json_print_open(json, NULL, '{');
 		print_name(json, "name", summary, op->name);
 		print_name(json, "cat", summary, op->category);
 		json_print_uint(json, "count", op->count);
 		if (timed) {
-			json_print_uint(json, "total_ns", op->total_ns);
-			json_print_uint(json, "wall_ns", op->wall_ns);
-			json_print_uint(json, "self_ns", op->self_ns);
-			print_durations(json, op);
+			report_print_times(json, op);
 			print_launched(json, op);
 		}
 		json_print_close(json, '}');
@@ -193,7 +202,7 @@ static void print_ops(struct json_printer *json, struct summary *summary)
 	json_print_close(json, '}');
 	json_print_open(json, "steps", '{');
 	json_print_uint(json, "count", totals->steps.count);
-	print_durations(json, &totals->steps);
+	report_print_durations(json, &totals->steps);
 	print_step_origin(json, summary);
 	print_gpu_steps(json, &summary->gpu);
 	json_print_close(json, '}');

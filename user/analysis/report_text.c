@@ -12,6 +12,7 @@
 #define CATEGORY_WIDTH 16
 #define COMMAND_WIDTH 100
 #define MESSAGE_WIDTH 1024
+#define SELF_ROWS 10
 
 static const struct limits short_limits = { 40, 8, 4, 3, "ebprof report" };
 static const struct limits full_limits = { 72, 50, 30, 20, "ebprof report --json" };
@@ -140,23 +141,53 @@ static void add_op(const struct page *page, struct columns *table, const struct 
 	columns_add(table, format_count(op->count).text);
 }
 
+/* Among many spans, the outer ones fill the table by Total and hide those that do the work. */
+static void print_self_times(const struct page *page, size_t limit)
+{
+	const struct op *top[SELF_ROWS + 1];
+	struct columns table = { 0 };
+	size_t count = 0;
+	double sum = 0;
+
+	vec_for_each(op, &page->summary->totals.spans.ops) {
+		size_t place = count;
+
+		if (op->is_wait || op->on_gpu)
+			continue;
+		sum += (double)op->self_ns;
+		for (; place && top[place - 1]->self_ns < op->self_ns; place--)
+			top[place] = top[place - 1];
+		top[place] = op;
+		count = MIN(count + 1, limit);
+	}
+	columns_define(&table, "<Most self time|<Category|Count|Self|Share");
+	for (size_t i = 0; i < count; i++) {
+		add_op(page, &table, top[i]);
+		columns_add_duration(&table, true, top[i]->self_ns);
+		columns_add_percent(&table, (double)top[i]->self_ns / sum);
+	}
+	columns_finish(&table, page->out);
+}
+
 static void print_spans(const struct page *page)
 {
 	struct op_list *spans = &page->summary->totals.spans;
 	struct columns table = { 0 };
-	size_t count = 0;
+	size_t count = 0, limit = page->summary->totals.view.top ?: page->limits->spans;
 
 	columns_define(&table, "<Span|<Category|Count|Total|Self");
 	columns_define(&table, page->full ? "Mean|p50|p99|Max|<" : "Mean|p99|<");
 	vec_for_each(op, &spans->ops) {
-		if (op->is_wait || op->on_gpu || count++ >= page->limits->spans)
+		if (op->is_wait || op->on_gpu || count++ >= limit)
 			continue;
 		add_op(page, &table, op);
 		columns_add_duration(&table, true, op->wall_ns);
 		columns_add_duration(&table, true, op->self_ns);
 		columns_add_durations(&table, op, page->full);
 	}
-	page_finish_table(page, &table, count, page->limits->spans);
+	page_finish_table(page, &table, count, limit);
+	if (page->full && count > SELF_ROWS && page->summary->totals.view.order == ORDER_TOTAL)
+		print_self_times(page, MIN(limit, SELF_ROWS));
 }
 
 static void print_categories(const struct page *page)

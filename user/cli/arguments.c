@@ -209,3 +209,20 @@ int arguments_parse(const struct command_syntax *syntax, char **argv, void *opti
 	}
 	return 0;
 }
+
+void arguments_take_rest(struct arguments *rest)
+{
+	for (char **word = rest->after_dashes; word && *word; word++)
+		vec_push(&rest->operands, *word);
+}
+
+int arguments_check_stdin(const string_list *inputs, struct error *error)
+{
+	size_t count = 0;
+
+	vec_for_each(input, inputs)
+		count += strcmp(*input, "-") == 0;
+	if (count > 1)
+		return error_usage(error, "only one input can be '-'; save the others to files");
+	return 0;
+}

@@ -42,3 +42,7 @@ struct arguments {
 /* argv[0] is skipped. --help prints the help and exits. The caller frees `rest->operands`. */
 int arguments_parse(const struct command_syntax *syntax, char **argv, void *options,
 		    struct arguments *rest, struct error *error);
+/* For a command whose operands are inputs: what follows "--" is more of them. */
+void arguments_take_rest(struct arguments *rest);
+/* Standard input can be read only once. */
+int arguments_check_stdin(const string_list *inputs, struct error *error);

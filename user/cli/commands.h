@@ -3,8 +3,12 @@
 
 #include "base/error.h"
 
+/* What command_diff returns for one, and the exit status. */
+#define EXIT_REGRESSION 3
+
 int command_record(char **argv, struct error *error);
 int command_report(char **argv, struct error *error);
+int command_diff(char **argv, struct error *error);
 int command_export(char **argv, struct error *error);
 int command_list(char **argv, struct error *error);
 int command_doctor(char **argv, struct error *error);

@@ -15,7 +15,7 @@ static const struct command {
 	int (*run)(char **argv, struct error *error);
 } commands[] = {
 	{ "record", command_record }, { "report", command_report }, { "export", command_export },
-	{ "list", command_list },     { "doctor", command_doctor },
+	{ "list", command_list },     { "doctor", command_doctor }, { "diff", command_diff },
 };
 
 static int unknown_command(const char *word, struct error *error)
@@ -58,10 +58,12 @@ int main(int argc, char **argv)
 {
 	struct error error = { 0 };
 	int failure = argc ? run_command(argv, &error) : error_usage(&error, "no arguments");
+	int status = failure == EXIT_REGRESSION ? EXIT_REGRESSION : 0;
 
+	failure -= status;
 	if (!failure && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
 		failure = error_set(&error, errno,
 				    "cannot write to standard output: %s; send it elsewhere",
 				    strerror(errno));
-	return failure ? error_report(&error) : 0;
+	return failure ? error_report(&error) : status;
 }

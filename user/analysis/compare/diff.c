@@ -1,0 +1,469 @@
+#include "analysis/compare/diff.h"
+
+#include <errno.h>
+#include <math.h>
+
+/* Of a false alarm from the steps, and again from all the operations together. */
+#define FALSE_ALARM_CHANCE 0.01
+/*
+ * Two runs of one program differ by more than either shows, through the layout of memory, the
+ * clock rate and neighbours. This is allowed for the whole, and more for a part, as if parts were
+ * independent. It is more again for what ran too seldom to warm up.
+ */
+#define BETWEEN_RUNS 0.03
+#define BETWEEN_COLD_RUNS 0.15
+/* Of a step or of all work. A tenth of the threshold, if that is less. */
+#define LEAST_IMPACT 0.01
+#define STALL_FACTOR 10
+
+void diff_init(struct diff *diff, double threshold_pct, uint64_t baseline_ns)
+{
+	*diff = (struct diff){ threshold_pct, baseline_ns };
+	names_init(&diff->names);
+}
+
+int diff_read_base(struct diff *diff, const char *path, struct timeline *timeline,
+		   struct error *error)
+{
+	return run_read(&diff->base, path, timeline, &diff->names, 0, error);
+}
+
+int diff_read_new(struct diff *diff, const char *path, struct timeline *timeline,
+		  struct error *error)
+{
+	name_id step = diff->base.main_step ? diff->base.main_step->key.name : 0;
+
+	return run_read(&diff->new, path, timeline, &diff->names, step, error);
+}
+
+void diff_free(struct diff *diff)
+{
+	run_free(&diff->base);
+	run_free(&diff->new);
+	names_free(&diff->names);
+	vec_free(&diff->changes);
+	sentences_free(&diff->notes);
+}
+
+const char *diff_text(const struct diff *diff, name_id name)
+{
+	return diff->names.texts.items[name];
+}
+
+bool diff_verdict_changed(const struct diff *diff)
+{
+	enum verdict_kind base = diff->base.input.verdict, new = diff->new.input.verdict;
+
+	return !diff->baseline_ns && base != new && base != VERDICT_UNKNOWN &&
+	       new != VERDICT_UNKNOWN;
+}
+
+double change_growth(const struct change *change)
+{
+	return (change->new.ns - change->base.ns) / change->base.ns;
+}
+
+double change_noise(const struct change *change)
+{
+	return change->noise_ns / change->base.ns;
+}
+
+double change_impact(const struct change *change)
+{
+	return (fmax(change->new.ns, 0) - fmax(change->base.ns, 0)) * change->weight;
+}
+
+bool diff_shares_steps(const struct diff *diff)
+{
+	const struct run_op *base = diff->base.main_step, *new = diff->new.main_step;
+
+	return base && new && base->key.name == new->key.name;
+}
+
+bool diff_is_material(const struct diff *diff, const struct change *change)
+{
+	return change->is_step ||
+	       fabs(change_impact(change)) >= fmin(LEAST_IMPACT, diff->threshold_pct / 1000);
+}
+
+/* Steps go by name alone: an inferred one keeps its category. */
+static struct op_key pairing_key(const struct run_op *op)
+{
+	return op->is_step ? (struct op_key){ op->key.name, UINT32_MAX } : op->key;
+}
+
+static void pair_ops(struct diff *diff)
+{
+	struct table places = TABLE_OF(struct op_key, size_t);
+
+	vec_for_each(op, &diff->base.ops) {
+		struct op_key key = pairing_key(op);
+
+		vec_push(&diff->changes, (struct change){ op->key, op->is_step, .base.op = op });
+		*(size_t *)table_put(&places, &op->key) = diff->changes.count - 1;
+		*(size_t *)table_put(&places, &key) = diff->changes.count - 1;
+	}
+	vec_for_each(op, &diff->new.ops) {
+		struct op_key key = pairing_key(op);
+		const size_t *place = table_get(&places, &op->key) ?: table_get(&places, &key);
+
+		if (place && !diff->changes.items[*place].new.op)
+			diff->changes.items[*place].new.op = op;
+		else
+			vec_push(&diff->changes,
+				 (struct change){ op->key, op->is_step, .new.op = op });
+	}
+	table_free(&places);
+}
+
+/* What runs in few of the slices, such as loading or a checkpoint, is better judged by the call. */
+static bool is_in_most_steps(const struct measured_run *run, const struct run_op *op)
+{
+	size_t with_steps = 0, with_calls = 0;
+
+	for (size_t i = 0; op && i < SLICES; i++) {
+		with_steps += run->main_step->slices->by_step.at[i].count > 0;
+		with_calls += op->slices->by_step.at[i].count > 0;
+	}
+	return 2 * with_calls > with_steps;
+}
+
+static bool goes_per_step(const struct diff *diff, const struct change *change)
+{
+	const struct run_op *base = change->base.op, *new = change->new.op;
+
+	if (diff->baseline_ns)
+		return true;
+	if (!diff_shares_steps(diff))
+		return false;
+	if (change->is_step)
+		return base == diff->base.main_step && new == diff->new.main_step;
+	if (diff->base.lost_spans || diff->new.lost_spans || (base && !base->slices) ||
+	    (new && !new->slices))
+		return false;
+	return is_in_most_steps(&diff->base, base) || is_in_most_steps(&diff->new, new);
+}
+
+static struct slices slices_of(const struct measured_run *run, const struct run_op *op, bool per_step)
+{
+	if (!op)
+		return (struct slices){ 0 };
+	return per_step ? run_op_per_step(run, op) : run_op_per_call(op);
+}
+
+static void describe_side(struct change_side *side, const struct measured_run *run, bool per_step)
+{
+	struct slices slices = slices_of(run, side->op, per_step);
+	struct slice total = slices_total(&slices);
+
+	side->ns = total.ns / total.count;
+	side->calls = side->op ? total.count : NAN;
+	side->calls_per_step = NAN;
+	if (side->op && per_step) {
+		side->calls = slices_total(&side->op->slices->by_step).count;
+		side->calls_per_step = side->calls / total.count;
+	}
+	side->call_ns = total.ns / side->calls;
+}
+
+static void describe(const struct diff *diff, struct change *change)
+{
+	change->per_step = goes_per_step(diff, change);
+	change->noise_ns = NAN;
+	describe_side(&change->base, &diff->base, change->per_step);
+	describe_side(&change->new, &diff->new, change->per_step);
+	if (diff->baseline_ns)
+		change->base.ns = (double)diff->baseline_ns;
+	change->mean_growth = change_growth(change);
+
+	const struct measured_run *run = change->new.op ? &diff->new : &diff->base;
+
+	if (change->per_step) {
+		struct slices steps = run_op_per_step(run, run->main_step);
+
+		change->weight = 1 / fmax(estimate_trimmed(&steps).ns, 1);
+	} else {
+		change->weight = (change->new.op ? change->new.calls : change->base.calls) /
+				 fmax(run->work_ns, 1);
+	}
+}
+
+struct trial {
+	struct estimate base, new;
+	double noise_ns;
+	int direction;     /* 1 or -1 past the threshold, and else 0 */
+	bool beyond_noise; /* and past the threshold */
+};
+
+static struct trial try_estimates(const struct diff *diff, const struct change *change,
+				  struct estimate (*estimate)(const struct slices *),
+				  const struct confidence *confidence)
+{
+	struct slices base = slices_of(&diff->base, change->base.op, change->per_step);
+	struct slices new = slices_of(&diff->new, change->new.op, change->per_step);
+	struct trial trial = { estimate(&base), estimate(&new) };
+	double between_runs = 0;
+
+	if (diff->baseline_ns) {
+		trial.base = (struct estimate){ .ns = (double)diff->baseline_ns };
+	} else {
+		bool cold = !change->is_step && (trial.base.assumed > 0 || trial.new.assumed > 0);
+		double whole = change->is_step ? 0 : 1 / change->weight;
+
+		between_runs = (cold ? BETWEEN_COLD_RUNS : BETWEEN_RUNS) *
+			       sqrt(trial.base.ns * fmax(whole, trial.base.ns));
+	}
+	trial.noise_ns = hypot(noise_between(&trial.base, &trial.new, confidence), between_runs);
+
+	double added = trial.new.ns - trial.base.ns;
+
+	if (100 * fabs(added) > diff->threshold_pct * trial.base.ns)
+		trial.direction = added > 0 ? 1 : -1;
+	trial.beyond_noise = trial.direction && fabs(added) > trial.noise_ns;
+	return trial;
+}
+
+/*
+ * The mean sees a fault in every tenth step, and the trimmed mean sees past a warm-up or a stall.
+ * Trimming takes a rare slow step out of short slices but not out of long ones, so where their
+ * lengths differ it needs the mean's agreement.
+ */
+static void compare(const struct diff *diff, struct change *change,
+		    const struct confidence *confidence)
+{
+	struct trial mean = try_estimates(diff, change, estimate_mean, confidence);
+	struct trial trimmed = try_estimates(diff, change, estimate_trimmed, confidence);
+	double sizes = mean.new.slice_size / mean.base.slice_size;
+	bool is_fair = diff->baseline_ns || (sizes > 0.66 && sizes < 1.5) || !trimmed.direction ||
+		       trimmed.direction == mean.direction;
+
+	change->trimmed = is_fair && !mean.beyond_noise &&
+			  (trimmed.beyond_noise || trimmed.noise_ns < mean.noise_ns / 2);
+
+	const struct trial *trial = change->trimmed ? &trimmed : &mean;
+
+	change->base.ns = trial->base.ns;
+	change->new.ns = trial->new.ns;
+	change->noise_ns = trial->noise_ns;
+	change->noise_assumed = trial->base.assumed > 0 || trial->new.assumed > 0;
+	if (trial->beyond_noise)
+		change->status = trial->direction > 0 ? CHANGE_GREW : CHANGE_SHRANK;
+	else if (trial->direction || mean.direction > 0)
+		change->status = CHANGE_UNCLEAR;
+	else
+		change->status = CHANGE_SAME;
+}
+
+/* As fractions of the op's time. */
+struct sleep_shares {
+	double idle, on_call;
+};
+
+static struct sleep_shares sleep_shares(const struct run_op *op)
+{
+	if (op->is_wait || !op->slices)
+		return (struct sleep_shares){ op->is_wait, op->is_wait };
+
+	double ns = fmax(slices_total(&op->slices->by_call).ns, 1);
+
+	return (struct sleep_shares){ (double)op->slices->asleep.idle_ns / ns,
+				      (double)op->slices->asleep.on_call_ns / ns };
+}
+
+/*
+ * A thread waits longer for input when its own work gets faster, so more sleep counts only if the
+ * step took it on. With no step to tell, it counts unless the op does little but wait for work.
+ */
+static bool only_waits_longer(const struct diff *diff, const struct change *change,
+			      const struct change *step)
+{
+	struct sleep_shares base = sleep_shares(change->base.op);
+	struct sleep_shares new = sleep_shares(change->new.op);
+
+	if (change->new.op->is_wait)
+		return true;
+	if (!change->per_step)
+		return base.on_call > 0.9 && new.on_call > 0.9;
+
+	double more_work = change->new.ns * (1 - new.idle) - change->base.ns * (1 - base.idle);
+
+	return 100 * more_work <= diff->threshold_pct * change->base.ns &&
+	       step->new.ns - step->base.ns < (change->new.ns - change->base.ns) / 2;
+}
+
+/* A step that never ends is in no mean. */
+static bool has_stalled(const struct diff *diff, const struct change *step)
+{
+	const struct run_op *base = step->base.op, *new = step->new.op;
+	double usual = fmax((double)diff->baseline_ns, (double)new->longest_ns);
+
+	if (base)
+		usual = fmax(usual, fmax((double)base->longest_ns,
+					 (double)base->longest_unfinished_ns));
+	return (diff->baseline_ns || base->finished) &&
+	       (double)new->longest_unfinished_ns > fmax(STALL_FACTOR * usual, NS_PER_S / 2.0);
+}
+
+static enum change_remark why_not_compared(const struct diff *diff, const struct change *change)
+{
+	const struct run_op *base = change->base.op, *new = change->new.op;
+
+	if (!new->finished || (base && !base->finished))
+		return REMARK_UNFINISHED;
+	if (!change->is_step && (base->lasts_as_run || new->lasts_as_run))
+		return REMARK_HOLDS_STEPS;
+	return REMARK_NONE;
+}
+
+/* `step` is the main one, which was judged before. */
+static void judge(const struct diff *diff, struct change *change, const struct change *step,
+		  const struct confidence *confidence)
+{
+	if (!change->new.op || (!change->base.op && !diff->baseline_ns)) {
+		change->status = change->new.op ? CHANGE_CAME : CHANGE_WENT;
+		return;
+	}
+	change->remark = why_not_compared(diff, change);
+	if (change->remark)
+		change->status = CHANGE_NOT_COMPARED;
+	else
+		compare(diff, change, confidence);
+	if (change->is_step && has_stalled(diff, change)) {
+		change->status = CHANGE_GREW;
+		change->remark = REMARK_STALLED;
+	} else if (change->status == CHANGE_GREW && !change->is_step) {
+		if (only_waits_longer(diff, change, step))
+			change->remark = REMARK_WAITING;
+		else if (!diff_is_material(diff, change))
+			change->remark = REMARK_SMALL;
+	}
+	change->is_regression = change->status == CHANGE_GREW &&
+				(!change->remark || change->remark == REMARK_STALLED);
+}
+
+/* The more ops there are that could fail the check, the surer each must be. */
+static void judge_all(struct diff *diff)
+{
+	const struct change *step = NULL;
+	double steps = 0, candidates = 0;
+
+	vec_for_each(change, &diff->changes) {
+		describe(diff, change);
+		steps += change->is_step;
+		candidates += !change->is_step && change->new.ns * change->weight >= LEAST_IMPACT;
+		if (change->is_step && change->per_step)
+			step = change;
+	}
+
+	struct confidence for_steps = confidence_of(FALSE_ALARM_CHANCE / fmax(steps, 1));
+	struct confidence for_ops = confidence_of(FALSE_ALARM_CHANCE / fmax(candidates, 1));
+
+	vec_for_each(change, &diff->changes)
+		if (change->is_step)
+			judge(diff, change, change, &for_steps);
+	vec_for_each(change, &diff->changes)
+		if (!change->is_step)
+			judge(diff, change, step, &for_ops);
+}
+
+static int listing_order(const void *left, const void *right)
+{
+	const struct change *a = left, *b = right;
+
+	if (a->is_step != b->is_step)
+		return COMPARE(b->is_step, a->is_step);
+	if (a->is_regression != b->is_regression)
+		return COMPARE(b->is_regression, a->is_regression);
+	if (a->status != b->status)
+		return COMPARE(a->status, b->status);
+	return COMPARE(fabs(change_impact(b)), fabs(change_impact(a)))
+		       ?: COMPARE(a->key.name, b->key.name)
+		       ?: COMPARE(a->key.category, b->key.category);
+}
+
+static bool is_compared_work(const struct change *change)
+{
+	return change->is_regression || (!isnan(change->noise_ns) && !change->new.op->is_wait);
+}
+
+/* Whether a regression may be hiding in it. */
+static bool leaves_doubt(const struct diff *diff, const struct change *change)
+{
+	if (!is_compared_work(change))
+		return change->is_step && change->status == CHANGE_NOT_COMPARED;
+	if (change->remark == REMARK_WAITING)
+		return !diff_shares_steps(diff) && diff_is_material(diff, change);
+	return change->status == CHANGE_UNCLEAR && diff_is_material(diff, change) &&
+	       fmax(change->mean_growth, change_growth(change)) > 0;
+}
+
+static void conclude(struct diff *diff)
+{
+	const struct change *lead = NULL;
+	bool doubt = false;
+
+	vec_for_each(change, &diff->changes) {
+		diff->regressions += change->is_regression;
+		doubt |= leaves_doubt(diff, change);
+		if (is_compared_work(change) &&
+		    (!lead || (change->is_step == lead->is_step &&
+			       change->new.ns * change->weight > lead->new.ns * lead->weight)))
+			lead = change;
+	}
+	/* Nothing is shown by a change that was small, if a large one would have been missed too. */
+	doubt |= lead && lead->status != CHANGE_SHRANK &&
+		 100 * change_noise(lead) > diff->threshold_pct &&
+		 100 * (change_growth(lead) + change_noise(lead)) > diff->threshold_pct;
+	diff->result = diff->regressions ? DIFF_REGRESSION : doubt ? DIFF_INCONCLUSIVE : DIFF_PASS;
+}
+
+static bool has_work(const struct measured_run *run)
+{
+	vec_for_each(op, &run->ops)
+		if (op->finished && !op->is_wait)
+			return true;
+	return false;
+}
+
+static int refuse(const struct diff *diff, struct error *error)
+{
+	const struct measured_run *empty = !has_work(&diff->base) ? &diff->base
+				  : !has_work(&diff->new) ? &diff->new
+							  : NULL;
+
+	if (empty)
+		return error_set(error, ENODATA,
+				 "nothing to compare: '%s' has no finished step or operation; "
+				 "record for longer, or time the program's functions with --func",
+				 empty->input.path);
+	return error_set(error, ENODATA,
+			 "nothing to compare: '%s' and '%s' have no finished step or operation in "
+			 "common; record the same program with the same options ('ebprof report' "
+			 "with both shows what each has)",
+			 diff->base.input.path, diff->new.input.path);
+}
+
+int diff_judge(struct diff *diff, struct error *error)
+{
+	const struct run_op *step = diff->new.main_step;
+	bool compared = false;
+
+	if (diff->baseline_ns && !step)
+		return error_set(error, ENODATA,
+				 "'%s' has no finished step to hold against --baseline; name a "
+				 "span with --step NAME, or record for longer",
+				 diff->new.input.path);
+	if (diff->baseline_ns)
+		vec_push(&diff->changes, (struct change){ step->key, true, .new.op = step });
+	else
+		pair_ops(diff);
+	judge_all(diff);
+	vec_for_each(change, &diff->changes)
+		compared |= is_compared_work(change);
+	if (!compared)
+		return refuse(diff, error);
+	vec_sort(&diff->changes, listing_order);
+	conclude(diff);
+	diff_add_notes(diff);
+	return 0;
+}

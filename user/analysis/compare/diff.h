@@ -1,0 +1,93 @@
+/* Judges a new run against a base run, or against a fixed step time. docs/diff.md has the rules. */
+#pragma once
+
+#include "analysis/compare/run.h"
+
+/* In the order in which they are listed. */
+enum change_status {
+	CHANGE_GREW,
+	CHANGE_UNCLEAR, /* past the threshold, but within the noise */
+	CHANGE_CAME,
+	CHANGE_SHRANK,
+	CHANGE_WENT,
+	CHANGE_SAME,
+	CHANGE_NOT_COMPARED,
+};
+
+enum change_remark {
+	REMARK_NONE,
+	REMARK_SMALL,
+	REMARK_WAITING,
+	REMARK_STALLED,
+	REMARK_HOLDS_STEPS,
+	REMARK_UNFINISHED,
+};
+
+/* NaN for what it lacks. */
+struct change_side {
+	const struct run_op *op;
+	double ns; /* for each step or each call */
+	double calls, call_ns, calls_per_step;
+};
+
+struct change {
+	struct op_key key;
+	bool is_step, per_step;
+	struct change_side base, new;
+	double noise_ns;
+	bool noise_assumed, trimmed;
+	double mean_growth; /* as a fraction, with no slices trimmed */
+	double weight;      /* the share of the whole for each nanosecond of `ns` */
+	enum change_status status;
+	enum change_remark remark;
+	bool is_regression;
+};
+
+enum diff_result {
+	DIFF_PASS,
+	DIFF_INCONCLUSIVE,
+	DIFF_REGRESSION,
+};
+
+struct diff {
+	double threshold_pct;
+	uint64_t baseline_ns; /* if it is not 0, there is no base run */
+	struct names names;
+	struct measured_run base, new;
+
+	VEC(struct change) changes; /* steps first, regressions first, by status, largest first */
+	size_t regressions;
+	enum diff_result result;
+	sentence_list notes;
+};
+
+void diff_init(struct diff *diff, double threshold_pct, uint64_t baseline_ns);
+/* The base comes first. Neither timeline is needed afterwards. */
+int diff_read_base(struct diff *diff, const char *path, struct timeline *timeline,
+		   struct error *error);
+int diff_read_new(struct diff *diff, const char *path, struct timeline *timeline,
+		  struct error *error);
+/* Fails if nothing can be compared. */
+int diff_judge(struct diff *diff, struct error *error);
+void diff_free(struct diff *diff);
+
+const char *diff_text(const struct diff *diff, name_id name);
+/* Whether both runs have the same main step. */
+bool diff_shares_steps(const struct diff *diff);
+/* An unknown verdict on one side is a lack of evidence, and no change. */
+bool diff_verdict_changed(const struct diff *diff);
+const char *change_status_name(enum change_status status);
+/* As a fraction of the base. */
+double change_growth(const struct change *change);
+double change_noise(const struct change *change);
+/* How much of a step, or of all work, it adds. */
+double change_impact(const struct change *change);
+
+/* Whether it is large enough a part of the whole to matter. */
+bool diff_is_material(const struct diff *diff, const struct change *change);
+
+/* A part of diff_judge. */
+void diff_add_notes(struct diff *diff);
+
+void diff_write_text(const struct diff *diff, size_t rows, FILE *out);
+void diff_write_json(const struct diff *diff, FILE *out);
