@@ -5,6 +5,7 @@
 #include "analysis/report_styles.h"
 #include "analysis/samples_json.h"
 #include "analysis/sections.h"
+#include "analysis/verdict/json.h"
 
 /* Rises only when a key changes its meaning or goes away. */
 #define SCHEMA 1
@@ -275,10 +276,6 @@ void report_write_json(struct summary *summary, FILE *out)
 	samples_print_json(&json, summary);
 	for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
 		sections_print_json(&json, summary->timeline, subjects[i]);
-	json_print_open(&json, "verdict", '{');
-	json_print_text(&json, "primary", verdict_kind_name(summary->verdict.primary.kind));
-	json_print_double(&json, "share", summary->verdict.primary.share);
-	json_print_text(&json, "headline", summary->verdict.primary.headline);
-	json_print_close(&json, '}');
+	verdict_print_json(&json, "verdict", summary);
 	json_print_close(&json, '}');
 }

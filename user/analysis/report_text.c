@@ -1,4 +1,4 @@
-/* The report for people: first what to trust, then where the time went. */
+/* The report for people: first the verdict and what to trust, then where the time went. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -7,6 +7,7 @@
 #include "analysis/display_name.h"
 #include "analysis/report_styles.h"
 #include "analysis/sections.h"
+#include "analysis/verdict/text.h"
 #include "timeline/vocabulary.h"
 
 #define CATEGORY_WIDTH 16
@@ -405,13 +406,15 @@ void report_write_text(struct summary *summary, bool full, FILE *out)
 {
 	struct page page = { summary, full, full ? &full_limits : &short_limits, out };
 
-	fprintf(out, "%s: %s\n\n", verdict_kind_name(summary->verdict.primary.kind),
-		summary->verdict.primary.headline);
+	verdict_print_opening(&page);
+	fputc('\n', out);
 	print_title(&page);
 	if (full)
 		print_origin(&page);
 	print_losses(&page);
 	print_warnings(&page);
+	if (full)
+		verdict_print_details(&page);
 	page_print_steps(&page, &summary->totals, "<Step");
 	page_explain_steps(&page);
 	print_spans(&page);

@@ -17,6 +17,7 @@ struct judge {
 
 #define SENTENCE __attribute__((format(printf, 2, 3)))
 void finding_headline(struct finding *finding, const char *format, ...) SENTENCE;
+void finding_extend_headline(struct finding *finding, const char *format, ...) SENTENCE;
 void finding_evidence(struct finding *finding, const char *format, ...) SENTENCE;
 void finding_recommend(struct finding *finding, const char *format, ...) SENTENCE;
 

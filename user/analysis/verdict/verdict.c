@@ -4,9 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "analysis/verdict/judge.h"
+#include "analysis/verdict/doubts.h"
+#include "analysis/verdict/host.h"
+#include "analysis/verdict/ranking.h"
+#include "analysis/verdict/words.h"
 
-static const struct judge *const judges[] = { &(struct judge){ 0 } };
+static const struct judge *const judges[] = { &host_judge };
 
 struct panel {
 	void *selves[ARRAY_SIZE(judges)];
@@ -35,6 +38,15 @@ void finding_headline(struct finding *finding, const char *format, ...)
 	finding->headline = finding->headline ?: SENTENCE_OF(format);
 }
 
+void finding_extend_headline(struct finding *finding, const char *format, ...)
+{
+	char *clause = SENTENCE_OF(format), *start = finding->headline;
+
+	finding->headline = xasprintf("%s%s", start ?: "", clause);
+	free(start);
+	free(clause);
+}
+
 void finding_evidence(struct finding *finding, const char *format, ...)
 {
 	vec_push(&finding->evidence, SENTENCE_OF(format));
@@ -47,7 +59,17 @@ void finding_recommend(struct finding *finding, const char *format, ...)
 
 const char *verdict_basis(const struct verdict *verdict)
 {
-	return verdict->account.by_steps ? "each step" : "the busiest threads' time";
+	return verdict->basis;
+}
+
+static char *describe_basis(const struct summary *summary, const struct account *account)
+{
+	if (account->by_steps)
+		return xstrdup("each step");
+	if (account->leaders.count == 1)
+		return xasprintf("the time of %s",
+				 phrase_thread(summary, account->leaders.items[0]).text);
+	return xasprintf("the time of the %zu busiest threads", account->leaders.count);
 }
 
 static void settle(void *context, struct stretch *stretch)
@@ -59,35 +81,40 @@ static void settle(void *context, struct stretch *stretch)
 			judges[i]->settle(panel->selves[i], stretch);
 }
 
-static void explain(struct panel *panel, const struct verdict *verdict, struct finding *finding)
+static void explain(struct panel *panel, const struct summary *summary,
+		    const struct verdict *verdict, struct finding *finding)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
 		if (panel->selves[i] && judges[i]->explain)
 			judges[i]->explain(panel->selves[i], verdict, finding);
-	finding_headline(finding, "%.0f%% of %s", 100 * finding->share, verdict_basis(verdict));
+	if (finding->kind == VERDICT_UNKNOWN && !finding->headline)
+		doubts_explain_unknown(summary, verdict, finding);
 }
 
-static int largest_first(const void *left, const void *right)
-{
-	const struct finding *a = left, *b = right;
-
-	return COMPARE(b->share, a->share) ?: COMPARE(a->kind, b->kind);
-}
-
-static void rank(struct verdict *verdict)
+static void conclude(struct panel *panel, const struct summary *summary, struct verdict *verdict)
 {
 	const struct shares *path = &verdict->account.path;
+	struct finding *primary = &verdict->primary;
+	enum verdict_kind kinds[VERDICT_KINDS];
+	size_t count = shares_order(path, kinds);
+	bool is_refused = doubts_refuse(summary, verdict, primary);
 
-	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
-		if (path->ns[kind])
-			vec_push(&verdict->others,
-				 (struct finding){ kind, shares_fraction(path, kind) });
-	vec_sort(&verdict->others, largest_first);
-	if (!verdict->others.count)
-		return;
-	verdict->primary = verdict->others.items[0];
-	memmove(verdict->others.items, verdict->others.items + 1,
-		--verdict->others.count * sizeof(struct finding));
+	primary->kind = is_refused ? VERDICT_UNKNOWN : ranking_choose(path);
+	for (size_t i = 0; i < count; i++) {
+		double share = shares_fraction(path, kinds[i]);
+
+		if (kinds[i] == primary->kind)
+			primary->share = share;
+		else
+			vec_push(&verdict->others, (struct finding){ kinds[i], share });
+	}
+	if (!is_refused)
+		explain(panel, summary, verdict, primary);
+	vec_for_each(finding, &verdict->others)
+		explain(panel, summary, verdict, finding);
+	host_name_hang(summary, primary);
+	ranking_explain(verdict);
+	doubts_add(summary, verdict);
 }
 
 int verdict_compute(struct verdict *verdict, struct summary *summary, struct error *error)
@@ -104,15 +131,12 @@ int verdict_compute(struct verdict *verdict, struct summary *summary, struct err
 
 	int failure = path_walk(summary, settle, &panel, &verdict->account, error);
 
+	verdict->basis = describe_basis(summary, &verdict->account);
 	for (size_t i = 0; !failure && i < ARRAY_SIZE(judges); i++)
 		if (panel.selves[i] && judges[i]->finish)
 			failure = judges[i]->finish(panel.selves[i], verdict, error);
-	if (!failure) {
-		rank(verdict);
-		explain(&panel, verdict, &verdict->primary);
-		vec_for_each(finding, &verdict->others)
-			explain(&panel, verdict, finding);
-	}
+	if (!failure)
+		conclude(&panel, summary, verdict);
 	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
 		if (panel.selves[i] && judges[i]->destroy)
 			judges[i]->destroy(panel.selves[i]);
@@ -139,5 +163,6 @@ void verdict_free(struct verdict *verdict)
 	vec_for_each(finding, &verdict->others)
 		free_finding(finding);
 	vec_free(&verdict->others);
+	free(verdict->basis);
 	account_free(&verdict->account);
 }
