@@ -71,6 +71,7 @@ def test_healthy_with_a_log_and_a_quiet_lock(start, judge, tmp_path):
     c_touches_new_memory=(in_c("new-memory"), "page_faults"),
     c_slow_producer=(in_c("starved"), "input_pipeline"),
     python_lock_holder_sleeps=(in_python("holders"), "lock_wait"),
+    python_slow_producer=(in_python("starved"), "input_pipeline"),
     python_two_threads=(in_python("two-threads"), "gil"),
     python_five_threads=(in_python("five-threads"), "gil"),
     python_touches_new_memory=(in_python("new-memory"), "page_faults"),

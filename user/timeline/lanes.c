@@ -63,11 +63,33 @@ static void close_ended(struct lanes *lanes, uint64_t now)
 	}
 }
 
+/* Most tracks never need a second lane, and until then the tree is not kept up. */
+static inline bool place_in_only_lane(struct lanes *lanes, struct event *event, uint64_t end)
+{
+	struct lane *lane = lanes->lanes;
+	size_t depth = lane->ends.count;
+
+	while (depth && lane->ends.items[depth - 1] <= event->start)
+		depth--;
+	lane->ends.count = depth;
+	if (depth >= lanes->depth_limit || (depth && lane->ends.items[depth - 1] < end)) {
+		summarize_lane(lanes, 0);
+		return false;
+	}
+	event->lane = 0;
+	event->depth = (uint32_t)depth;
+	if (event->duration)
+		vec_push(&lane->ends, end);
+	return true;
+}
+
 void lanes_place(struct lanes *lanes, struct event *event)
 {
 	uint64_t end = event->start + MAX(event->duration, 1);
 	size_t node = 1;
 
+	if (lanes->count == 1 && place_in_only_lane(lanes, event, end))
+		return;
 	close_ended(lanes, event->start);
 	if (lanes->tree[1].room < end)
 		grow(lanes);

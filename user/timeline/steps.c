@@ -82,7 +82,7 @@ void step_rule_apply(const struct step_rule *rule, struct step_counter *counter,
 		return;
 	}
 
-	struct arg number = { .key = rule->number_key, .type = ARG_INT, .i = counter->next++ };
+	int64_t number = counter->next++;
 
 	counter->busy_until = span->start + span->duration;
 	if (was_step && event_arg(span, rule->number_key))
@@ -91,7 +91,7 @@ void step_rule_apply(const struct step_rule *rule, struct step_counter *counter,
 		span->category = rule->step_category;
 	remove_arg(span, args, rule->number_key);
 	span->arg_count = MIN(span->arg_count + 1, EVENT_MAX_ARGS);
-	args[span->arg_count - 1] = number;
+	args[span->arg_count - 1] = (struct arg){ rule->number_key, ARG_INT, .i = number };
 }
 
 void step_rule_free(struct step_rule *rule)

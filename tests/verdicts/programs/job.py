@@ -3,6 +3,7 @@
 import concurrent.futures
 import multiprocessing
 import os
+import queue
 import sys
 import threading
 import time
@@ -63,6 +64,12 @@ def touch_new_memory():
         yield bytearray(b"x") * (1 << 20)
 
 
+def starved():
+    items = queue.Queue(4)
+    spawn(1, lambda: items.put(time.sleep(0.02)))
+    return lambda: (items.get(), work(80_000))
+
+
 def rest():
     work(2000)
     time.sleep(0.02)
@@ -77,6 +84,7 @@ KINDS = {
     "holders": lambda: spawn(3, hold),
     "two-threads": lambda: spawn(1, work),
     "five-threads": lambda: spawn(4, work),
+    "starved": starved,
     "save": lambda: save,
     "read": lambda: read,
     "new-memory": lambda: lambda: list(touch_new_memory()),

@@ -23,7 +23,8 @@ static void add_to_group(struct step_group *group, const struct step_account *st
 	if (!group->count++)
 		group->start = step->start;
 	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
-		add_time(&group->shares, kind, step->shares.ns[kind]);
+		if (step->shares.ns[kind])
+			add_time(&group->shares, kind, step->shares.ns[kind]);
 }
 
 void account_init(struct account *account, struct summary *summary)

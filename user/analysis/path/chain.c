@@ -13,14 +13,14 @@ struct link {
 	uint32_t awaited; /* the tid that will end its wait, or 0 */
 };
 
-void chains_init(struct chains *chains, struct summary *summary, name_id preferred_step,
+void chains_init(struct chains *chains, struct summary *summary, const struct account *account,
 		 struct error *error)
 {
 	*chains = (struct chains){ .lock_futexes = TABLE_OF(uint32_t[2], bool),
 				   .recv = timeline_intern(summary->timeline, BLOCKED_IN_RECV),
 				   .send = timeline_intern(summary->timeline, BLOCKED_IN_SEND),
 				   .poll = timeline_intern(summary->timeline, BLOCKED_IN_POLL) };
-	followers_init(&chains->followers, summary, preferred_step, error);
+	followers_init(&chains->followers, summary, account, error);
 }
 
 int chains_close(struct chains *chains)
@@ -182,21 +182,36 @@ static enum verdict_kind kind_of(enum activity activity, bool makes_input)
 	}
 }
 
-/*
- * A helper is set to work within the step that waits for it. A producer was at work already, and
- * runs no operators of the model. A process that writes to a pipe is taken for a producer.
- */
-static bool is_producer(const struct follower *thread, const struct follower *leader,
-			enum activity activity, uint64_t now)
+/* Outside a step, a thread that has little to do may as well be waiting for a timer's tick. */
+static bool may_be_starved(const struct chains *chains, const struct follower *leader,
+			   const struct follower *thread, enum activity activity)
 {
 	enum blocked_in in = thread->state.blocked_in;
 
-	if (now >= leader->spans.step.end || now < leader->spans.operator_end)
+	return !leader->state.unfinished &&
+	       leader->thread->running_ns >= chains->followers.summary->duration_ns / 20 &&
+	       (activity == ACTIVITY_RUNNING || in == IN_SLEEP ||
+		(activity == ACTIVITY_OTHER_PROCESS && in == IN_PIPE));
+}
+
+/*
+ * A helper is set to work within the step that waits for it, or since the leader's last wait if
+ * there is no step. A producer was at work already, and runs no operators of the model. A process
+ * that writes to a pipe is taken for a producer.
+ */
+static bool is_producer(const struct chains *chains, const struct follower *leader,
+			const struct follower *thread, enum activity activity, uint64_t now)
+{
+	enum blocked_in in = thread->state.blocked_in;
+	bool in_step = now < leader->spans.step.end;
+
+	if (leader->state.state != RUN_BLOCKED || now < leader->spans.operator_end ||
+	    (!in_step && !may_be_starved(chains, leader, thread, activity)))
 		return false;
 	if (activity == ACTIVITY_OTHER_PROCESS && (in == IN_PIPE || in == IN_POLL))
 		return true;
-	if (thread->has_steps || activity == ACTIVITY_UNMEASURED ||
-	    thread->last_dispatch >= leader->spans.step.start)
+	if (thread == leader || thread->has_steps || activity == ACTIVITY_UNMEASURED ||
+	    thread->last_dispatch >= (in_step ? leader->spans.step.start : leader->last_handover))
 		return false;
 	return thread->thread->pid != leader->thread->pid ||
 	       (!thread->on_cpu->in_pool && now >= thread->spans.operator_end);
@@ -272,7 +287,7 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 		if (blamed)
 			stretch->blame = blame_of(
 				thread, link,
-				fetches || is_producer(thread, leader, link.activity, now));
+				fetches || is_producer(chains, leader, thread, link.activity, now));
 		if (link.activity == ACTIVITY_SOCKET)
 			stretch->socket = socket_sleep_of(chains, thread, now);
 		thread = awaited;

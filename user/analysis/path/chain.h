@@ -10,7 +10,7 @@ struct chains {
 	name_id recv, send, poll;
 };
 
-void chains_init(struct chains *chains, struct summary *summary, name_id preferred_step,
+void chains_init(struct chains *chains, struct summary *summary, const struct account *account,
 		 struct error *error);
 /* Reports any failure to read. */
 int chains_close(struct chains *chains);

@@ -13,7 +13,7 @@
 struct known_thread {
 	name_id name;
 	const struct thread_times *times; /* NULL if it was not recorded */
-	bool in_stepping_process;
+	bool dispatches;                  /* its process has steps, or none has */
 };
 
 struct thread_tracks {
@@ -31,15 +31,17 @@ static void index_threads(struct followers *all)
 		*(struct known_thread *)table_put(&all->threads, &thread->tid) =
 			(struct known_thread){ thread->name };
 	vec_for_each(thread, &summary->threads)
-		if (thread->step_ns)
+		if (thread->step_ns && all->span_names.by_steps)
 			table_put(&stepping, &thread->pid);
 	vec_for_each(thread, &summary->threads) {
 		struct known_thread *known = table_put(&all->threads, &thread->tid);
 
 		/* A waker has no pid, so where a tid was used twice the busier thread has it. */
 		if (!known->times)
-			*known = (struct known_thread){ thread->name, thread,
-							table_get(&stepping, &thread->pid) };
+			*known =
+				(struct known_thread){ thread->name, thread,
+						       !stepping.count ||
+							       table_get(&stepping, &thread->pid) };
 		*(struct thread_tracks *)table_put(&all->tracks,
 						   (uint32_t[]){ thread->pid, thread->tid }) =
 			(struct thread_tracks){ thread, NO_TRACK, NO_TRACK, NO_TRACK };
@@ -67,7 +69,7 @@ static void index_tracks(struct followers *all)
 	}
 }
 
-void followers_init(struct followers *all, struct summary *summary, name_id preferred_step,
+void followers_init(struct followers *all, struct summary *summary, const struct account *account,
 		    struct error *error)
 {
 	struct timeline *timeline = summary->timeline;
@@ -84,7 +86,7 @@ void followers_init(struct followers *all, struct summary *summary, name_id pref
 				   .futex_users = TABLE_OF(uint32_t[2], bool),
 				   .sweep_at = FEW_FOLLOWERS,
 				   .error = error };
-	span_names_init(&all->span_names, timeline, preferred_step);
+	span_names_init(&all->span_names, timeline, account);
 	index_threads(all);
 	index_tracks(all);
 }
@@ -151,7 +153,7 @@ static struct follower *open_follower(struct followers *all, const struct thread
 	snprintf(pid, sizeof(pid), "%u", known->times->pid);
 	follower->thread = known->times;
 	follower->is_python = rows_find(timeline, TABLE_PYTHON, pid) != NULL;
-	follower->has_steps = known->times->step_ns != 0;
+	follower->has_steps = known->times->step_ns && all->span_names.by_steps;
 	follower->on_cpu = follower->asleep = &all->traits[STACK_EMPTY];
 	if (known->spans != NO_TRACK)
 		open_spans_start(&follower->spans, &all->span_names, known->spans);
@@ -211,7 +213,9 @@ static void enter_next_state(struct followers *all, struct follower *follower)
 	if (state->mover == MOVER_THREAD && was_in != IN_LOCK && was_in != IN_GIL) {
 		const struct known_thread *waker = table_get(&all->threads, &state->mover_tid);
 
-		if (waker && waker->in_stepping_process)
+		if (waker && waker->times)
+			follower->last_handover = state->start;
+		if (waker && waker->dispatches)
 			follower->last_dispatch = state->start;
 	}
 	if (state->futex && follower->is_python && all->futex_users.count < MAX_FUTEX_USERS)

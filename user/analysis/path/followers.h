@@ -19,7 +19,9 @@ struct follower {
 	bool is_python, has_steps;
 	struct thread_state state; /* RUN_UNMEASURED in a gap */
 	struct thread_state next;  /* after a sleep it says who ended that; its end is 0 if none */
-	uint64_t last_dispatch; /* when a process with steps last woke it, other than from a lock */
+	/* When it was last woken, other than from a lock: by the job, and by a process that leads.
+	 */
+	uint64_t last_handover, last_dispatch;
 	struct open_spans spans;
 	name_id scope;
 	/* From the next sample if it runs, and from this sleep's own, if it has one. */
@@ -45,7 +47,7 @@ struct followers {
 	struct error *error;
 };
 
-void followers_init(struct followers *all, struct summary *summary, name_id preferred_step,
+void followers_init(struct followers *all, struct summary *summary, const struct account *account,
 		    struct error *error);
 /* Reports any failure to read. */
 int followers_close(struct followers *all);

@@ -5,17 +5,23 @@
 #include "analysis/summary.h"
 
 #define MAX_LEADERS 64
+#define SHORTEST_STEP_NS 1000
 
 struct candidate {
 	const struct thread_times *thread;
 	double score;
 };
 
-/* A function that happens to repeat says little about a job that spends its time elsewhere. */
+/*
+ * A function that happens to repeat says little about a job that spends its time elsewhere. And a
+ * step that is shorter than a context switch shows no wait.
+ */
 static bool goes_by_steps(const struct summary *summary)
 {
 	uint64_t longest = 0;
 
+	if (summary->totals.steps.total_ns / SHORTEST_STEP_NS < summary->totals.steps.count)
+		return false;
 	vec_for_each(thread, &summary->threads)
 		longest = MAX(longest, thread->step_ns);
 	if (summary->info->step_origin == STEPS_FROM_SPAN)

@@ -14,11 +14,13 @@ enum role {
 	ROLE_GPU_CALL = 4, /* as a category */
 };
 
-void span_names_init(struct span_names *names, struct timeline *timeline, name_id preferred_step)
+void span_names_init(struct span_names *names, struct timeline *timeline,
+		     const struct account *account)
 {
 	*names = (struct span_names){
 		timeline,
-		preferred_step,
+		account->by_steps,
+		account->step_name,
 		.cpu_op = timeline_intern(timeline, CAT_CPU_OP),
 		.net = timeline_intern(timeline, CAT_NET),
 		.io = timeline_intern(timeline, CAT_IO),
@@ -108,7 +110,8 @@ static inline void close_scopes(struct open_spans *spans, uint64_t time)
 static inline bool changes_blame(struct span_names *names, const struct event *event)
 {
 	return event->kind == EVENT_SPAN &&
-	       (event->is_wait || event->is_step || has_role(names, event->name, ROLE_FETCH) ||
+	       (event->is_wait || (event->is_step && names->by_steps) ||
+		has_role(names, event->name, ROLE_FETCH) ||
 		has_role(names, event->category, ROLE_GPU_CALL));
 }
 
@@ -122,7 +125,7 @@ static inline void take(struct open_spans *spans, struct span_names *names, uint
 		/* Nothing to keep. */
 	} else if (span->is_wait) {
 		take_wait(spans, names, span);
-	} else if (span->is_step) {
+	} else if (span->is_step && names->by_steps) {
 		take_step(spans, names, span);
 	} else if (has_role(names, span->category, ROLE_GPU_CALL)) {
 		if (span->start >= spans->gpu_call.end)

@@ -1,11 +1,12 @@
 /* The spans that are open on one thread, as time goes forward. */
 #pragma once
 
-#include "analysis/path/stretch.h"
+#include "analysis/path/account.h"
 
 /* What the readers of all threads share. */
 struct span_names {
 	struct timeline *timeline;
+	bool by_steps;          /* otherwise a step is a scope like any other */
 	name_id preferred_step; /* where steps nest */
 	name_id cpu_op, net, io, call, local, peer, protocol, holder, step_num;
 	VEC(uint8_t) roles; /* by name */
@@ -46,7 +47,8 @@ struct open_spans {
 	uint64_t stride; /* not 0 if there are too many scopes to stop at each */
 };
 
-void span_names_init(struct span_names *names, struct timeline *timeline, name_id preferred_step);
+void span_names_init(struct span_names *names, struct timeline *timeline,
+		     const struct account *account);
 void span_names_free(struct span_names *names);
 
 void open_spans_start(struct open_spans *spans, struct span_names *names, track_id track);

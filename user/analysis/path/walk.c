@@ -38,11 +38,9 @@ static void note_step(struct walk *walk, struct leader *leader, const struct str
 static void take_stretch(struct walk *walk, struct leader *leader)
 {
 	struct stretch stretch = { leader->now, leader->end };
-	bool by_steps = walk->account->by_steps;
 
 	chain_follow(&walk->chains, leader->follower, &stretch);
-	stretch.in_step &= by_steps;
-	leader->has_begun |= stretch.in_step || !by_steps;
+	leader->has_begun |= stretch.in_step || !walk->account->by_steps;
 	if (leader->has_begun) {
 		walk->judge(walk->context, &stretch);
 		account_add_stretch(walk->account, &stretch);
@@ -88,7 +86,7 @@ int path_walk(struct summary *summary, stretch_judge *judge, void *context, stru
 
 	account_init(account, summary);
 	leaders_choose(summary, account);
-	chains_init(&walk.chains, summary, account->step_name, error);
+	chains_init(&walk.chains, summary, account, error);
 
 	struct leader *leaders = xcalloc(account->leaders.count + 1, sizeof(*leaders));
 	struct leader **heap = xcalloc(account->leaders.count + 1, sizeof(struct leader *));
