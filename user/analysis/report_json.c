@@ -39,6 +39,9 @@ static void print_recording(struct json_printer *json, const struct summary *sum
 	print_name_or_null(json, "host", summary, info->host);
 	print_name_or_null(json, "kernel", summary, info->kernel_release);
 	print_name_or_null(json, "machine", summary, info->machine);
+	print_name_or_null(json, "imported_format", summary, info->format);
+	print_name_or_null(json, "producer", summary, info->producer);
+	print_name_or_null(json, "clock_anchor", summary, info->anchor);
 	json_print_open(json, "warnings", '[');
 	vec_for_each(warning, &info->warnings)
 		print_name(json, NULL, summary, *warning);

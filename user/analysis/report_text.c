@@ -48,20 +48,26 @@ static void print_title(const struct page *page)
 	const struct summary *summary = page->summary;
 	const struct timeline_process *first = NULL;
 	size_t processes = find_target(page, &first);
+	bool is_trace = summary->info->format;
 
-	fprintf(page->out, "Recorded %s", format_duration(summary->duration_ns).text);
-	if (processes > 1) {
+	fprintf(page->out, "%s %s", is_trace ? "Imported" : "Recorded",
+		format_duration(summary->duration_ns).text);
+	/* A trace's pids may be made up, and it does not say what its writer lost. */
+	if (summary->info->producer) {
+		put_name(page, " from ", summary->info->producer, page->limits->name_width);
+	} else if (processes > 1) {
 		fprintf(page->out, " of %s processes", format_count(processes).text);
 	} else if (first && first->name) {
 		put_name(page, " of ", first->name, page->limits->name_width);
-		fprintf(page->out, " (pid %" PRIu32 ")", first->pid);
-	} else if (first) {
+		if (!is_trace)
+			fprintf(page->out, " (pid %" PRIu32 ")", first->pid);
+	} else if (first && !is_trace) {
 		fprintf(page->out, " of pid %" PRIu32, first->pid);
 	}
 	put_count(page, ": ", summary->events, "event");
 	if (summary->threads.count)
 		put_count(page, " on ", summary->threads.count, "thread");
-	if (!summary->lost && !summary->lost_unknown)
+	if (!summary->lost && !summary->lost_unknown && !is_trace)
 		fputs(", none lost", page->out);
 	fputc('\n', page->out);
 }
@@ -77,6 +83,10 @@ static void print_origin(const struct page *page)
 	    !strftime(date, sizeof(date), "%F %T %Z", &fields))
 		return;
 	fprintf(page->out, "Started %s", date);
+	if (info->anchor) {
+		put_name(page, " (by ", info->anchor, MESSAGE_WIDTH);
+		fputc(')', page->out);
+	}
 	if (info->host)
 		put_name(page, " on ", info->host, page->limits->name_width);
 	if (info->kernel_release)
@@ -89,6 +99,8 @@ static const char *remedy_for_losses(const struct summary *summary)
 {
 	uint64_t in_agent = 0;
 
+	if (summary->info->format && summary->info->warnings.count)
+		return "see the warnings";
 	vec_for_each(source, &summary->info->sources)
 		if (strcmp(timeline_text(summary->timeline, source->name), ACTIVITY_SOURCE) == 0)
 			in_agent = source->lost;
@@ -117,9 +129,10 @@ static void print_losses(const struct page *page)
 		      page->out);
 	}
 	if (summary->info->truncated)
-		fputs("TRUNCATED: the capture was cut off or damaged; this is the part that could "
-		      "be read\n",
-		      page->out);
+		fprintf(page->out,
+			"TRUNCATED: the %s was cut off or damaged; this is the part that could be "
+			"read\n",
+			summary->info->format ? "trace" : "capture");
 }
 
 static void print_warnings(const struct page *page)
@@ -380,7 +393,11 @@ static void print_hint(const struct page *page)
 	const struct summary *summary = page->summary;
 	const struct timeline_process *first = NULL;
 
-	if (has_own_events(page))
+	if (strcmp(page_text(page, summary->info->producer), "ebprof") == 0)
+		fputs("\nAn export lacks the stacks, connections and devices of its capture; for "
+		      "those, give the capture.\n",
+		      page->out);
+	if (summary->info->format || has_own_events(page))
 		return;
 	if (has_probes(page)) {
 		if (summary->lost || summary->lost_unknown)

@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include "capture/format.h"
+#include "importers/chrome/chrome.h"
 #include "importers/importer.h"
 
 /* The first to claim an input gets it. An XSpace can begin like JSON, so it must come before. */
 static const struct importer *const importers[] = {
+	&chrome_importer,
 	NULL,
 };
 

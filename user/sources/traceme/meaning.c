@@ -125,6 +125,19 @@ static bool starts_with(struct text text, const char *prefix)
 	return text.length >= strlen(prefix) && memcmp(text.bytes, prefix, strlen(prefix)) == 0;
 }
 
+static bool is_private(struct meanings *meanings, struct text key, struct text value)
+{
+	if (starts_with(key, "_src"))
+		meanings->is_frameworks = starts_with(value, "tensorflow/") ||
+					  starts_with(value, "external/") ||
+					  starts_with(value, "jaxlib/");
+	for (size_t i = 0; key.bytes[0] == '_' && i < ARRAY_SIZE(private_keys); i++)
+		if (strlen(private_keys[i]) == key.length &&
+		    memcmp(private_keys[i], key.bytes, key.length) == 0)
+			return true;
+	return false;
+}
+
 static void add_pair(struct meanings *meanings, const char *start, const char *end)
 {
 	const char *equals = memchr(start, '=', end - start);
@@ -135,16 +148,8 @@ static void add_pair(struct meanings *meanings, const char *start, const char *e
 
 	struct text key = trimmed(start, equals), value = trimmed(equals + 1, end);
 
-	if (!key.length || !value.length)
+	if (!key.length || !value.length || is_private(meanings, key, value))
 		return;
-	if (starts_with(key, "_src"))
-		meanings->is_frameworks = starts_with(value, "tensorflow/") ||
-					  starts_with(value, "external/") ||
-					  starts_with(value, "jaxlib/");
-	for (size_t i = 0; key.bytes[0] == '_' && i < ARRAY_SIZE(private_keys); i++)
-		if (strlen(private_keys[i]) == key.length &&
-		    memcmp(private_keys[i], key.bytes, key.length) == 0)
-			return;
 	meanings->args[meanings->arg_count++] =
 		typed(timeline_intern_bytes(meanings->timeline, key.bytes, key.length), value);
 }
@@ -268,14 +273,8 @@ static const char *classify(struct meanings *meanings, enum role role, struct ev
 	return CAT_USER_ANNOTATION;
 }
 
-bool meanings_fill(struct meanings *meanings, const char *text, size_t length, bool is_cut,
-		   struct event *event)
+static bool categorize(struct meanings *meanings, struct event *event)
 {
-	struct text name = split(meanings, text, length, is_cut);
-
-	event->kind = event->duration ? EVENT_SPAN : EVENT_INSTANT;
-	event->name = timeline_intern_bytes(meanings->timeline, name.bytes, name.length);
-
 	enum role *role = table_put(&meanings->roles, &event->name);
 
 	*role = *role ?: find_role(timeline_text(meanings->timeline, event->name));
@@ -285,4 +284,31 @@ bool meanings_fill(struct meanings *meanings, const char *text, size_t length, b
 	event->args = meanings->args;
 	event->arg_count = meanings->arg_count;
 	return true;
+}
+
+bool meanings_fill(struct meanings *meanings, const char *text, size_t length, bool is_cut,
+		   struct event *event)
+{
+	struct text name = split(meanings, text, length, is_cut);
+
+	event->kind = event->duration ? EVENT_SPAN : EVENT_INSTANT;
+	event->name = timeline_intern_bytes(meanings->timeline, name.bytes, name.length);
+	return categorize(meanings, event);
+}
+
+bool meanings_complete(struct meanings *meanings, struct event *event)
+{
+	meanings->arg_count = 0;
+	meanings->is_frameworks = false;
+	for (const struct arg *arg = event->args; arg < event->args + event->arg_count; arg++) {
+		const char *key = timeline_text(meanings->timeline, arg->key);
+		struct text value = { "" };
+
+		if (arg->type == ARG_TEXT)
+			value = (struct text){ arg->text.bytes, arg->text.length };
+		if (!is_private(meanings, (struct text){ key, strlen(key) }, value) &&
+		    meanings->arg_count < EVENT_MAX_ARGS - 1)
+			meanings->args[meanings->arg_count++] = *arg;
+	}
+	return categorize(meanings, event);
 }

@@ -14,3 +14,5 @@ void meanings_free(struct meanings *meanings);
  */
 bool meanings_fill(struct meanings *meanings, const char *text, size_t length, bool is_cut,
 		   struct event *event);
+/* The same, for an event whose text was taken apart already, as in an XSpace. */
+bool meanings_complete(struct meanings *meanings, struct event *event);
