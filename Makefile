@@ -91,6 +91,12 @@ $(BUILD)/embedded/sitecustomize.py: user/sources/python_calls/sitecustomize.py
 
 $(addsuffix /user/sources/python_calls/start_up.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/embedded/sitecustomize.py
 
+$(BUILD)/embedded/report.html: scripts/html-page $(wildcard user/analysis/html/page/*)
+	@mkdir -p $(@D)
+	scripts/html-page user/analysis/html/page > $@
+
+$(addsuffix /user/analysis/html/html.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/embedded/report.html
+
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | check-packages
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -28,6 +29,18 @@ static int fail(const struct output *output, int failure, struct error *error)
 			 folder ? folder_path(folder) : "", folder ? "/" : "", output->name,
 			 strerror(-failure),
 			 full ? "free some space, or choose another disk" : "choose another place");
+}
+
+bool output_is_stream(const char *path)
+{
+	static const char *const descriptors[] = { "/dev/std", "/dev/fd/", "/proc/self/fd/" };
+	struct stat status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
+		if (strncmp(path, descriptors[i], strlen(descriptors[i])) == 0)
+			return true;
+	return strcmp(path, "-") == 0 ||
+	       (lstat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)));
 }
 
 static char *temporary_name(void)

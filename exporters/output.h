@@ -14,6 +14,9 @@ struct output {
 	char *temporary; /* its name until then, where the file system has no unnamed files */
 };
 
+/* A pipe, a device or a descriptor's name is written into. Any other file is replaced. */
+bool output_is_stream(const char *path);
+
 /* With `patched`, writer_patch works even if the target is a pipe. */
 int output_open(struct output *output, const struct export_target *target, const char *name,
 		bool patched, struct error *error);

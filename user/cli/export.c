@@ -10,6 +10,7 @@
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "exporters/output.h"
 #include "importers/import.h"
 
 struct export_options {
@@ -93,19 +94,6 @@ static bool is_folder(const char *path)
 static bool is_several(export_formats formats)
 {
 	return formats & (formats - 1);
-}
-
-/* A pipe, a device or a descriptor's name is written into. Any other file is replaced. */
-static bool is_stream(const char *path)
-{
-	static const char *const descriptors[] = { "/dev/std", "/dev/fd/", "/proc/self/fd/" };
-	struct stat status;
-
-	for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
-		if (strncmp(path, descriptors[i], strlen(descriptors[i])) == 0)
-			return true;
-	return strcmp(path, "-") == 0 ||
-	       (lstat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)));
 }
 
 static int open_stream(struct export_options *options, struct export_target *target,
@@ -199,8 +187,8 @@ static int open_beside(const char *capture, struct export_target *target, struct
 {
 	const char *slash = strrchr(capture, '/'), *name = slash ? slash + 1 : capture;
 
-	if (strcmp(name, CAPTURE_FILE_NAME) == 0 || is_stream(capture))
-		return open_folder_of(is_stream(capture) ? "." : capture, target, error);
+	if (strcmp(name, CAPTURE_FILE_NAME) == 0 || output_is_stream(capture))
+		return open_folder_of(output_is_stream(capture) ? "." : capture, target, error);
 
 	char *path = xasprintf("%s.traces", capture);
 	int failure = folder_open(path, &target->folder, error);
@@ -216,7 +204,7 @@ static int open_target(struct export_options *options, struct export_target *tar
 		return folder_open(options->input, &target->folder, error);
 	if (!options->output)
 		return open_beside(options->input, target, error);
-	if (is_stream(options->output))
+	if (output_is_stream(options->output))
 		return open_stream(options, target, error);
 
 	export_formats named =

@@ -6,11 +6,12 @@
 #include "analysis/compare/sweep.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/report_html.h"
 #include "importers/import.h"
 
 struct report_options {
 	bool json;
-	const char *group_by;
+	const char *group_by, *html;
 	struct op_view view;
 	struct import_options import;
 };
@@ -37,6 +38,8 @@ static int option_order(void *field, const char *option, const char *value, stru
 static const struct option_spec option_specs[] = {
 	{ "json", 0, NULL, option_flag, offsetof(struct report_options, json),
 	  "Print every figure as JSON, with whole names" },
+	{ "html", 0, "FILE", option_text, offsetof(struct report_options, html),
+	  "Write one page that works offline, with a timeline\nand flame graphs" },
 	{ "step", 0, "NAME", option_text, offsetof(struct report_options, import.step),
 	  "Treat this scope or function as the step" },
 	{ "group-by", 0, "KEY", option_text, offsetof(struct report_options, group_by),
@@ -50,7 +53,7 @@ static const struct option_spec option_specs[] = {
 
 static const struct command_syntax syntax = {
 	.name = "report",
-	.usage = "Usage: ebprof report INPUT... [--json] [--group-by KEY] [OPTIONS]\n"
+	.usage = "Usage: ebprof report INPUT... [--json] [--html FILE] [--group-by KEY] [OPTIONS]\n"
 		 "\n"
 		 "Summarizes a recording: steps, spans, counters, thread states and losses.\n"
 		 "Several inputs, or the groups of --group-by, stand side by side.\n"
@@ -81,6 +84,20 @@ static int print_sweep(const string_list *inputs, const struct report_options *o
 	return failure;
 }
 
+static int write_html(const string_list *inputs, const struct report_options *options,
+		      struct error *error)
+{
+	if (inputs->count > 1)
+		return error_usage(error, "--html shows one input; run it for each, or join them "
+					  "with 'ebprof merge'");
+	if (options->group_by)
+		return error_usage(error, "--html shows no groups; leave out it or --group-by");
+	if (options->view.order || options->view.top)
+		return error_usage(error, "the page of --html sorts and filters its own tables; "
+					  "leave out --sort and --top");
+	return report_html(inputs->items[0], &options->import, options->html, options->json, error);
+}
+
 static int print_report(const string_list *inputs, const struct report_options *options,
 			struct error *error)
 {
@@ -89,6 +106,8 @@ static int print_report(const string_list *inputs, const struct report_options *
 	if (!inputs->count)
 		return error_usage(error, "report needs an input; give the output folder of a "
 					  "recording, or its " CAPTURE_FILE_NAME);
+	if (options->html)
+		return write_html(inputs, options, error);
 	if (inputs->count > 1 || options->group_by)
 		return print_sweep(inputs, options, error);
 

@@ -1,0 +1,54 @@
+// Unpacks a flame graph's nodes, and gives each its place. See call_tree.c.
+import { nameColor, nameHash, pastel } from "./colors.js";
+import { sum } from "./data.js";
+
+const NODE_KINDS = ["native", "kernel", "python", "gap", "thread", "span"];
+const NEUTRAL = "#c3c9d4";
+export const FRAME_HUES = { python: 205, native: 28, kernel: 130 };
+
+function nodeColor(kind, name) {
+  if (kind === "span") return nameColor(name);
+  return kind in FRAME_HUES ? pastel(FRAME_HUES[kind] + 30 * nameHash(name) - 15, 72) : NEUTRAL;
+}
+
+// Returns the nodes, parents first. `left` is a node's distance from the root's edge, in time.
+export function readCalls({ nodes: numbers, names }) {
+  const nodes = [];
+  for (let i = 0; i < numbers.length; i += 4) {
+    const [text, place, number] = names[numbers[i + 1]];
+    const kind = NODE_KINDS[number];
+    const name = i ? text || (kind === "thread" ? "thread" : "(no name)") : "all";
+    const [total, self] = [Number(numbers[i + 2]), Number(numbers[i + 3])];
+    const node = { name, place, kind, total, self, color: nodeColor(kind, name), children: [] };
+    node.parent = i ? nodes[numbers[i]] : null;
+    node.parent?.children.push(node);
+    nodes.push(node);
+  }
+  Object.assign(nodes[0], { left: 0, depth: 0 });
+  for (const parent of [...nodes]) {
+    const total = parent.total - parent.self - sum(parent.children.map((child) => child.total));
+    if (total > parent.total * 1e-12) {
+      const rest = { name: "smaller or deeper calls", kind: "rest", color: NEUTRAL, total, parent };
+      parent.children.push(Object.assign(rest, { children: [] }));
+      nodes.push(rest);
+    }
+    let { left } = parent;
+    for (const child of parent.children) {
+      Object.assign(child, { left, depth: parent.depth + 1 });
+      left += child.total;
+    }
+  }
+  return nodes;
+}
+
+// Marks the nodes that match, and returns their time. One within another counts once.
+export function markMatches(nodes, query) {
+  let time = 0;
+  for (const node of nodes) {
+    const named = node.parent && node.kind !== "rest";
+    node.matches = !!query && named && node.name.toLowerCase().includes(query);
+    node.withinMatch = node.parent?.matches || node.parent?.withinMatch;
+    if (node.matches && !node.withinMatch) time += node.total;
+  }
+  return time;
+}
