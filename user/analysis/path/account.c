@@ -12,7 +12,7 @@ double shares_fraction(const struct shares *shares, enum verdict_kind kind)
 	return shares->total_ns ? (double)shares->ns[kind] / (double)shares->total_ns : NAN;
 }
 
-static void add_time(struct shares *shares, enum verdict_kind kind, uint64_t ns)
+void shares_add(struct shares *shares, enum verdict_kind kind, uint64_t ns)
 {
 	add_saturating(&shares->total_ns, ns);
 	add_saturating(&shares->ns[kind], ns);
@@ -24,7 +24,7 @@ static void add_to_group(struct step_group *group, const struct step_account *st
 		group->start = step->start;
 	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
 		if (step->shares.ns[kind])
-			add_time(&group->shares, kind, step->shares.ns[kind]);
+			shares_add(&group->shares, kind, step->shares.ns[kind]);
 }
 
 void account_init(struct account *account, struct summary *summary)
@@ -75,10 +75,10 @@ void account_add_stretch(struct account *account, const struct stretch *stretch)
 	uint64_t ns = stretch->end - stretch->start;
 
 	if (account->by_steps && !stretch->in_step) {
-		add_time(&account->between_steps, stretch->blame.kind, ns);
+		shares_add(&account->between_steps, stretch->blame.kind, ns);
 		return;
 	}
-	add_time(&account->path, stretch->blame.kind, ns);
+	shares_add(&account->path, stretch->blame.kind, ns);
 	add_saturating(&find_or_add_culprit(account, stretch->blame)->ns, ns);
 }
 

@@ -59,5 +59,6 @@ void account_add_step(struct account *account, name_id name, const struct step_a
 void account_finish(struct account *account);
 void account_free(struct account *account);
 
+void shares_add(struct shares *shares, enum verdict_kind kind, uint64_t ns);
 /* NaN if there is no time at all. */
 double shares_fraction(const struct shares *shares, enum verdict_kind kind);

@@ -13,6 +13,8 @@ struct judge {
 	/* Every judge sees every finding, and adds what it knows. The first headline stands. */
 	void (*explain)(void *self, const struct verdict *verdict, struct finding *finding);
 	void (*destroy)(void *self);
+	/* Sees each stretch again, once every judge has settled it. */
+	void (*count)(void *self, const struct stretch *stretch);
 };
 
 #define SENTENCE __attribute__((format(printf, 2, 3)))

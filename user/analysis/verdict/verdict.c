@@ -5,11 +5,13 @@
 #include <stdio.h>
 
 #include "analysis/verdict/doubts.h"
+#include "analysis/verdict/gpu/gpu.h"
 #include "analysis/verdict/host.h"
+#include "analysis/verdict/pcie.h"
 #include "analysis/verdict/ranking.h"
 #include "analysis/verdict/words.h"
 
-static const struct judge *const judges[] = { &host_judge };
+static const struct judge *const judges[] = { &gpu_judge, &host_judge, &pcie_judge };
 
 struct panel {
 	void *selves[ARRAY_SIZE(judges)];
@@ -79,6 +81,9 @@ static void settle(void *context, struct stretch *stretch)
 	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
 		if (panel->selves[i] && judges[i]->settle)
 			judges[i]->settle(panel->selves[i], stretch);
+	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
+		if (panel->selves[i] && judges[i]->count)
+			judges[i]->count(panel->selves[i], stretch);
 }
 
 static void explain(struct panel *panel, const struct summary *summary,
