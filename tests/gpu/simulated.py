@@ -26,12 +26,12 @@ def sampling_cupti(version=toolkits.MAIN):
     return cupti(version)
 
 
-def job_program(version=toolkits.MAIN):
+def job_program(version=toolkits.MAIN, name="gpu_job"):
     """It has no search path: the toolkit's folder would bring the real CUPTI with it."""
-    source = builds.PROGRAMS / "gpu_job.c"
+    source = builds.PROGRAMS / f"{name}.c"
     command = ["gcc", "-O2", "-g", "-pthread", f"-I{builds.INCLUDE}", source, driver(version)]
     command += toolkits.header_flags(version)
-    return builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], "gpu_job")
+    return builds.cached(command, [source, *builds.INCLUDE.rglob("*.h")], name)
 
 
 def environment(*libraries, version=toolkits.MAIN, **variables):

@@ -62,6 +62,11 @@ void sim_sleep_until(uint64_t time)
 {
 	struct timespec until = { time / 1000000000, time % 1000000000 };
 
+	if (sim_setting("SIM_SPINS", 0)) {
+		while (sim_now() < time)
+			;
+		return;
+	}
 	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
 		;
 }
@@ -148,8 +153,18 @@ CUstream stream_or_default(CUstream stream)
 		       : &current_context->default_stream;
 }
 
+static void wait_for_room(void)
+{
+	size_t depth = sim_setting("SIM_QUEUE_DEPTH", 0);
+
+	if (depth && work_count >= depth)
+		sim_sleep_until(recent[(work_count - depth) % RECENT_WORK].end);
+}
+
 uint64_t queue_work(struct call *call, CUstream stream, struct sim_work work)
 {
+	wait_for_room();
+
 	uint64_t soonest = sim_now() + QUEUE_DELAY_NS;
 
 	stream = stream_or_default(stream);

@@ -3,6 +3,8 @@
  * gets its times when it is queued, and a wait sleeps until then. Times are CLOCK_MONOTONIC.
  *
  * In the environment: SIM_DEVICES (2 by default) and SIM_DRIVER_VERSION (that of cuda.h).
+ * With SIM_SPINS a wait spins, as CUDA's do by default. With SIM_QUEUE_DEPTH, a job of one thread
+ * and one stream is held in a launch while that many pieces are queued.
  */
 #pragma once
 
