@@ -5,13 +5,6 @@
 
 /* Of a false alarm from the steps, and again from all the operations together. */
 #define FALSE_ALARM_CHANCE 0.01
-/*
- * Two runs of one program differ by more than either shows, through the layout of memory, the
- * clock rate and neighbours. This is allowed for the whole, and more for a part, as if parts were
- * independent. It is more again for what ran too seldom to warm up.
- */
-#define BETWEEN_RUNS 0.03
-#define BETWEEN_COLD_RUNS 0.15
 /* Of a step or of all work. A tenth of the threshold, if that is less. */
 #define LEAST_IMPACT 0.01
 #define STALL_FACTOR 10
@@ -144,16 +137,9 @@ static bool goes_per_step(const struct diff *diff, const struct change *change)
 	return is_in_most_steps(&diff->base, base) || is_in_most_steps(&diff->new, new);
 }
 
-static struct slices slices_of(const struct measured_run *run, const struct run_op *op, bool per_step)
-{
-	if (!op)
-		return (struct slices){ 0 };
-	return per_step ? run_op_per_step(run, op) : run_op_per_call(op);
-}
-
 static void describe_side(struct change_side *side, const struct measured_run *run, bool per_step)
 {
-	struct slices slices = slices_of(run, side->op, per_step);
+	struct slices slices = run_op_slices(run, side->op, per_step);
 	struct slice total = slices_total(&slices);
 
 	side->ns = total.ns / total.count;
@@ -179,79 +165,13 @@ static void describe(const struct diff *diff, struct change *change)
 	const struct measured_run *run = change->new.op ? &diff->new : &diff->base;
 
 	if (change->per_step) {
-		struct slices steps = run_op_per_step(run, run->main_step);
+		struct slices steps = run_op_slices(run, run->main_step, true);
 
 		change->weight = 1 / fmax(estimate_trimmed(&steps).ns, 1);
 	} else {
 		change->weight = (change->new.op ? change->new.calls : change->base.calls) /
 				 fmax(run->work_ns, 1);
 	}
-}
-
-struct trial {
-	struct estimate base, new;
-	double noise_ns;
-	int direction;     /* 1 or -1 past the threshold, and else 0 */
-	bool beyond_noise; /* and past the threshold */
-};
-
-static struct trial try_estimates(const struct diff *diff, const struct change *change,
-				  struct estimate (*estimate)(const struct slices *),
-				  const struct confidence *confidence)
-{
-	struct slices base = slices_of(&diff->base, change->base.op, change->per_step);
-	struct slices new = slices_of(&diff->new, change->new.op, change->per_step);
-	struct trial trial = { estimate(&base), estimate(&new) };
-	double between_runs = 0;
-
-	if (diff->baseline_ns) {
-		trial.base = (struct estimate){ .ns = (double)diff->baseline_ns };
-	} else {
-		bool cold = !change->is_step && (trial.base.assumed > 0 || trial.new.assumed > 0);
-		double whole = change->is_step ? 0 : 1 / change->weight;
-
-		between_runs = (cold ? BETWEEN_COLD_RUNS : BETWEEN_RUNS) *
-			       sqrt(trial.base.ns * fmax(whole, trial.base.ns));
-	}
-	trial.noise_ns = hypot(noise_between(&trial.base, &trial.new, confidence), between_runs);
-
-	double added = trial.new.ns - trial.base.ns;
-
-	if (100 * fabs(added) > diff->threshold_pct * trial.base.ns)
-		trial.direction = added > 0 ? 1 : -1;
-	trial.beyond_noise = trial.direction && fabs(added) > trial.noise_ns;
-	return trial;
-}
-
-/*
- * The mean sees a fault in every tenth step, and the trimmed mean sees past a warm-up or a stall.
- * Trimming takes a rare slow step out of short slices but not out of long ones, so where their
- * lengths differ it needs the mean's agreement.
- */
-static void compare(const struct diff *diff, struct change *change,
-		    const struct confidence *confidence)
-{
-	struct trial mean = try_estimates(diff, change, estimate_mean, confidence);
-	struct trial trimmed = try_estimates(diff, change, estimate_trimmed, confidence);
-	double sizes = mean.new.slice_size / mean.base.slice_size;
-	bool is_fair = diff->baseline_ns || (sizes > 0.66 && sizes < 1.5) || !trimmed.direction ||
-		       trimmed.direction == mean.direction;
-
-	change->trimmed = is_fair && !mean.beyond_noise &&
-			  (trimmed.beyond_noise || trimmed.noise_ns < mean.noise_ns / 2);
-
-	const struct trial *trial = change->trimmed ? &trimmed : &mean;
-
-	change->base.ns = trial->base.ns;
-	change->new.ns = trial->new.ns;
-	change->noise_ns = trial->noise_ns;
-	change->noise_assumed = trial->base.assumed > 0 || trial->new.assumed > 0;
-	if (trial->beyond_noise)
-		change->status = trial->direction > 0 ? CHANGE_GREW : CHANGE_SHRANK;
-	else if (trial->direction || mean.direction > 0)
-		change->status = CHANGE_UNCLEAR;
-	else
-		change->status = CHANGE_SAME;
 }
 
 /* As fractions of the op's time. */
@@ -327,7 +247,7 @@ static void judge(const struct diff *diff, struct change *change, const struct c
 	if (change->remark)
 		change->status = CHANGE_NOT_COMPARED;
 	else
-		compare(diff, change, confidence);
+		change_compare(diff, change, confidence);
 	if (change->is_step && has_stalled(diff, change)) {
 		change->status = CHANGE_GREW;
 		change->remark = REMARK_STALLED;

@@ -23,6 +23,12 @@ enum change_remark {
 	REMARK_UNFINISHED,
 };
 
+enum method {
+	METHOD_MEAN,
+	METHOD_TRIMMED,
+	METHOD_UNCONTENDED, /* trimmed, and without the waits for a CPU */
+};
+
 /* NaN for what it lacks. */
 struct change_side {
 	const struct run_op *op;
@@ -35,8 +41,10 @@ struct change {
 	bool is_step, per_step;
 	struct change_side base, new;
 	double noise_ns;
-	bool noise_assumed, trimmed;
-	double mean_growth; /* as a fraction, with no slices trimmed */
+	bool noise_assumed;
+	enum method method;
+	double mean_growth; /* as a fraction, by METHOD_MEAN */
+	double more_queued_ns; /* how much of that is waiting for a CPU; 0 if it is not known */
 	double weight;      /* the share of the whole for each nanosecond of `ns` */
 	enum change_status status;
 	enum change_remark remark;
@@ -77,6 +85,7 @@ bool diff_shares_steps(const struct diff *diff);
 /* An unknown verdict on one side is a lack of evidence, and no change. */
 bool diff_verdict_changed(const struct diff *diff);
 const char *change_status_name(enum change_status status);
+const char *change_method_name(enum method method);
 /* As a fraction of the base. */
 double change_growth(const struct change *change);
 double change_noise(const struct change *change);
@@ -86,7 +95,9 @@ double change_impact(const struct change *change);
 /* Whether it is large enough a part of the whole to matter. */
 bool diff_is_material(const struct diff *diff, const struct change *change);
 
-/* A part of diff_judge. */
+/* Parts of diff_judge. */
+void change_compare(const struct diff *diff, struct change *change,
+		    const struct confidence *confidence);
 void diff_add_notes(struct diff *diff);
 
 void diff_write_text(const struct diff *diff, size_t rows, FILE *out);

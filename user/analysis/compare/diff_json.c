@@ -20,6 +20,11 @@ const char *change_status_name(enum change_status status)
 	return names[status];
 }
 
+const char *change_method_name(enum method method)
+{
+	return method == METHOD_MEAN ? "mean" : method == METHOD_TRIMMED ? "trimmed" : "uncontended";
+}
+
 static void print_percent(struct json_printer *json, const char *key, double fraction)
 {
 	json_print_double(json, key, round(fraction * 1e4) / 100 + 0.0);
@@ -58,7 +63,7 @@ static void print_change(struct json_printer *json, const struct diff *diff,
 	print_percent(json, "change_pct", change_growth(change));
 	print_percent(json, "noise_pct", change_noise(change));
 	json_print_bool(json, "noise_assumed", change->noise_assumed);
-	json_print_bool(json, "trimmed", change->trimmed);
+	json_print_text(json, "method", change_method_name(change->method));
 	print_percent(json, "mean_change_pct", change->mean_growth);
 	print_side(json, "base", &change->base);
 	print_side(json, "new", &change->new);

@@ -48,7 +48,7 @@ static void note_baseline(struct diff *diff)
 
 static void note_changes(struct diff *diff)
 {
-	bool assumed = false, trimmed = false;
+	bool assumed = false, trimmed = false, uncontended = false;
 	double came = 0;
 
 	vec_for_each(change, &diff->changes) {
@@ -56,7 +56,8 @@ static void note_changes(struct diff *diff)
 			     (change->is_step || change->status != CHANGE_SAME);
 
 		assumed |= change->noise_assumed && (shown || !diff_shares_steps(diff));
-		trimmed |= change->trimmed && shown;
+		trimmed |= change->method == METHOD_TRIMMED && shown;
+		uncontended |= change->method == METHOD_UNCONTENDED && shown;
 		if (change->status == CHANGE_CAME && !change->new.op->is_wait)
 			came = fmax(came, change_impact(change));
 		if (change->remark == REMARK_STALLED)
@@ -72,10 +73,31 @@ static void note_changes(struct diff *diff)
 	if (trimmed)
 		NOTE(diff, "A trimmed figure leaves out the fastest and the slowest fifth of each "
 			   "run, because a warm-up or a stall made the plain mean uncertain.");
+	if (uncontended)
+		NOTE(diff, "An uncontended figure leaves out the waits for a CPU, and the fastest and "
+			   "the slowest fifth of each run, because other load made the plain mean "
+			   "uncertain.");
 	if (!diff_shares_steps(diff) && 100 * came > diff->threshold_pct) {
 		NOTE(diff, "NEW spends much of its time in operations that BASE lacks, and no step "
 			   "shows whether that made it slower.");
 		diff->result = diff->result == DIFF_PASS ? DIFF_INCONCLUSIVE : diff->result;
+	}
+}
+
+static void note_contention(struct diff *diff)
+{
+	vec_for_each(change, &diff->changes) {
+		if (!change->is_regression)
+			continue;
+
+		double share = change->more_queued_ns / (change->new.ns - change->base.ns);
+
+		if (change->method != METHOD_UNCONTENDED && change->remark != REMARK_STALLED && share > 0.5)
+			NOTE(diff,
+			     "Most of the growth of '%s' is waiting for a CPU, so other load on the "
+			     "machine may be the cause.",
+			     diff_text(diff, change->key.name));
+		return;
 	}
 }
 
@@ -93,4 +115,5 @@ void diff_add_notes(struct diff *diff)
 	if (base->host && new->host && strcmp(base->host, new->host) != 0)
 		NOTE(diff, "BASE was recorded on %s, and NEW on %s.", base->host, new->host);
 	note_changes(diff);
+	note_contention(diff);
 }

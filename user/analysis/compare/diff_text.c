@@ -116,8 +116,8 @@ static void add_remarks(struct columns *table, const struct change *change)
 	if (calls_differ(change))
 		snprintf(calls, sizeof(calls), ", %.4g -> %.4g calls", change->base.calls_per_step,
 			 change->new.calls_per_step);
-	if (change->trimmed)
-		snprintf(mean, sizeof(mean), ", trimmed (mean %s)",
+	if (change->method != METHOD_MEAN)
+		snprintf(mean, sizeof(mean), ", %s (mean %s)", change_method_name(change->method),
 			 format_growth(change->mean_growth).text);
 	snprintf(text, sizeof(text), "%s%s%s%s", status, remarks[change->remark], calls, mean);
 	columns_add(table, text + strspn(text, ", "));

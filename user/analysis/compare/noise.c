@@ -17,8 +17,15 @@ struct slice slices_total(const struct slices *slices)
 	for (unsigned i = 0; i < SLICES; i++) {
 		total.ns += slices->at[i].ns;
 		total.count += slices->at[i].count;
+		total.queued_ns += slices->at[i].queued_ns;
 	}
 	return total;
+}
+
+void slices_remove_queueing(struct slices *slices)
+{
+	for (unsigned i = 0; i < SLICES; i++)
+		slices->at[i].ns -= slices->at[i].queued_ns;
 }
 
 static unsigned gather(const struct slices *slices, struct slice used[SLICES])

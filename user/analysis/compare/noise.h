@@ -14,6 +14,7 @@
 struct slices {
 	struct slice {
 		double ns, count;
+		double queued_ns; /* the part of `ns` that was spent waiting for a CPU */
 	} at[SLICES];
 };
 
@@ -26,6 +27,7 @@ struct estimate {
 };
 
 struct slice slices_total(const struct slices *slices);
+void slices_remove_queueing(struct slices *slices);
 struct estimate estimate_mean(const struct slices *slices);
 /* Without the fastest and the slowest fifth of the slices, if there are enough. */
 struct estimate estimate_trimmed(const struct slices *slices);

@@ -13,7 +13,7 @@
 struct running_call {
 	struct run_op *op;
 	uint64_t start, end;
-	bool counted;
+	struct slice *by_call, *by_step; /* NULL where it does not count */
 	struct sleep_time at_start;
 };
 
@@ -148,43 +148,47 @@ static void close_calls(struct reader *reader, uint64_t now)
 		const struct running_call *call = &reader->open.items[--reader->open.count];
 		struct sleep_time at_end = sleeps_until(&reader->sleeps, call->end);
 		struct sleep_time *sum = &call->op->slices->asleep;
+		double queued_ns = (double)(at_end.queued_ns - call->at_start.queued_ns);
 
-		if (call->counted) {
-			add_saturating(&sum->idle_ns, at_end.idle_ns - call->at_start.idle_ns);
-			add_saturating(&sum->on_call_ns,
-				       at_end.on_call_ns - call->at_start.on_call_ns);
-		}
+		if (!call->by_call)
+			continue;
+		add_saturating(&sum->idle_ns, at_end.idle_ns - call->at_start.idle_ns);
+		add_saturating(&sum->on_call_ns, at_end.on_call_ns - call->at_start.on_call_ns);
+		call->by_call->queued_ns += queued_ns;
+		if (call->by_step)
+			call->by_step->queued_ns += queued_ns;
 	}
 }
 
-static void add_to_slice(struct slices *slices, size_t index, const struct event *span)
+static struct slice *add_to_slice(struct slices *slices, size_t index, const struct event *span)
 {
 	slices->at[index].ns += (double)span->duration;
 	slices->at[index].count++;
+	return &slices->at[index];
 }
 
 /* What an evaluation step calls is no part of a training step's time. */
-static void add_by_step(struct reader *reader, struct run_op *op, const struct event *span)
+static struct slice *add_by_step(struct reader *reader, struct run_op *op, const struct event *span)
 {
 	uint64_t time = span->link && !span->link->is_call ? span->link->launched : span->start;
 	size_t index = SLICES - 1;
 
 	if (time < reader->first_start || time > reader->last_end ||
 	    (time < reader->other_until && time >= reader->main_until))
-		return;
+		return NULL;
 	while (time < reader->bounds[index])
 		index--;
-	add_to_slice(&op->slices->by_step, index, span);
+	return add_to_slice(&op->slices->by_step, index, span);
 }
 
-/* Returns whether it counts. */
-static bool add_call(struct reader *reader, struct run_op *op, const struct event *span)
+static void add_call(struct reader *reader, struct running_call *call, const struct event *span)
 {
+	struct run_op *op = call->op;
 	struct op_slices *slices = op->slices;
 
 	if (span->unfinished) {
 		op->longest_unfinished_ns = MAX(op->longest_unfinished_ns, span->duration);
-		return false;
+		return;
 	}
 
 	size_t index = MIN(slices->seen * SLICES / MAX(op->finished, 1), SLICES - 1);
@@ -192,12 +196,11 @@ static bool add_call(struct reader *reader, struct run_op *op, const struct even
 	slices->seen++;
 	if (reader->nests && slices->counted_track == reader->track &&
 	    span->start < slices->counted_until)
-		return false;
+		return;
 	slices->counted_track = reader->track;
 	slices->counted_until = span->start + span->duration;
-	add_to_slice(&slices->by_call, index, span);
-	add_by_step(reader, op, span);
-	return true;
+	call->by_call = add_to_slice(&slices->by_call, index, span);
+	call->by_step = add_by_step(reader, op, span);
 }
 
 static bool covers_most_steps(const struct reader *reader, const struct event *span)
@@ -223,8 +226,8 @@ static void add_span(struct reader *reader, const struct event *span)
 	close_calls(reader, span->start);
 	if (is_main_step(reader, span)) {
 		/* A span that wraps one step each time is as comparable as the step. */
-		vec_for_each(call, &reader->open)
-			call->op->lasts_as_run |= call->start < reader->main_until;
+		vec_for_each(outer, &reader->open)
+			outer->op->lasts_as_run |= outer->start < reader->main_until;
 		reader->main_until = MAX(reader->main_until, end);
 	} else if (span->is_step && reader->nests) {
 		reader->other_until = MAX(reader->other_until, end);
@@ -233,12 +236,13 @@ static void add_span(struct reader *reader, const struct event *span)
 	/* Slow requests to a disk are the other side of a wait. */
 	op->is_wait |= !reader->nests && span->category == reader->block_category;
 
-	bool counted = add_call(reader, op, span);
+	struct running_call call = { op, span->start, end };
 
-	if (reader->nests && span->lane == 0)
-		vec_push(&reader->open,
-			 (struct running_call){ op, span->start, end, counted,
-					     sleeps_until(&reader->sleeps, span->start) });
+	add_call(reader, &call, span);
+	if (reader->nests && span->lane == 0) {
+		call.at_start = sleeps_until(&reader->sleeps, span->start);
+		vec_push(&reader->open, call);
+	}
 }
 
 static int read_spans(struct reader *reader, void (*add)(struct reader *, const struct event *),
@@ -310,6 +314,7 @@ int run_read(struct measured_run *run, const char *path, struct timeline *timeli
 		failure = read_spans(&reader, note_start, error);
 	set_bounds(&reader);
 	find_states(&reader);
+	run->has_states = reader.states.count && !run->input.lost;
 	failure = failure ?: read_spans(&reader, add_span, error);
 	table_free(&reader.places);
 	table_free(&reader.states);
@@ -326,15 +331,15 @@ void run_free(struct measured_run *run)
 	vec_free(&run->ops);
 }
 
-struct slices run_op_per_call(const struct run_op *op)
+struct slices run_op_slices(const struct measured_run *run, const struct run_op *op, bool per_step)
 {
-	if (op->slices)
+	if (!op)
+		return (struct slices){ 0 };
+	if (!op->slices)
+		return (struct slices){ { { (double)op->finished_ns, (double)op->finished } } };
+	if (!per_step)
 		return op->slices->by_call;
-	return (struct slices){ { { (double)op->finished_ns, (double)op->finished } } };
-}
 
-struct slices run_op_per_step(const struct measured_run *run, const struct run_op *op)
-{
 	struct slices slices = op->slices->by_step;
 
 	for (size_t i = 0; i < SLICES; i++)

@@ -38,6 +38,7 @@ struct measured_run {
 	enum step_origin step_origin;
 	name_id step_span; /* that inferred steps go by */
 	bool lost_spans;
+	bool has_states; /* of the scheduler, with none lost */
 	double work_ns; /* what an op's time is a share of, without steps */
 };
 
@@ -49,6 +50,5 @@ int run_read(struct measured_run *run, const char *path, struct timeline *timeli
 	     name_id step, struct error *error);
 void run_free(struct measured_run *run);
 
-struct slices run_op_per_call(const struct run_op *op);
-/* The op must have slices, and the run a main step. */
-struct slices run_op_per_step(const struct measured_run *run, const struct run_op *op);
+/* Empty if `op` is NULL. For `per_step` the op must have slices, and the run a main step. */
+struct slices run_op_slices(const struct measured_run *run, const struct run_op *op, bool per_step);

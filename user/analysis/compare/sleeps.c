@@ -17,11 +17,15 @@ static struct sleep_time with_state(const struct sleeps *sleeps, uint64_t time)
 	enum blocked_in in = state->blocked_in;
 	struct sleep_time sum = sleeps->before;
 
-	if (state->state != RUN_BLOCKED || time <= state->start || thread_state_is_held_up(state))
+	if (time <= state->start)
 		return sum;
 
 	uint64_t ns = MIN(time, state->end) - state->start;
 
+	if (state->state == RUN_RUNNABLE && !state->throttled)
+		sum.queued_ns += ns;
+	if (state->state != RUN_BLOCKED || thread_state_is_held_up(state))
+		return sum;
 	sum.idle_ns += ns;
 	if (in == IN_FUTEX || in == IN_POLL || in == IN_ACCEPT || in == IN_PIPE)
 		sum.on_call_ns += ns;

@@ -1,11 +1,12 @@
-/* Follows a thread's states forward in time, and adds up its sleep with no work in hand. */
+/* Follows a thread's states forward in time, and adds up the time in which it did no work. */
 #pragma once
 
 #include "analysis/path/thread_state.h"
 
 struct sleep_time {
-	uint64_t idle_ns;
+	uint64_t idle_ns;    /* asleep with no work in hand */
 	uint64_t on_call_ns; /* the part of that in a kind of call that waits for work to come */
+	uint64_t queued_ns;  /* waiting for a CPU that others had */
 };
 
 struct sleeps {
