@@ -8,7 +8,7 @@
 struct timeline_cursor {
 	struct merge merge;
 	struct lanes lanes;
-	bool nests;
+	bool nests, is_flat;
 	const struct step_rule *step_rule; /* NULL if it changes nothing on this track */
 	struct step_counter step_counter;
 	name_id step_category;
@@ -32,6 +32,14 @@ struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id
 	return cursor;
 }
 
+struct timeline_cursor *timeline_cursor_open_flat(struct timeline *timeline, track_id id)
+{
+	struct timeline_cursor *cursor = timeline_cursor_open(timeline, id);
+
+	cursor->is_flat = true;
+	return cursor;
+}
+
 const struct event *timeline_cursor_next(struct timeline_cursor *cursor)
 {
 	struct event *event = &cursor->whole.event;
@@ -41,7 +49,7 @@ const struct event *timeline_cursor_next(struct timeline_cursor *cursor)
 		if (!merge_next(&cursor->merge, &cursor->whole))
 			return NULL;
 	} while (cursor->merged_by && is_recorded_call(cursor->merged_by, event));
-	if (event->kind == EVENT_COUNTER)
+	if (cursor->is_flat || event->kind == EVENT_COUNTER)
 		event->lane = event->depth = 0;
 	else
 		lanes_place(&cursor->lanes, event);

@@ -246,6 +246,8 @@ uint64_t timeline_track_events(const struct timeline *timeline, track_id track);
 struct timeline_cursor;
 
 struct timeline_cursor *timeline_cursor_open(struct timeline *timeline, track_id track);
+/* Faster: every lane and depth is 0. */
+struct timeline_cursor *timeline_cursor_open_flat(struct timeline *timeline, track_id track);
 /* NULL at the end, or after a failure. The event is valid until the next call. */
 const struct event *timeline_cursor_next(struct timeline_cursor *cursor);
 /* Frees the cursor, and reports a failure to read the spill file. */

@@ -158,10 +158,12 @@ static struct follower *open_follower(struct followers *all, const struct thread
 	if (known->spans != NO_TRACK)
 		open_spans_start(&follower->spans, &all->span_names, known->spans);
 	if (known->states != NO_TRACK)
-		follower->states = timeline_cursor_open(timeline, known->states);
+		follower->states = timeline_cursor_open_flat(timeline, known->states);
 	if (known->samples != NO_TRACK) {
-		follower->on_cpu_samples.cursor = timeline_cursor_open(timeline, known->samples);
-		follower->off_cpu_samples.cursor = timeline_cursor_open(timeline, known->samples);
+		follower->on_cpu_samples.cursor =
+			timeline_cursor_open_flat(timeline, known->samples);
+		follower->off_cpu_samples.cursor =
+			timeline_cursor_open_flat(timeline, known->samples);
 	}
 	follower->next = read_state(all, follower);
 	vec_push(&all->open, follower);

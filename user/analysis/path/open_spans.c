@@ -146,7 +146,7 @@ void open_spans_start(struct open_spans *spans, struct span_names *names, track_
 {
 	const struct timeline_info *info = timeline_info(names->timeline);
 
-	spans->cursor = timeline_cursor_open(names->timeline, track);
+	spans->cursor = timeline_cursor_open_flat(names->timeline, track);
 	spans->next = timeline_cursor_next(spans->cursor);
 	if (timeline_track_events(names->timeline, track) > SCOPE_LOOKS)
 		spans->stride = (info->end - info->start) / SCOPE_LOOKS + 1;
@@ -179,7 +179,10 @@ name_id open_spans_advance(struct open_spans *spans, struct span_names *names, u
 		stop_at(until, now, MAX(spans->next->start, now + spans->stride));
 		while (spans->next && spans->next->start < *until &&
 		       !changes_blame(names, spans->next))
-			take(spans, names, spans->next->start);
+			if (spans->next->start + spans->next->duration < *until)
+				spans->next = timeline_cursor_next(spans->cursor);
+			else
+				take(spans, names, spans->next->start);
 	}
 	if (spans->next)
 		stop_at(until, now, spans->next->start);
