@@ -11,6 +11,7 @@
 #include "exporters/format.h"
 #include "exporters/guide.h"
 #include "exporters/tracks.h"
+#include "exporters/xspace/schema.h"
 #include "exporters/xspace/space.h"
 
 #define PROTOBUF_LIMIT (2 * GIB - MIB)
@@ -34,7 +35,7 @@ struct layout {
 static char *host_name(struct timeline *timeline)
 {
 	const char *host = timeline_text(timeline, timeline_info(timeline)->host);
-	char *name = xstrndup(*host ? host : "host", 64);
+	char *name = xstrndup(*host ? host : OWN_UNKNOWN_HOST, 64);
 
 	for (char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && *at != '-' && (*at != '.' || at == name))

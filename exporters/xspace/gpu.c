@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "exporters/xspace/kept.h"
 #include "timeline/gpu/links.h"
+#include "timeline/kept.h"
 #include "timeline/vocabulary.h"
 
 #define DETAILS_SIZE 512
@@ -57,7 +59,7 @@ static int find_kernel(struct timeline *timeline, bool *found, struct error *err
 	int failure = 0;
 
 	for (track_id id = 0; id < timeline_track_count(timeline) && !*found && !failure; id++) {
-		if (!track_is_gpu(timeline_track_at(timeline, id)))
+		if (!track_is_gpu(timeline_track_at(timeline, id)) || kept_has_track(timeline, id))
 			continue;
 
 		struct timeline_cursor *cursor = timeline_cursor_open(timeline, id);
@@ -69,6 +71,22 @@ static int find_kernel(struct timeline *timeline, bool *found, struct error *err
 	return failure;
 }
 
+static bool is_all_kept(struct timeline *timeline, name_id gpu)
+{
+	for (track_id id = 0; id < timeline_track_count(timeline); id++) {
+		const struct track *track = timeline_track_at(timeline, id);
+
+		if (track_is_gpu(track) && track->name == gpu && !kept_has_track(timeline, id))
+			return false;
+	}
+	return true;
+}
+
+static bool is_taken(const struct gpu_stats *stats, size_t number)
+{
+	return stats->gpus[number] || kept_has_gpu(stats->timeline, (uint32_t)number);
+}
+
 /* They have nvidia-smi's numbers where those are known, and the first free ones otherwise. */
 static void number_gpus(struct gpu_stats *stats)
 {
@@ -78,13 +96,15 @@ static void number_gpus(struct gpu_stats *stats)
 	vec_for_each(gpu, &gpus) {
 		int index = gpu_index(stats->timeline, *gpu);
 
-		if (index >= 0 && index < GPU_PLANES && !stats->gpus[index]) {
+		if (is_all_kept(stats->timeline, *gpu)) {
+			*gpu = 0;
+		} else if (index >= 0 && index < GPU_PLANES && !is_taken(stats, index)) {
 			stats->gpus[index] = *gpu;
 			*gpu = 0;
 		}
 	}
 	vec_for_each(gpu, &gpus) {
-		while (next < GPU_PLANES && stats->gpus[next])
+		while (next < GPU_PLANES && is_taken(stats, next))
 			next++;
 		if (next < GPU_PLANES)
 			stats->gpus[next] = *gpu;
@@ -171,7 +191,7 @@ void gpu_put_properties(struct plane *plane, name_id gpu)
 	const struct row *row = gpu_row(plane->timeline, gpu);
 
 	plane_put_stat(plane, "device_vendor", text_value("Nvidia"));
-	plane_put_stat(plane, "pci_address", text_value(timeline_text(plane->timeline, gpu)));
+	plane_put_stat(plane, STAT_NAME_ADDRESS, text_value(timeline_text(plane->timeline, gpu)));
 	if (row_text(row, "name"))
 		plane_put_stat(plane, "gpu_device_name", text_value(row_text(row, "name")));
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {

@@ -13,25 +13,7 @@
 #include "timeline/vocabulary.h"
 
 #define HELD_LIMIT (8 * MIB)
-#define PS_PER_NS 1000
-#define COUNTER_LINE "_counters_"
 #define STEP_BODY "(step body)"
-
-enum {
-	XPLANE_LINES = 3
-};
-enum {
-	XLINE_ID = 1,
-	XLINE_NAME = 2,
-	XLINE_EVENTS = 4,
-	XLINE_DURATION = 9,
-	XLINE_DISPLAY_ID = 10
-};
-enum {
-	XEVENT_ID = 1,
-	XEVENT_OFFSET = 2,
-	XEVENT_DURATION = 3
-};
 
 struct line {
 	struct writer held;
@@ -143,9 +125,12 @@ static void put_event(struct lines *lines, const struct event *event, bool is_ro
 	if (is_root)
 		xstat_put(out, XEVENT_STATS, STAT_IS_ROOT,
 			  &(struct arg){ .type = ARG_INT, .i = 1 });
-	if (lines->gpu)
+	/* XProf links a call to the work on a kept plane by the number that both came with. */
+	bool is_linked = event->link && event_arg(event, lines->key_correlation);
+
+	if (lines->gpu && !is_linked)
 		put_gpu_stats(lines, out, event, is_root);
-	if (event->link && !lines->is_gpu_steps)
+	if (event->link && !lines->is_gpu_steps && !is_linked)
 		gpu_put_arrow(out, event);
 	pb_end(out, start);
 	if (event->lane)
@@ -249,6 +234,8 @@ static name_id safe_counter_name(struct lines *lines)
 static void begin_track(struct lines *lines)
 {
 	lines->base = timeline_info(lines->timeline)->start;
+	if (lines->track.kind == TRACK_THREAD)
+		lines->key_correlation = timeline_intern(lines->timeline, STAT_NAME_CORRELATION);
 	if (lines->track.kind == TRACK_COUNTER)
 		lines->counter_name = safe_counter_name(lines);
 }

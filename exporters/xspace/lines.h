@@ -20,7 +20,7 @@ struct lines {
 	VEC(struct line) lanes;
 	uint64_t base, open_at;
 	size_t held_bytes;
-	name_id counter_name;
+	name_id counter_name, key_correlation;
 };
 
 /* Events come in the cursor's order. The plane changes where the XSpace is split. */

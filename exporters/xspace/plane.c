@@ -5,36 +5,8 @@
 #include "exporters/json.h"
 #include "exporters/tracks.h"
 
-enum {
-	XSPACE_PLANES = 1
-};
-enum {
-	XPLANE_ID = 1,
-	XPLANE_NAME = 2,
-	XPLANE_EVENT_METADATA = 4,
-	XPLANE_STAT_METADATA = 5
-};
-enum {
-	MAP_KEY = 1,
-	MAP_VALUE = 2
-};
-enum {
-	METADATA_ID = 1,
-	METADATA_NAME = 2,
-	METADATA_SHOWN = 4,
-	METADATA_STATS = 5
-};
-enum {
-	XSTAT_ID = 1,
-	XSTAT_DOUBLE = 2,
-	XSTAT_UINT = 3,
-	XSTAT_INT = 4,
-	XSTAT_TEXT = 5,
-	XSTAT_REFERENCE = 7
-};
-
 static const char *const known_stats[KNOWN_STAT_END] = {
-	[STAT_CATEGORY] = "cat",
+	[STAT_CATEGORY] = STAT_NAME_CATEGORY,
 	[STAT_VALUE] = KEY_VALUE,
 	[STAT_UNFINISHED] = KEY_UNFINISHED,
 	[STAT_IS_ROOT] = "_r",
@@ -42,7 +14,7 @@ static const char *const known_stats[KNOWN_STAT_END] = {
 	[STAT_OP] = "tf_op",
 	[STAT_GROUP] = "group_id",
 	[STAT_STEP_NAME] = "step_name",
-	[STAT_CORRELATION] = "correlation_id",
+	[STAT_CORRELATION] = STAT_NAME_CORRELATION,
 	[STAT_KERNEL_DETAILS] = "kernel_details",
 	[STAT_COPY_DETAILS] = "memcpy_details",
 	[STAT_MEMSET_DETAILS] = "Memset_details",
@@ -92,7 +64,7 @@ static uint32_t add_stat(struct plane *plane, const char *key)
 		return STAT_OP;
 	for (size_t i = 0; i < ARRAY_SIZE(reserved_keys); i++)
 		reserved |= strcmp(key, reserved_keys[i]) == 0;
-	vec_push(&plane->stat_names, xasprintf("%s%s", reserved ? "arg." : "", key));
+	vec_push(&plane->stat_names, xasprintf("%s%s", reserved ? OWN_ESCAPE_PREFIX : "", key));
 	return plane->stat_names.count;
 }
 

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "exporters/protobuf.h"
 #include "exporters/xspace/op_names.h"
+#include "exporters/xspace/schema.h"
 #include "timeline/timeline.h"
 
 struct event_type {
@@ -37,12 +38,6 @@ enum known_stat {
 	STAT_COPY_DETAILS,
 	STAT_MEMSET_DETAILS,
 	KNOWN_STAT_END,
-};
-
-/* Where a stat is put. */
-enum {
-	XEVENT_STATS = 4,
-	XPLANE_STATS = 6,
 };
 
 void plane_begin(struct plane *plane, struct timeline *timeline, struct writer *out, uint64_t id,

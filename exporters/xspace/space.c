@@ -10,20 +10,18 @@
 #include "base/units.h"
 #include "exporters/notes.h"
 #include "exporters/tracks.h"
+#include "exporters/xspace/kept.h"
 #include "exporters/xspace/lines.h"
 #include "exporters/xspace/memory.h"
+#include "timeline/boot.h"
 #include "timeline/gpu/links.h"
+#include "timeline/kept.h"
 #include "timeline/series.h"
 #include "timeline/vocabulary.h"
 
 #define CUSTOM_PLANES 200 /* XProf's limit; further devices share the last */
 #define HOST_PLANE CUSTOM_PLANES
 #define A_GPU_PLANE (HOST_PLANE + 1)
-
-enum {
-	XSPACE_WARNINGS = 3,
-	XSPACE_HOSTNAMES = 4
-};
 
 struct space {
 	struct timeline *timeline;
@@ -63,14 +61,21 @@ static void end_planes(struct space *space)
 		plane_end(&space->planes[i]);
 }
 
+/* They are in order of pid, and only the first ones may have none. */
+static uint32_t first_process(const struct space *space)
+{
+	uint32_t pid = 0;
+
+	for (size_t i = 0; i < space->tracks.count && !pid; i++)
+		pid = timeline_track_at(space->timeline, space->tracks.items[i])->pid;
+	return pid;
+}
+
 static bool has_several_processes(const struct space *space)
 {
 	const track_list *tracks = &space->tracks;
-	uint32_t pid = 0;
+	uint32_t pid = first_process(space);
 
-	/* They are in order of pid, and only the first ones may have none. */
-	for (size_t i = 0; i < tracks->count && !pid; i++)
-		pid = timeline_track_at(space->timeline, tracks->items[i])->pid;
 	return pid &&
 	       pid != timeline_track_at(space->timeline, tracks->items[tracks->count - 1])->pid;
 }
@@ -133,7 +138,7 @@ static int put_track(struct space *space, track_id id, struct error *error)
 
 static int put_memory_profile(struct space *space, struct error *error)
 {
-	begin_lines(space, (struct track){ .kind = TRACK_ASYNC }, "memory profile");
+	begin_lines(space, (struct track){ .kind = TRACK_ASYNC }, OWN_MEMORY_LINE);
 
 	int failure = memory_profile_replay(space->memory, put_event, space, error);
 
@@ -146,8 +151,8 @@ static int put_plane(struct space *space, uint32_t plane, struct error *error)
 	char name[48];
 	int failure = 0;
 
-	snprintf(name, sizeof(name), "/device:CUSTOM:device %u", plane);
-	begin_planes(space, plane, plane == HOST_PLANE ? "/host:CPU" : name);
+	snprintf(name, sizeof(name), OWN_DEVICE_PREFIX "%u", plane);
+	begin_planes(space, plane, plane == HOST_PLANE ? HOST_PLANE_NAME : name);
 	vec_for_each(track, &space->tracks)
 		if (!failure && plane_of(space, *track) == plane)
 			failure = put_track(space, *track, error);
@@ -179,7 +184,7 @@ static int put_gpu_plane(struct space *space, uint32_t number, name_id gpu, stru
 {
 	char name[48];
 
-	snprintf(name, sizeof(name), "/device:GPU:%u", number);
+	snprintf(name, sizeof(name), GPU_PLANE_PREFIX "%u", number);
 	begin_planes(space, number, name);
 	for (size_t i = 0; i < space->count; i++)
 		gpu_put_properties(&space->planes[i], gpu);
@@ -204,21 +209,26 @@ static struct arg uint_value(uint64_t value)
 	return (struct arg){ .type = ARG_UINT, .u = value };
 }
 
-static void put_environment(struct timeline *timeline, struct writer *out)
+static void put_environment(const struct space *space, struct writer *out)
 {
+	struct timeline *timeline = space->timeline;
 	const struct timeline_info *info = timeline_info(timeline);
 	struct plane plane;
 
-	plane_begin(&plane, timeline, out, HOST_PLANE + 1, "Task Environment", false);
+	plane_begin(&plane, timeline, out, HOST_PLANE + 1, ENVIRONMENT_PLANE_NAME, false);
 	if (info->start_unix_ns) {
-		plane_put_stat(&plane, "profile_start_time", uint_value(info->start_unix_ns));
-		plane_put_stat(&plane, "profile_stop_time",
+		plane_put_stat(&plane, STAT_NAME_START, uint_value(info->start_unix_ns));
+		plane_put_stat(&plane, STAT_NAME_STOP,
 			       uint_value(info->start_unix_ns + (info->end - info->start)));
 	}
 	if (info->start_monotonic_ns || !info->format)
-		plane_put_stat(&plane, "base_boot_ns", uint_value(info->start));
+		plane_put_stat(&plane, STAT_NAME_BASE, uint_value(info->start));
+	if (timeline_boot_id(timeline))
+		plane_put_stat(&plane, STAT_NAME_BOOT, text_value(timeline_boot_id(timeline)));
+	if (first_process(space) && !has_several_processes(space))
+		plane_put_stat(&plane, STAT_NAME_PID, int_value(first_process(space)));
 	vec_for_each(label, &info->labels) {
-		char *key = notes_label_key(timeline, label), *name = xasprintf("label.%s", key);
+		char *key = notes_label_key(timeline, label), *name = xasprintf(OWN_LABEL_PREFIX "%s", key);
 
 		plane_put_stat(&plane, name, text_value(timeline_text(timeline, label->value)));
 		free(name);
@@ -255,12 +265,24 @@ static void put_warnings(const struct space *space, size_t part)
 				   format_duration(space->parts[part].from - info->start).text,
 				   format_duration(until - info->start).text));
 	if (space->gpu)
-		vec_push(&notes, xstrdup("Kernels' occupancy, FLOPs and memory bandwidth were not "
-					 "measured, though XProf shows them as 0. It guesses "
+		vec_push(&notes, xstrdup(OWN_GPU_NOTE ", though XProf shows them as 0. It guesses "
 					 "16-bit and Tensor Core use from kernels' names"));
 	vec_for_each(note, &notes)
 		put_warning(&space->parts[part].output.writer, *note);
 	notes_free(&notes);
+}
+
+/* Without those that kept planes stand for. */
+static track_list tracks_to_write(struct timeline *timeline)
+{
+	track_list tracks = tracks_in_row_order(timeline);
+	size_t count = 0;
+
+	vec_for_each(id, &tracks)
+		if (!kept_has_track(timeline, *id))
+			tracks.items[count++] = *id;
+	tracks.count = count;
+	return tracks;
 }
 
 int space_encode(struct timeline *timeline, const char *host, struct space_part *parts,
@@ -270,7 +292,7 @@ int space_encode(struct timeline *timeline, const char *host, struct space_part 
 			       .parts = parts,
 			       .planes = xcalloc(count, sizeof(struct plane)),
 			       .count = count,
-			       .tracks = tracks_in_row_order(timeline) };
+			       .tracks = tracks_to_write(timeline) };
 	bool used[A_GPU_PLANE + 1] = { false };
 	int failure =
 		gpu_stats_new(timeline, &space.gpu, error) ?: put_plane(&space, HOST_PLANE, error);
@@ -284,8 +306,9 @@ int space_encode(struct timeline *timeline, const char *host, struct space_part 
 		if (gpu_of_plane(space.gpu, number))
 			failure = put_gpu_plane(&space, number, gpu_of_plane(space.gpu, number),
 						error);
+	failure = failure ?: kept_put_planes(timeline, &parts[0].output.writer, error);
 	for (size_t i = 0; i < count; i++) {
-		put_environment(timeline, &parts[i].output.writer);
+		put_environment(&space, &parts[i].output.writer);
 		put_warnings(&space, i);
 		pb_text(&parts[i].output.writer, XSPACE_HOSTNAMES, host);
 	}

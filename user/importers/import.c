@@ -9,9 +9,11 @@
 #include "capture/format.h"
 #include "importers/chrome/chrome.h"
 #include "importers/importer.h"
+#include "importers/xspace/xspace.h"
 
 /* The first to claim an input gets it. An XSpace can begin like JSON, so it must come before. */
 static const struct importer *const importers[] = {
+	&xspace_importer,
 	&chrome_importer,
 	NULL,
 };

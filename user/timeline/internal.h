@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "timeline/gpu/linking.h"
+#include "timeline/kept.h"
 #include "timeline/stacks.h"
 #include "timeline/steps.h"
 #include "timeline/store.h"
@@ -13,6 +14,12 @@ struct stacks {
 	struct table frame_ids, stack_ids;
 };
 
+struct kept {
+	kept_plane_list planes;
+	struct spill bytes;
+	struct table tracks; /* a set of track_id */
+};
+
 struct timeline {
 	struct timeline_info info;
 	struct names names;
@@ -20,6 +27,7 @@ struct timeline {
 	struct step_rule step_rule;
 	struct gpu_linking gpu;
 	struct stacks stacks;
+	struct kept kept;
 	VEC(struct track) tracks;
 	/* Each maps a key to one more than its place in the list, as a uint32_t. */
 	struct table track_places, process_places, thread_places, source_places, label_places,
@@ -29,6 +37,8 @@ struct timeline {
 	struct table rows;   /* the name_ids of a table and a key to a struct row * */
 };
 
+void kept_init(struct kept *kept, int spill_folder);
+void kept_free(struct kept *kept);
 void stacks_init(struct stacks *stacks);
 void stacks_free(struct stacks *stacks);
 void series_store_all(struct timeline *timeline);

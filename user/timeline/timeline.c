@@ -30,6 +30,7 @@ struct timeline *timeline_new(int spill_fd)
 	step_rule_init(&timeline->step_rule, &timeline->names);
 	gpu_linking_init(timeline);
 	stacks_init(&timeline->stacks);
+	kept_init(&timeline->kept, spill_fd);
 	timeline->track_places = TABLE_OF(struct track, uint32_t);
 	timeline->process_places = TABLE_OF(uint32_t, uint32_t);
 	timeline->thread_places = TABLE_OF(uint32_t[2], uint32_t);
@@ -63,6 +64,7 @@ void timeline_free(struct timeline *timeline)
 	step_rule_free(&timeline->step_rule);
 	gpu_linking_free(&timeline->gpu);
 	stacks_free(&timeline->stacks);
+	kept_free(&timeline->kept);
 	store_free(&timeline->store);
 	names_free(&timeline->names);
 	free(timeline);
@@ -235,6 +237,7 @@ int timeline_seal(struct timeline *timeline, struct error *error)
 
 	int failure = store_seal(&timeline->store, error) ?: settle_steps(timeline, error);
 
+	failure = failure ?: spill_check(&timeline->kept.bytes, error);
 	return failure ?: gpu_linking_run(timeline, error);
 }
 

@@ -43,8 +43,11 @@ int gpu_index(struct timeline *timeline, name_id gpu)
 
 char *gpu_title(struct timeline *timeline, name_id gpu)
 {
+	const char *title = row_text(gpu_row(timeline, gpu), "title");
 	int index = gpu_index(timeline, gpu);
 
+	if (title)
+		return xstrdup(title);
 	return index < 0 ? xasprintf("GPU %s", timeline_text(timeline, gpu))
 			 : xasprintf("GPU %d", index);
 }

@@ -1,0 +1,6 @@
+/* Reads an XSpace, as TensorFlow, JAX and ebprof write it. */
+#pragma once
+
+#include "importers/importer.h"
+
+extern const struct importer xspace_importer;
