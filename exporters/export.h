@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/folder.h"
@@ -36,6 +37,7 @@ struct export_target {
 	bool skip_empty;       /* a format with nothing to write is only a warning */
 	uint64_t json_limit;   /* the default writes no bigger JSON; 0 for what viewers can open */
 	uint64_t xspace_limit; /* a bigger XSpace is split; 0 for what protobuf allows */
+	const struct stat *input; /* a file that must not be replaced; may be NULL */
 	FILE *guide;           /* is told how to open each file; may be NULL */
 };
 

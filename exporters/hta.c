@@ -72,7 +72,7 @@ int hta_export(struct timeline *timeline, const struct export_target *target, st
 	int failure = ranks.count
 			      ? write_ranks(timeline, target, &ranks, error)
 			      : error_set(error, ENODATA,
-					  "the format hta needs work on a GPU, and the capture has "
+					  "the format hta needs work on a GPU, and the input has "
 					  "none; record a CUDA program with --gpu");
 
 	vec_free(&ranks);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #define LONGEST_NUMBER 32
+#define EXACT_DIGITS 15 /* that a double keeps */
 #define MILLION 1000000
 
 /* Writes exactly `width` digits. */
@@ -38,12 +39,19 @@ void json_int(struct writer *out, int64_t value)
 	json_uint(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
+/*
+ * Tracy multiplies a double by 1000 and cuts the rest off. A span would then begin a nanosecond
+ * before the last one ends, and the two would swap ends. A 1 in the 15th digit prevents that.
+ */
 void json_microseconds(struct writer *out, uint64_t ns)
 {
-	uint8_t *at = put_number(writer_reserve(out, LONGEST_NUMBER), ns / 1000);
+	uint8_t *first = writer_reserve(out, LONGEST_NUMBER), *at = put_number(first, ns / 1000);
 
 	*at++ = '.';
-	writer_advance(out, put_digits(at, ns % 1000, 3));
+	at = put_digits(at, ns % 1000, 3);
+	if (at - first <= EXACT_DIGITS && (double)(int64_t)ns / 1000 * 1000 < (double)(int64_t)ns)
+		at = put_digits(at, 1, EXACT_DIGITS + 1 - (int)(at - first));
+	writer_advance(out, at);
 }
 
 const char *json_non_finite_name(double value)

@@ -15,11 +15,25 @@
 #include "base/memory.h"
 #include "capture/format.h"
 
+static bool is_input(const struct output *output)
+{
+	const struct stat *input = output->target->input;
+	struct stat file;
+
+	return input && fstatat(folder_fd(output->target->folder), output->name, &file, 0) == 0 &&
+	       file.st_dev == input->st_dev && file.st_ino == input->st_ino;
+}
+
 static int fail(const struct output *output, int failure, struct error *error)
 {
 	const struct folder *folder = output->target->folder;
 	bool full = failure == -ENOSPC || failure == -EDQUOT;
 
+	if (failure == -EEXIST && is_input(output))
+		return error_set(error, failure,
+				 "%s/%s is the input, and an export never replaces that; give -o "
+				 "another place",
+				 folder_path(folder), output->name);
 	if (failure == -EEXIST && output->target->replace)
 		return error_set(error, failure,
 				 "%s/%s is a capture, and an export never replaces one; give -o "
@@ -155,7 +169,7 @@ static int give_name(struct output *output)
 	struct folder *folder = output->target->folder;
 	const char *last = output->name;
 
-	if (output->target->replace ? is_capture(folder, output->name)
+	if (output->target->replace ? is_capture(folder, output->name) || is_input(output)
 				    : folder_has(folder, output->name))
 		return -EEXIST;
 

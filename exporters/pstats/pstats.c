@@ -174,7 +174,7 @@ int pstats_export(struct timeline *timeline, const struct export_target *target,
 	if (!failure && !profile.functions.count)
 		failure = error_set(error, ENODATA,
 				    "the format pstats needs Python calls or samples with Python "
-				    "frames, and the capture has neither; record a Python program "
+				    "frames, and the input has neither; record a Python program "
 				    "with --python-calls");
 	failure = failure ?: write_file(timeline, &profile, target, error);
 	profile_free(&profile);

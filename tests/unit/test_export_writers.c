@@ -36,6 +36,7 @@ static void json_integers(void **state)
 	assert_json(json_int, -1, "-1");
 	assert_json(json_int, INT64_MIN, "-9223372036854775808");
 	assert_json(json_microseconds, 7, "0.007");
+	assert_json(json_microseconds, 1001, "1.00100000000001");
 	assert_json(json_microseconds, 1500, "1.500");
 	assert_json(json_microseconds, UINT64_MAX, "18446744073709551.615");
 }

@@ -6,13 +6,20 @@
 
 void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 {
+	/* PyTorch's profiler spans its whole window, and its GPUs' work, with these. */
+	static const char *const overlays[ARRAY_SIZE(totals->overlays)] = {
+		"Trace", "gpu_user_annotation", "cuda_sync", "cuda_profiler_range"
+	};
 	struct op_list empty = { .others = TABLE_OF(name_id[3], uint32_t) };
 
 	*totals = (struct op_totals){ .spans = empty,
 				      .instants = empty,
 				      .categories = empty };
-	if (timeline)
-		totals->step_category = timeline_intern(timeline, CAT_STEP);
+	if (!timeline)
+		return;
+	totals->step_category = timeline_intern(timeline, CAT_STEP);
+	for (size_t i = 0; i < ARRAY_SIZE(overlays); i++)
+		totals->overlays[i] = timeline_intern(timeline, overlays[i]);
 }
 
 static inline uint32_t find_or_add(struct op_list *list, name_id name, name_id category,
@@ -69,6 +76,9 @@ static void add_self_time(struct op_totals *totals, uint32_t place, const struct
 {
 	uint64_t end = span->start + span->duration;
 
+	for (size_t i = 0; !totals->nests && i < ARRAY_SIZE(totals->overlays); i++)
+		if (span->category && span->category == totals->overlays[i])
+			return;
 	/* Only long waits are spans, so a parent's self time would jump as they passed the limit.
 	 */
 	if (!totals->nests || span->is_wait) {

@@ -59,6 +59,7 @@ struct op_totals {
 	struct op_list categories; /* `name` is the category, and only wall_ns is filled */
 	struct op steps;           /* count, total_ns and finished */
 	name_id step_category;
+	name_id overlays[4]; /* categories that only repeat what other tracks show */
 	uint64_t distribution_memory;
 	struct op_view view;
 

@@ -15,6 +15,7 @@
 
 struct export_options {
 	const char *input, *output;
+	char *file; /* the one that the input stands for */
 	export_formats formats; /* 0: none was named */
 	struct import_options import;
 	uint64_t split_size, json_size;
@@ -54,7 +55,7 @@ static const struct command_syntax syntax = {
 	.usage = "Usage: ebprof export INPUT [--format LIST] [-o PATH]\n\n"
 		 "Writes a capture in a viewer's format. INPUT is an output folder, a capture "
 		 "file,\n"
-		 "or - for standard input. Needs no root.\n",
+		 "another tool's trace, or - for standard input. Needs no root.\n",
 	.options = option_specs,
 	.footer = "Examples:\n"
 		  "  ebprof export run1 -o trace.pftrace          for https://ui.perfetto.dev\n"
@@ -129,15 +130,6 @@ static int open_folder_of(const char *file, struct export_target *target, struct
 	return failure;
 }
 
-static bool is_input(const struct export_options *options, const struct stat *file)
-{
-	struct stat input;
-	int failure = strcmp(options->input, "-") == 0 ? fstat(STDIN_FILENO, &input)
-						       : stat(options->input, &input);
-
-	return !failure && input.st_dev == file->st_dev && input.st_ino == file->st_ino;
-}
-
 static int open_file(struct export_options *options, struct export_target *target,
 		     struct error *error)
 {
@@ -147,10 +139,16 @@ static int open_file(struct export_options *options, struct export_target *targe
 
 	target->name = slash ? slash + 1 : path;
 	options->formats = options->formats ?: export_format_of_name(path);
-	if ((exists && is_input(options, &status)) || (dot && strcmp(dot, ".ebprof") == 0))
+	if (dot && strcmp(dot, ".ebprof") == 0)
 		return error_usage(error,
 				   "'%s' is a capture's name, and an export never replaces one; "
 				   "give -o another",
+				   path);
+	if (exists && target->input && status.st_dev == target->input->st_dev &&
+	    status.st_ino == target->input->st_ino)
+		return error_usage(error,
+				   "'%s' is the input, and an export never replaces a capture or a "
+				   "trace that it reads; give -o another",
 				   path);
 	if (exists && !S_ISREG(status.st_mode))
 		return error_usage(error, "'%s' is not an ordinary file; give -o another", path);
@@ -200,10 +198,8 @@ static int open_beside(const char *capture, struct export_target *target, struct
 static int open_target(struct export_options *options, struct export_target *target,
 		       struct error *error)
 {
-	if (!options->output && is_folder(options->input))
-		return folder_open(options->input, &target->folder, error);
 	if (!options->output)
-		return open_beside(options->input, target, error);
+		return open_beside(options->file, target, error);
 	if (output_is_stream(options->output))
 		return open_stream(options, target, error);
 
@@ -226,10 +222,15 @@ int command_export(char **argv, struct error *error)
 	struct export_options options = { 0 };
 	struct export_target target = { .stream = -1, .replace = true, .guide = stdout };
 	struct timeline *timeline = NULL;
+	struct stat input;
 	int failure = parse(argv, &options, error);
 
+	failure = failure ?: import_find_file(options.input, &options.file, error);
 	if (failure)
 		return failure;
+	if ((strcmp(options.file, "-") == 0 ? fstat(STDIN_FILENO, &input)
+					    : stat(options.file, &input)) == 0)
+		target.input = &input;
 	target.xspace_limit = options.split_size;
 	target.json_limit = options.json_size;
 	/* A bad -o is found before the slow import. With none, a bad input comes first. */
@@ -243,8 +244,9 @@ int command_export(char **argv, struct error *error)
 					      options.formats ? &options.formats : NULL, error);
 
 	if (!failure && timeline_info(timeline)->truncated)
-		warn_user("the capture is truncated or damaged, so the trace lacks some events");
+		warn_user("the input is truncated or damaged, so the export lacks some events");
 	timeline_free(timeline);
+	free(options.file);
 	if (target.stream >= 0)
 		close(target.stream);
 	if (failure)

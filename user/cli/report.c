@@ -57,7 +57,8 @@ static const struct command_syntax syntax = {
 		 "\n"
 		 "Summarizes a recording: steps, spans, counters, thread states and losses.\n"
 		 "Several inputs, or the groups of --group-by, stand side by side.\n"
-		 "INPUT is an output folder, a capture file, or - for standard input.\n",
+		 "INPUT is an output folder, a capture file, another tool's trace, or - for\n"
+		 "standard input.\n",
 	.options = option_specs,
 };
 

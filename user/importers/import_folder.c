@@ -59,7 +59,7 @@ static int ask_to_choose(const char *folder, const glob_t *found, struct error *
 int import_find_file(const char *path, char **file, struct error *error)
 {
 	struct stat status;
-	bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+	bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 
 	*file = is_folder ? xasprintf("%s/" CAPTURE_FILE_NAME, path) : xstrdup(path);
 	if (!is_folder || stat(*file, &status) == 0 || errno != ENOENT)

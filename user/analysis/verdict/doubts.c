@@ -187,7 +187,7 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 	if (finished < FEW_STEPS)
 		finding_evidence(primary,
 				 "%s ended during the recording, so the shares may not be typical; "
-				 "a longer --duration takes in more.",
+				 "a longer one takes in more.",
 				 finished > 1 ? phrase_of("Only %d steps", (int)finished).text
 				 : finished   ? "Only one step"
 					      : "No step");

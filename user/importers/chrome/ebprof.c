@@ -150,6 +150,13 @@ static void add_rate(struct trace *trace, track_id track, struct sample next)
 	*last = next;
 }
 
+/* The file does not say until when it was measured. */
+static void add_level(struct timeline *timeline, track_id track, struct sample next)
+{
+	series_add_level(timeline, track, next.time, next.value);
+	series_end(timeline, track, timeline_info(timeline)->end);
+}
+
 /* What ebprof measured has its unit for a key. */
 static void add_sample(struct trace *trace, struct trace_event *event, double value)
 {
@@ -179,7 +186,7 @@ static void add_sample(struct trace *trace, struct trace_event *event, double va
 	if (series_of(timeline, track)->kind == SERIES_RATE)
 		add_rate(trace, track, (struct sample){ sample->start, value });
 	else
-		series_add_level(timeline, track, sample->start, value);
+		add_level(timeline, track, (struct sample){ sample->start, value });
 	free(unit);
 }
 

@@ -31,7 +31,7 @@ static bool recognizes(struct trace *trace)
 	return trace_row_with(trace, host_categories);
 }
 
-/* As in "onnxruntime_profile__2026-03-01_12-30-45_123.json". Before 1.24 it has no milliseconds. */
+/* As in "onnxruntime_profile__2026-03-01_12-30-45_123.json". Older ones have no milliseconds. */
 static void read_anchor(struct trace *trace)
 {
 	const char *slash = strrchr(trace->name, '/');

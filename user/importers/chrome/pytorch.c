@@ -54,7 +54,21 @@ static bool recognizes(struct trace *trace)
 {
 	return trace->headers[HEADER_DEVICES] || trace->headers[HEADER_SCHEMA] ||
 	       trace_row_with(trace, (const char *[]){ CAT_CPU_OP, CAT_USER_ANNOTATION,
-						       CAT_GPU_RUNTIME, NULL });
+						       CAT_GPU_RUNTIME, NULL }) ||
+	       (trace_row_with(trace, (const char *[]){ "Kernel", NULL }) &&
+		trace_row_with(trace, (const char *[]){ "Operator", "Runtime", NULL }));
+}
+
+/* From "thread 15434 (python)" to "python". */
+static void tidy_thread_name(struct trace *trace, struct trace_row *row)
+{
+	const char *name = timeline_text(trace->timeline, row->name);
+	int first = 0;
+
+	(void)sscanf(name, "thread %*[0-9] (%n", &first);
+	if (first && name[strlen(name) - 1] == ')')
+		row->name = timeline_intern_bytes(trace->timeline, name + first,
+						  strlen(name) - first - 1);
 }
 
 static void *begin(struct trace *trace)
@@ -63,6 +77,8 @@ static void *begin(struct trace *trace)
 	const struct trace_row *host = trace_row_with(trace, host_categories);
 	uint64_t rank;
 
+	vec_for_each(row, &trace->rows)
+		tidy_thread_name(trace, row);
 	self->owner = host ? host->pid : ID_IS_TEXT | timeline_intern(trace->timeline, "PyTorch");
 	self->pid = trace_process(trace, self->owner);
 	if (header_number(trace->headers[HEADER_DISTRIBUTED], "rank", &rank)) {
