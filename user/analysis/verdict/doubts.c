@@ -4,6 +4,7 @@
 
 #include "analysis/verdict/judge.h"
 #include "analysis/verdict/ranking.h"
+#include "analysis/verdict/slow_steps.h"
 #include "analysis/verdict/tally.h"
 #include "analysis/verdict/words.h"
 #include "timeline/vocabulary.h"
@@ -180,6 +181,8 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 {
 	double between = (double)account->between_steps.total_ns;
 	double outside = between / (between + (double)account->path.total_ns);
+	struct shares median = median_step(account);
+	double usual = shares_fraction(&median, primary->kind);
 	uint64_t finished = 0;
 
 	vec_for_each(group, &account->groups)
@@ -191,6 +194,11 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 				 finished > 1 ? phrase_of("Only %d steps", (int)finished).text
 				 : finished   ? "Only one step"
 					      : "No step");
+	else if (primary->kind != VERDICT_UNKNOWN && usual < primary->share / 2)
+		finding_evidence(primary,
+				 "That is an average: it is %s of the median step, and much more of "
+				 "the slow ones.",
+				 phrase_percent(usual).text);
 	if (outside < NOTABLE_BETWEEN_STEPS)
 		return;
 	finding_evidence(primary,

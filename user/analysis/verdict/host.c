@@ -101,8 +101,8 @@ static void explain_plainly(const struct host_case *c)
 	if (c->finding->headline || !words[c->finding->kind])
 		return;
 	case_headline(c, "%s", words[c->finding->kind]);
-	case_list(c, "It goes to", BY_SUBJECT, 0);
-	case_list(c, "The thread is", BY_THREAD, 0);
+	case_list(c, "subject", BY_SUBJECT, 0);
+	case_list(c, "thread", BY_THREAD, 0);
 	case_list_places(c, 0);
 }
 
@@ -186,12 +186,12 @@ void host_name_hang(const struct summary *summary, struct finding *primary)
 		finding_recommend(primary,
 				  first->threads.count > 1
 					  ? "End the deadlock by taking the locks in one order on "
-					    "all threads. The stacks below show where each waits."
+					    "all threads. Their last stacks show where each waits."
 					  : "End the deadlock by releasing the lock before taking "
-					    "it again. The stack below shows where it waits.");
+					    "it again. Its last stack shows where it waits.");
 		put_last_advice_first(primary);
 	} else if (summary->stall != STALL_NONE) {
-		finding_extend_headline(primary, "; %s, so the job is hung or has no work",
+		finding_extend_headline(primary, "; %s, so the job may be hung",
 					summary->stall == STALL_NEVER_RAN ? "no thread ran at all"
 									  : "a main thread never ran");
 	}

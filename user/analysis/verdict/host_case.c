@@ -1,5 +1,6 @@
 #include "analysis/verdict/host_case.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -9,6 +10,7 @@
 #define LISTED 3
 #define NOTABLE_PART 0.05
 #define TELLING_PART 0.25
+#define MOST 0.6
 #define BUSY_SHARE 0.1
 
 void case_headline(const struct host_case *c, const char *format, ...)
@@ -42,7 +44,7 @@ static double part_of(const struct host_case *c, uint64_t ns)
 
 bool case_is_mostly(const struct host_case *c, struct culprit culprit)
 {
-	return part_of(c, culprit.ns) >= 0.5;
+	return part_of(c, culprit.ns) >= MOST;
 }
 
 struct formatted case_part(const struct host_case *c, uint64_t ns)
@@ -97,18 +99,18 @@ static struct phrase name_facet(const struct host_case *c, const struct blame *b
 	return phrase_name(c->summary, blame->subject ?: blame->scope ?: blame->function);
 }
 
-void case_list(const struct host_case *c, const char *opening, unsigned facet, unsigned activities)
+void case_list(const struct host_case *c, const char *label, unsigned facet, unsigned activities)
 {
 	culprit_list named = named_culprits(c, facet, activities);
-	struct phrase list;
+	struct phrase list = { "" };
+	bool goes_without_saying = named.count == 1 && c->verdict->account.leaders.count == 1 &&
+				   case_is_leader(c, named.items[0].blame.thread);
 
-	for (size_t i = 0; i < named.count; i++)
-		phrase_list(&list, i, named.count,
-			    phrase_of("%s for %s%s", name_facet(c, &named.items[i].blame).text,
-				      case_part(c, named.items[i].ns).text, i ? "" : " of it")
-				    .text);
-	if (named.count)
-		finding_evidence(c->finding, "%s %s.", opening, list.text);
+	vec_for_each(culprit, &named)
+		list = phrase_of("%s%s%s %s", list.text, culprit == named.items ? "" : ", ",
+				 name_facet(c, &culprit->blame).text, case_part(c, culprit->ns).text);
+	if (named.count && !goes_without_saying)
+		finding_evidence(c->finding, "Of that time, by %s: %s.", label, list.text);
 	vec_free(&named);
 }
 
@@ -137,8 +139,8 @@ struct phrase case_in_place(const struct host_case *c, unsigned activities)
 
 void case_list_places(const struct host_case *c, unsigned activities)
 {
-	case_list(c, "By the samples, the function is", BY_FUNCTION, activities);
-	case_list(c, "The scope is", BY_SCOPE, activities);
+	case_list(c, "the nearest sample's function", BY_FUNCTION, activities);
+	case_list(c, "scope", BY_SCOPE, activities);
 }
 
 bool case_is_leader(const struct host_case *c, struct thread_id thread)
@@ -190,6 +192,15 @@ struct cpu_demand cpu_demand_of(const struct summary *summary)
 	for (track_id id = 0; id < timeline_track_count(summary->timeline); id++)
 		demand.cpus += timeline_track_at(summary->timeline, id)->kind == TRACK_CPU;
 	return demand;
+}
+
+double per_second(const struct summary *summary, const char *series)
+{
+	vec_for_each(counter, &summary->counters)
+		if (counter->series &&
+		    strcmp(timeline_text(summary->timeline, counter->name), series) == 0)
+			return counter->total * NS_PER_S / (double)summary->duration_ns;
+	return NAN;
 }
 
 const struct row *tightest_limit(const struct summary *summary)

@@ -26,14 +26,14 @@ void case_headline(const struct host_case *c, const char *format, ...) SENTENCE;
 struct culprit case_largest(const struct host_case *c, unsigned facets, unsigned activities);
 /* The same, among those that have the facet. */
 struct culprit case_largest_named(const struct host_case *c, unsigned facet, unsigned activities);
-/* Whether the culprit has at least half of this finding's time. */
+/* Whether the culprit has well over half of this finding's time. */
 bool case_is_mostly(const struct host_case *c, struct culprit culprit);
 /* As a part of this finding's time, and of the whole path. */
 struct formatted case_part(const struct host_case *c, uint64_t ns);
 struct formatted case_share(const struct host_case *c, uint64_t ns);
 
-/* Adds "OPENING a (60%) and b (25%)." for the largest of one facet, in parts of this finding. */
-void case_list(const struct host_case *c, const char *opening, unsigned facet, unsigned activities);
+/* Adds "Of that time, by LABEL: a 60%, b 25%." for the largest of one facet. */
+void case_list(const struct host_case *c, const char *label, unsigned facet, unsigned activities);
 /* The function or else the scope that has most of the time; 0 if none has much. */
 name_id case_place(const struct host_case *c, unsigned activities);
 /* " in PLACE", or nothing. */
@@ -55,3 +55,5 @@ struct cpu_demand {
 struct cpu_demand cpu_demand_of(const struct summary *summary);
 /* The row of cpu.limits that throttled longest; NULL if none did. */
 const struct row *tightest_limit(const struct summary *summary);
+/* The mean rate of one of the counters' series; NaN if it was not counted. */
+double per_second(const struct summary *summary, const char *series);

@@ -5,7 +5,8 @@
 #include "timeline/counter_names.h"
 
 #define LOW_IPC 0.7
-#define ABOUT_ONE_CPU 1.2
+#define SLACK 0.2 /* in CPUs: what wake-ups and small threads add to the demand */
+#define BRIEF_WAIT_NS 50000
 
 static const char *plural(size_t count)
 {
@@ -67,9 +68,23 @@ static void recommend_for_hot_code(const struct host_case *c, struct culprit hot
 				  verdict_basis(c->verdict));
 }
 
+/* An operator's time is exact, and says more than the Python function that happened to call it. */
+static struct culprit find_hot_code(const struct host_case *c)
+{
+	struct culprit function = case_largest_named(c, BY_FUNCTION, 0);
+	struct culprit scope = case_largest_named(c, BY_SCOPE, 0);
+	name_id operators = timeline_intern(c->summary->timeline, CAT_CPU_OP);
+
+	vec_for_each(op, &c->summary->totals.spans.ops)
+		if (op->name == scope.blame.scope && op->category == operators &&
+		    scope.ns >= function.ns / 2)
+			return scope;
+	return function.ns ? function : scope;
+}
+
 void explain_cpu_compute(const struct host_case *c)
 {
-	struct culprit hot = case_largest_named(c, BY_FUNCTION, 0);
+	struct culprit hot = find_hot_code(c);
 	struct culprit worker = case_largest(c, BY_THREAD, 0);
 	struct cpu_demand demand = cpu_demand_of(c->summary);
 	double ipc = row_number(rows_find(c->summary->timeline, TABLE_RATIOS, SERIES_IPC), "value");
@@ -77,8 +92,6 @@ void explain_cpu_compute(const struct host_case *c)
 	bool is_helper = case_is_mostly(c, worker) && !case_is_leader(c, worker.blame.thread);
 	struct phrase where = { "" };
 
-	if (!hot.ns)
-		hot = case_largest_named(c, BY_SCOPE, 0);
 	if (case_is_mostly(c, hot))
 		where = phrase_of(", mostly in %s",
 				  phrase_name(c->summary, hot.blame.function ?: hot.blame.scope).text);
@@ -86,8 +99,11 @@ void explain_cpu_compute(const struct host_case *c)
 		      is_helper ? phrase_thread(c->summary, worker.blame.thread).text : "",
 		      where.text);
 	case_list_places(c, 0);
-	describe_demand(c, demand);
 	recommend_for_hot_code(c, hot);
+	/* The rest is about the job's CPU time as a whole. */
+	if (c->finding != &c->verdict->primary)
+		return;
+	describe_demand(c, demand);
 	if (interpreted >= 0.25) {
 		finding_evidence(c->finding, "%s of the job's CPU time is in Python's bytecode loop.",
 				 phrase_percent(interpreted).text);
@@ -101,20 +117,20 @@ void explain_cpu_compute(const struct host_case *c)
 				  "So few instructions a cycle suggest waits for memory. Check with "
 				  "--events cache-misses,cache-references, and work in smaller "
 				  "blocks.");
-	if (demand.wanted < ABOUT_ONE_CPU && c->finding->share >= 0.5)
+	if (demand.wanted < 1 + SLACK && c->finding->share >= 0.5)
 		finding_recommend(c->finding, "The work runs on one CPU at a time. If the host has "
 					      "idle ones, split it among threads or processes.");
 }
 
 static void blame_own_threads(const struct host_case *c, struct cpu_demand demand)
 {
-	if (demand.wanted > (double)demand.cpus) {
+	if (demand.wanted > (double)demand.cpus + SLACK) {
 		case_headline(c, "waiting for a CPU, as the job's own threads want %.1f and run on %zu",
 			      demand.wanted, demand.cpus);
 		finding_recommend(c->finding,
 				  "Run no more than %zu busy thread%s (OMP_NUM_THREADS, the sizes of "
 				  "pools), or allow the job %.0f CPUs (taskset, its cpuset).",
-				  demand.cpus, plural(demand.cpus), ceil(demand.wanted - 0.05));
+				  demand.cpus, plural(demand.cpus), ceil(demand.wanted - SLACK));
 		return;
 	}
 	case_headline(c, "waiting for a CPU that another of the job's own threads has");
@@ -131,7 +147,7 @@ static void blame_outsider(const struct host_case *c, struct culprit taker)
 
 	case_headline(c, "waiting for a CPU, mostly behind %s, which is not part of the target",
 		      name.text);
-	if (strncmp(name.text, "ebprof", strlen("ebprof")) == 0)
+	if (strstr(name.text, "'ebprof"))
 		finding_recommend(c->finding, "That is the recorder itself. Run it on other CPUs "
 					      "(taskset), or record less with --sources.");
 	else
@@ -150,9 +166,20 @@ void explain_cpu_contention(const struct host_case *c)
 	/* A wait after a wake-up names nobody, but CPUs that the job fills leave no doubt. */
 	bool fills_its_cpus = demand.cpus && demand.used >= 0.8 * (double)demand.cpus &&
 			      demand.wanted > (double)demand.cpus;
+	double switches = per_second(c->summary, SERIES_SWITCHES);
+	double mean_wait_ns = (demand.wanted - demand.used) * NS_PER_S / switches;
 
 	if (case_is_mostly(c, taker)) {
 		blame_outsider(c, taker);
+	} else if (case_is_mostly(c, case_largest(c, 0, ONLY(ACTIVITY_QUEUED))) &&
+		   mean_wait_ns < BRIEF_WAIT_NS && !fills_its_cpus) {
+		case_headline(c, "getting back onto a CPU after very many short sleeps");
+		finding_evidence(c->finding,
+				 "The job's threads leave their CPUs %s times a second, and then wait "
+				 "%s on average.",
+				 phrase_count(switches).text, phrase_ns(mean_wait_ns).text);
+		finding_recommend(c->finding, "Sleep less often: do I/O and hand work between "
+					      "threads in larger pieces.");
 	} else if (own_ns > outside_ns || fills_its_cpus) {
 		blame_own_threads(c, demand);
 	} else {
@@ -161,8 +188,8 @@ void explain_cpu_contention(const struct host_case *c)
 				  "Give the job CPUs of its own (taskset, a cpuset) or a higher "
 				  "priority. 'ebprof --all' shows what else runs on this host.");
 	}
-	case_list(c, "The thread on the path is", BY_ACTIVITY, 0);
-	case_list(c, "From outside, its CPU is taken by", BY_SUBJECT, ONLY(ACTIVITY_PREEMPTED));
+	case_list(c, "state", BY_ACTIVITY, 0);
+	case_list(c, "who took the CPU from outside", BY_SUBJECT, ONLY(ACTIVITY_PREEMPTED));
 	describe_demand(c, demand);
 }
 
@@ -172,7 +199,7 @@ void explain_cpu_throttled(const struct host_case *c)
 	struct cpu_demand demand = cpu_demand_of(c->summary);
 	double quota = row_number(limit, "cpus");
 	/* Bursts exhaust a quota that the average would fit in. */
-	double enough = ceil(fmax(demand.wanted, isfinite(quota) ? 1.5 * quota : 0) - 0.05);
+	double enough = ceil(fmax(demand.wanted, isfinite(quota) ? 1.5 * quota : 0) - SLACK);
 
 	if (isfinite(quota)) {
 		case_headline(c, "held back by its cgroup's limit of %.3g CPUs", quota);

@@ -4,7 +4,7 @@
 #include "analysis/verdict/host_case.h"
 #include "timeline/counter_names.h"
 
-#define SMALL_REQUEST (64 * KIB)
+#define SMALL_REQUEST (16 * KIB)
 
 struct storage_work {
 	const char *key, *words, *advice;
@@ -96,9 +96,9 @@ static void describe_disk(const struct host_case *c, const struct row *disk)
 	if (!(row_number(disk, "requests") > 0))
 		return;
 	finding_evidence(c->finding,
-			 "The disk %s served %.0f of the job's requests, in %s at the median and %s "
+			 "The disk %s served %s of the job's requests, in %s at the median and %s "
 			 "at p99.",
-			 row_text(disk, "name") ?: "", row_number(disk, "requests"),
+			 row_text(disk, "name") ?: "", phrase_count(row_number(disk, "requests")).text,
 			 phrase_ns(row_number(disk, "p50_ns")).text,
 			 phrase_ns(row_number(disk, "p99_ns")).text);
 	if (each > 0 && each < SMALL_REQUEST)
@@ -116,7 +116,7 @@ void explain_disk_io(const struct host_case *c)
 
 	if (!mount) {
 		case_headline(c, "waiting for storage%s", case_in_place(c, 0).text);
-		case_list(c, "The thread that waits is", BY_THREAD, 0);
+		case_list(c, "thread", BY_THREAD, 0);
 		case_list_places(c, 0);
 		finding_recommend(c->finding, "Move file calls off this thread. The io source "
 					      "names the mount and the call, where it can run.");
@@ -128,28 +128,17 @@ void explain_disk_io(const struct host_case *c)
 
 	case_headline(c, "waiting for storage, mostly for %s on %s", work->words,
 		      name_mount(c, mount).text);
-	finding_evidence(c->finding, "The job waited %s for that mount in %.0f calls, %s on average.",
-			 phrase_ns(waited).text, calls, phrase_ns(waited / calls).text);
-	case_list(c, "Among calls of 1 ms or more, it is", BY_SUBJECT, 0);
+	finding_evidence(c->finding, "The job waited %s for that mount in %s calls, %s on average.",
+			 phrase_ns(waited).text, phrase_count(calls).text, phrase_ns(waited / calls).text);
+	case_list(c, "call of 1 ms or more", BY_SUBJECT, 0);
 	describe_disk(c, find_disk(c, mount));
-	case_list(c, "The thread that waits is", BY_THREAD, 0);
+	case_list(c, "thread", BY_THREAD, 0);
 	case_list_places(c, 0);
 	if (is_served_from_elsewhere(mount))
 		finding_recommend(c->finding,
-				  "Each call to %s waits for its server or daemon. Work on a copy "
-				  "on a local disk, or in /dev/shm.",
-				  name_mount(c, mount).text);
+				  "Calls to that mount wait for a server or a daemon. Work on a "
+				  "copy on a local disk, or in /dev/shm.");
 	finding_recommend(c->finding, "%s", work->advice);
-}
-
-/* NaN if it was not counted. */
-static double per_second(const struct summary *summary, const char *series)
-{
-	vec_for_each(counter, &summary->counters)
-		if (counter->series &&
-		    strcmp(timeline_text(summary->timeline, counter->name), series) == 0)
-			return counter->total * NS_PER_S / (double)summary->duration_ns;
-	return NAN;
 }
 
 static void explain_paging_in(const struct host_case *c, const char *place)
@@ -159,7 +148,7 @@ static void explain_paging_in(const struct host_case *c, const char *place)
 		find_mount(c, case_is_mostly(c, named) ? named.blame.subject : 0, "fault_wait_ns");
 
 	if (!(row_number(mount, "faults") > 0)) {
-		case_headline(c, "asleep in page faults%s", place);
+		case_headline(c, "waiting for page faults%s", place);
 		finding_recommend(c->finding,
 				  "Faults sleep for a file, for swap, or while another thread maps "
 				  "or unmaps memory. Touch the memory ahead of time, and reuse it.");
@@ -167,7 +156,7 @@ static void explain_paging_in(const struct host_case *c, const char *place)
 	}
 	case_headline(c, "waiting%s for pages to be read from %s", place,
 		      name_mount(c, mount).text);
-	finding_evidence(c->finding, "%.0f faults waited %s for it.", row_number(mount, "faults"),
+	finding_evidence(c->finding, "%s faults slept for %s in all.", phrase_count(row_number(mount, "faults")).text,
 			 phrase_ns(row_number(mount, "fault_wait_ns")).text);
 	if (strcmp(row_text(mount, "fstype") ?: "", "swap") == 0)
 		finding_recommend(c->finding, "The job is swapping. Give it more memory "
@@ -186,15 +175,15 @@ void explain_page_faults(const struct host_case *c)
 	double minor = per_second(c->summary, SERIES_MINOR_FAULTS);
 	double major = per_second(c->summary, SERIES_MAJOR_FAULTS);
 
-	if (minor >= 0 && major >= 0 && minor + major < (double)UINT64_MAX)
+	if (isfinite(minor + major))
 		finding_evidence(c->finding, "The job takes %s minor and %s major faults a second.",
-				 format_count((uint64_t)minor).text,
-				 format_count((uint64_t)major).text);
-	if (activity == ACTIVITY_PAGE_IN) {
+				 phrase_count(minor).text,
+				 phrase_count(major).text);
+	/* A major fault takes many times the CPU time of a minor one. */
+	if (activity == ACTIVITY_PAGE_IN || major > minor / 10) {
 		explain_paging_in(c, place.text);
 	} else {
-		case_headline(c, "in the kernel, mapping and freeing pages that are touched%s",
-			      place.text[0] ? place.text : " anew");
+		case_headline(c, "mapping and freeing new pages%s", place.text);
 		finding_recommend(c->finding,
 				  "Reuse large buffers instead of allocating them anew, or have "
 				  "malloc keep freed memory (MALLOC_MMAP_THRESHOLD_ and "
@@ -202,5 +191,6 @@ void explain_page_faults(const struct host_case *c)
 		finding_recommend(c->finding, "Where the memory must be new, huge pages "
 					      "(MADV_HUGEPAGE) take far fewer faults.");
 	}
+	case_list(c, "state", BY_ACTIVITY, 0);
 	case_list_places(c, ONLY(activity));
 }

@@ -48,10 +48,10 @@ void explain_lock_wait(const struct host_case *c)
 			      who.text, activity_words(activity));
 	else
 		case_headline(c, "waiting for a lock%s", case_in_place(c, 0).text);
-	case_list(c, "The thread that waits is", BY_THREAD, 0);
+	case_list(c, "thread", BY_THREAD, 0);
 	case_list_places(c, 0);
-	case_list(c, "The wait is for", BY_OTHER, 0);
-	case_list(c, "Meanwhile that thread is", BY_OTHER_ACTIVITY, 0);
+	case_list(c, "holder", BY_OTHER, 0);
+	case_list(c, "what the holder was doing", BY_OTHER_ACTIVITY, 0);
 	if (!is_deadlock)
 		finding_recommend(c->finding, "%s", advice_for_holder(activity));
 }
@@ -80,8 +80,8 @@ void explain_gil(const struct host_case *c)
 				 "over %s of the recording.",
 				 format_duration(waited_ns).text, waiters,
 				 phrase_percent(NOTABLE_GIL_WAIT).text);
-	case_list(c, "It is held by", BY_OTHER, 0);
-	case_list(c, "Meanwhile the holder is", BY_OTHER_ACTIVITY, 0);
+	case_list(c, "holder", BY_OTHER, 0);
+	case_list(c, "what the holder was doing", BY_OTHER_ACTIVITY, 0);
 	if (on_cpu->python.count && on_cpu->total_ns) {
 		const struct function_totals *busiest = on_cpu->python.items;
 
@@ -127,7 +127,7 @@ static void explain_outside_producer(const struct host_case *c)
 				       : phrase_of("another process");
 
 	case_headline(c, "waiting for input from %s, which was not recorded", name.text);
-	case_list(c, "The wait is ended by", BY_SUBJECT, ONLY(ACTIVITY_OTHER_PROCESS));
+	case_list(c, "who ended the wait", BY_SUBJECT, ONLY(ACTIVITY_OTHER_PROCESS));
 	finding_recommend(c->finding,
 			  "Record %s too, to see why it is slow: add it with --pid, or use --cgroup "
 			  "or 'ebprof -- COMMAND'.",
@@ -163,8 +163,8 @@ void explain_input_pipeline(const struct host_case *c)
 			      is_one ? "" : " and others", activity_words(activity), place.text);
 		recommend_more_producers(c, activity);
 	}
-	case_list(c, "Input is made by", BY_THREAD, 0);
-	case_list(c, "Meanwhile the maker is", BY_ACTIVITY, 0);
+	case_list(c, "producer", BY_THREAD, 0);
+	case_list(c, "what the producer was doing", BY_ACTIVITY, 0);
 	case_list_places(c, ONLY(activity));
 	if (place.text[0] && activity == ACTIVITY_RUNNING)
 		finding_recommend(c->finding,
@@ -213,8 +213,8 @@ static void recommend_for_idleness(const struct host_case *c, enum activity acti
 				  "use --cgroup or 'ebprof -- COMMAND'.",
 				  subject);
 	else if (c->summary->stall != STALL_NONE)
-		finding_recommend(c->finding, "If it should be working, see in the stacks below "
-					      "what its threads wait for.");
+		finding_recommend(c->finding, "If it should be working, its threads' last stacks "
+					      "show what they wait for.");
 	else if (activity == ACTIVITY_SLEEP)
 		finding_recommend(c->finding,
 				  "If it should be busier, shorten the sleeps or timeouts%s. "
@@ -242,8 +242,8 @@ void explain_idle(const struct host_case *c)
 		case_headline(c, "waiting%s, with nothing to do", place.text);
 	else
 		case_headline(c, "%s%s", activity_words(activity), place.text);
-	case_list(c, "The thread at the end of the path is", BY_THREAD, 0);
-	case_list(c, "It is", BY_ACTIVITY, 0);
+	case_list(c, "thread", BY_THREAD, 0);
+	case_list(c, "state", BY_ACTIVITY, 0);
 	case_list_places(c, 0);
 	if (busy && activity != ACTIVITY_STOPPED)
 		point_at_neighbour(c, busy);

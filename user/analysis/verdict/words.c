@@ -28,7 +28,7 @@ void phrase_list(struct phrase *list, size_t index, size_t count, const char *it
 	*list = index ? phrase_of("%s%s%s", list->text, joint, item) : phrase_of("%s", item);
 }
 
-struct phrase phrase_name(const struct summary *summary, name_id name)
+static struct phrase shorten(const struct summary *summary, name_id name)
 {
 	char *shortened = display_name(timeline_text(summary->timeline, name), NAME_WIDTH);
 	struct phrase phrase = phrase_of("%s", shortened);
@@ -37,11 +37,16 @@ struct phrase phrase_name(const struct summary *summary, name_id name)
 	return phrase;
 }
 
+struct phrase phrase_name(const struct summary *summary, name_id name)
+{
+	return phrase_of("'%s'", shorten(summary, name).text);
+}
+
 struct phrase phrase_thread(const struct summary *summary, struct thread_id thread)
 {
 	vec_for_each(known, &summary->threads)
 		if (known->pid == thread.pid && known->tid == thread.tid && known->name)
-			return phrase_of("%s (%" PRIu32 ")", phrase_name(summary, known->name).text,
+			return phrase_of("%s (%" PRIu32 ")", shorten(summary, known->name).text,
 					 thread.tid);
 	return thread.tid ? phrase_of("thread %" PRIu32, thread.tid) : phrase_of("some threads");
 }
@@ -70,6 +75,12 @@ struct phrase phrase_shares(const struct shares *shares)
 				      phrase_percent(shares_fraction(shares, kinds[i])).text)
 				    .text);
 	return list;
+}
+
+struct formatted phrase_count(double count)
+{
+	return count >= 0 && count < (double)INT64_MAX ? format_count((uint64_t)(count + 0.5))
+						       : (struct formatted){ "an unknown number of" };
 }
 
 struct formatted phrase_ns(double ns)

@@ -10,7 +10,7 @@ struct phrase {
 struct phrase phrase_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Adds one of `count` items to a list such as "a, b and c". */
 void phrase_list(struct phrase *list, size_t index, size_t count, const char *item);
-/* Shortened if it is long. */
+/* In quotes, and shortened if it is long. */
 struct phrase phrase_name(const struct summary *summary, name_id name);
 /* "loader (1234)" */
 struct phrase phrase_thread(const struct summary *summary, struct thread_id thread);
@@ -18,7 +18,8 @@ struct phrase phrase_thread(const struct summary *summary, struct thread_id thre
 struct formatted phrase_percent(double share);
 /* The kinds that have the most of it, like "idle 80% and disk_io 15%". */
 struct phrase phrase_shares(const struct shares *shares);
-/* A figure of a row, or "an unknown time" for NaN. */
+/* A figure of a row, or words that say it is unknown for NaN. */
+struct formatted phrase_count(double count);
 struct formatted phrase_ns(double ns);
 
 /* Fills `kinds` with those that have any time, the most first, and returns their number. */
