@@ -114,6 +114,9 @@ def test_only_a_cycle_of_endless_waits_is_a_deadlock(hung):
         rf"  left {left}: a mutex held by thread {right}\n(    .*\n)*    in_left \(hung\)\n",
         hung.summary,
     )
+    verdict = hung.report["verdict"]
+    assert verdict["primary"] == "lock_wait"
+    assert f"deadlock: left ({left}) and right ({right}) wait for each other" in verdict["headline"]
     full = run("report", hung.folder).stdout
     assert re.search(r"  pool \d+, pool \d+, pool \d+ and 2 more: a condition variable\n", full)
 

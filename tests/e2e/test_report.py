@@ -151,7 +151,9 @@ def test_what_was_not_recorded_is_null(start, record):
     report = recording.stop().report
     assert [thread["running_ns"] for thread in report["threads"]] == [None]
     assert (report["steps"]["count"], report["steps"]["mean_ns"]) == (0, None)
-    assert [report[key] for key in ("network", "pcie", "gpus", "ranks", "verdict")] == [None] * 5
+    assert [report[key] for key in ("network", "pcie", "gpus", "ranks")] == [None] * 4
+    assert report["verdict"]["primary"] == "unknown"
+    assert "sched" in report["verdict"]["recommendations"][0]
 
 
 def test_thread_states_alone_come_with_a_hint(start, record):

@@ -220,7 +220,7 @@ static void states_belong_to_threads_not_ops(void **state)
 			"'tid': 2, 'name': null, 'running_ns': 10, 'runnable_ns': 7, 'blocked_ns': "
 			"130, 'uninterruptible_ns': 30, 'max_runnable_ns': 5, 'preemptions': 1,");
 	assert_contains(JSON, "'tid': 1, 'name': null, 'running_ns': null,");
-	assert_lacks(JSON, "other");
+	assert_lacks(JSON, "'other'");
 	assert_lacks(SHORT, "No scopes");
 }
 
@@ -244,7 +244,7 @@ static void an_empty_recording_has_nulls_and_a_hint(void **state)
 	begin();
 	report();
 	assert_contains(JSON, "'count': 0,\n    'mean_ns': null,");
-	assert_contains(JSON, "'verdict': null\n}\n");
+	assert_contains(JSON, "'primary': 'unknown',\n    'share': null,");
 	assert_contains(SHORT, "Recorded 5.00 us of server (pid 1): 0 events, none lost\n");
 	assert_contains(SHORT, "'ebprof list --pid 1'");
 }

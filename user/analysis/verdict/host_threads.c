@@ -1,10 +1,63 @@
 /* The words for waits that another thread or process ends, or that nothing does. */
 #include <math.h>
 
+#include "analysis/path/stack_traits.h"
 #include "analysis/verdict/host_case.h"
 
 #define VERY_BUSY 0.5
 #define NOTABLE_GIL_WAIT 0.05
+
+struct function_count {
+	struct stack_traits *traits;
+	struct table ns_by_function;
+	name_id busiest;
+	uint64_t busiest_ns, total_ns;
+};
+
+static void count_sample(void *context, const struct weighed_stack *sample)
+{
+	struct function_count *count = context;
+	name_id function = count->traits[sample->stack].function;
+
+	if (!sample->on_cpu || !function)
+		return;
+
+	uint64_t *ns = table_put(&count->ns_by_function, &function);
+
+	add_saturating(ns, sample->weight_ns);
+	add_saturating(&count->total_ns, sample->weight_ns);
+	if (*ns > count->busiest_ns) {
+		count->busiest = function;
+		count->busiest_ns = *ns;
+	}
+}
+
+/* For a thread that is beside the path, so that no culprit has its functions. */
+static void name_busiest_function(const struct host_case *c, struct thread_id thread)
+{
+	struct timeline *timeline = c->summary->timeline;
+	struct function_count count = { stack_traits_of_all(timeline),
+					TABLE_OF(name_id, uint64_t) };
+	struct thread_stacks ends = { 0 };
+	struct error error;
+	int failure = 0;
+
+	for (track_id id = 0; !failure && id < timeline_track_count(timeline); id++) {
+		const struct track *track = timeline_track_at(timeline, id);
+
+		if (track->kind == TRACK_SAMPLES && track->pid == thread.pid &&
+		    track->tid == thread.tid)
+			failure = thread_stacks_read(timeline, id, &ends, count_sample, &count, &error);
+	}
+	if (!failure && count.busiest)
+		finding_evidence(
+			c->finding, "%s spends %s of all its CPU time in %s.",
+			phrase_thread(c->summary, thread).text,
+			phrase_percent((double)count.busiest_ns / (double)count.total_ns).text,
+			phrase_name(c->summary, count.busiest).text);
+	table_free(&count.ns_by_function);
+	free(count.traits);
+}
 
 static const char *advice_for_holder(enum activity activity)
 {
@@ -52,6 +105,8 @@ void explain_lock_wait(const struct host_case *c)
 	case_list_places(c, 0);
 	case_list(c, "holder", BY_OTHER, 0);
 	case_list(c, "what the holder was doing", BY_OTHER_ACTIVITY, 0);
+	if (activity == ACTIVITY_RUNNING && holder.ns)
+		name_busiest_function(c, holder.blame.other);
 	if (!is_deadlock)
 		finding_recommend(c->finding, "%s", advice_for_holder(activity));
 }
@@ -195,9 +250,10 @@ static void point_at_neighbour(const struct host_case *c, const struct thread_ti
 				share.text);
 	finding_evidence(c->finding, "%s ran for %s, and was not seen to end these waits.",
 			 name.text, format_duration(busy->running_ns).text);
+	name_busiest_function(c, (struct thread_id){ busy->pid, busy->tid });
 	finding_recommend(c->finding,
 			  "If the sleeps poll for the work of %s, that thread is the real limit: "
-			  "see the functions on a CPU, and wait on a condition or a queue instead.",
+			  "speed it up, and wait on a condition or a queue instead.",
 			  name.text);
 }
 
@@ -237,7 +293,8 @@ void explain_idle(const struct host_case *c)
 		case_headline(c, "waiting%s for %s, which was not recorded", place.text,
 			      subject.text);
 	else if (activity == ACTIVITY_WAITING && awaited.ns)
-		case_headline(c, "waiting%s for %s", place.text, subject.text);
+		case_headline(c, "waiting%s for %s", place.text,
+			      timeline_text(c->summary->timeline, awaited.blame.subject));
 	else if (activity == ACTIVITY_WAITING)
 		case_headline(c, "waiting%s, with nothing to do", place.text);
 	else
