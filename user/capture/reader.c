@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/io.h"
 #include "base/memory.h"
@@ -14,7 +15,7 @@ static int read_failed(const char *name, ssize_t failure, struct error *error)
 			 name, strerror((int)-failure));
 }
 
-static int check_header(int fd, const char *name, struct error *error)
+int capture_check_header(int fd, const char *name, struct error *error)
 {
 	struct capture_header header;
 	ssize_t got = io_read_at(fd, &header, sizeof(header), 0);
@@ -84,16 +85,11 @@ static ssize_t skip_damage(int fd, uint64_t offset, uint32_t *words)
 	return got;
 }
 
-int capture_read(int fd, const char *name, record_visitor *visit, void *context,
-		 uint64_t *unreadable_bytes, struct error *error)
+int capture_read_part(int fd, uint64_t from, uint64_t to, record_visitor *visit, void *context,
+		      uint64_t *unreadable_bytes)
 {
-	int failure = check_header(fd, name, error);
-
-	if (failure)
-		return failure;
-
 	void *frames = xcalloc(1, CHUNK_MAX_BYTES);
-	uint64_t offset = sizeof(struct capture_header);
+	uint64_t offset = MAX(from / 8 * 8, sizeof(struct capture_header));
 	ssize_t step;
 
 	*unreadable_bytes = 0;
@@ -105,7 +101,18 @@ int capture_read(int fd, const char *name, record_visitor *visit, void *context,
 		else if (step == 0 && (step = skip_damage(fd, offset, frames)) > 0)
 			*unreadable_bytes += step;
 		offset += step;
-	} while (step > 0);
+	} while (step > 0 && offset < to);
 	free(frames);
-	return step < 0 ? read_failed(name, step, error) : 0;
+	return step < 0 ? (int)step : 0;
+}
+
+int capture_read(int fd, const char *name, record_visitor *visit, void *context,
+		 uint64_t *unreadable_bytes, struct error *error)
+{
+	int failure = capture_check_header(fd, name, error);
+
+	if (failure)
+		return failure;
+	failure = capture_read_part(fd, 0, UINT64_MAX, visit, context, unreadable_bytes);
+	return failure ? read_failed(name, failure, error) : 0;
 }

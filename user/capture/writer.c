@@ -17,6 +17,8 @@
 
 struct capture_writer {
 	int fd;
+	capture_sink *sink;
+	void *context;
 	uint64_t journal_limit, ring_limit, soft_limit;
 	pthread_mutex_t lock;
 	uint64_t first_dropped; /* the time of the earliest record that was not written */
@@ -36,6 +38,15 @@ struct capture_writer *capture_writer_new(int fd, uint64_t max_size)
 	writer->soft_limit = max_size - 2 * margin;
 	writer->first_dropped = UINT64_MAX;
 	pthread_mutex_init(&writer->lock, NULL);
+	return writer;
+}
+
+struct capture_writer *capture_writer_to_sink(capture_sink *sink, void *context)
+{
+	struct capture_writer *writer = capture_writer_new(-1, UINT64_MAX);
+
+	writer->sink = sink;
+	writer->context = context;
 	return writer;
 }
 
@@ -105,6 +116,11 @@ void capture_writer_append(struct capture_writer *writer, uint32_t stream, const
 	struct chunk_header header = { CHUNK_MAGIC, (uint32_t)size, stream };
 	uint64_t limit = stream == JOURNAL_STREAM ? writer->journal_limit : writer->ring_limit;
 
+	if (writer->sink) {
+		writer->sink(writer->context, stream, frames, size);
+		writer->size += size;
+		return;
+	}
 	header.checksum = chunk_checksum(&header, frames);
 	pthread_mutex_lock(&writer->lock);
 
@@ -129,6 +145,8 @@ void capture_writer_close(struct capture_writer *writer, uint64_t now)
 	} last[2] = { 0 };
 	struct chunk_header header = { CHUNK_MAGIC, sizeof(last), JOURNAL_STREAM };
 
+	if (writer->sink)
+		return;
 	pthread_mutex_lock(&writer->lock);
 	/* The window ends where the data does, so that what is missing does not pass for a lull. */
 	last[0].record = (struct record_header){ .kind = RECORD_END,

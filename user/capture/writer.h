@@ -9,6 +9,9 @@ struct capture_writer;
 
 /* Writes nothing until the first chunk. The descriptor stays the caller's. */
 struct capture_writer *capture_writer_new(int fd, uint64_t max_size);
+/* Or hands the frames to `sink`, with no limit, on the thread that appends them. */
+typedef void capture_sink(void *context, uint32_t stream, const void *frames, size_t size);
+struct capture_writer *capture_writer_to_sink(capture_sink *sink, void *context);
 void capture_writer_free(struct capture_writer *writer);
 
 /*

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@ static const struct command {
 } commands[] = {
 	{ "record", command_record }, { "report", command_report }, { "export", command_export },
 	{ "list", command_list },     { "doctor", command_doctor }, { "diff", command_diff },
+	{ "top", command_top },       { "ls", command_ls },
 };
 
 static int unknown_command(const char *word, struct error *error)
@@ -23,8 +25,9 @@ static int unknown_command(const char *word, struct error *error)
 	if (!word[strspn(word, "0123456789")])
 		return error_usage(error, "'%s' is not a command; did you mean --pid %s?", word,
 				   word);
+	/* Any short word is within two edits of a short name. */
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (text_distance(word, commands[i].name) <= 2)
+		if (text_distance(word, commands[i].name) <= MIN(2, strlen(commands[i].name) / 2))
 			return error_usage(error, "'%s' is not a command; did you mean '%s'?", word,
 					   commands[i].name);
 	return error_usage(error,

@@ -11,7 +11,7 @@
 
 #define FIELD(name) offsetof(struct record_request, name)
 
-static const struct option_spec record_specs[] = {
+const struct option_spec record_specs[] = {
 	{ "pid", 'p', "PID[,PID]", option_pids, FIELD(options.pids),
 	  "Record these processes, and the children they start" },
 	{ "cgroup", 0, "PATH", option_text, FIELD(options.cgroup),
@@ -91,9 +91,11 @@ static const struct command_syntax record_syntax = {
 	"Usage:\n"
 	"  sudo ebprof [record] --pid PID [OPTIONS]     Record a running process\n"
 	"  sudo ebprof [record] [OPTIONS] -- COMMAND    Run a command and record it\n"
+	"  sudo ebprof top --pid PID [OPTIONS]          Watch it live\n"
 	"  ebprof report INPUT... [--json]              Summarize a recording, or compare several\n"
 	"  ebprof diff BASE NEW [--threshold 10]        Check for a regression\n"
 	"  ebprof export INPUT --format F -o PATH       Convert a recording for a viewer\n"
+	"  ebprof ls [DIR]                              List past recordings\n"
 	"  ebprof list --pid PID [GLOB]                 Show what can be probed\n"
 	"  ebprof doctor                                Show what this host supports\n"
 	"  ebprof --version\n",
@@ -160,12 +162,18 @@ static int check_output(struct record_request *request, struct error *error)
 
 int record_request_parse(char **argv, struct record_request *request, struct error *error)
 {
+	return record_request_parse_as(&record_syntax, argv, request, error);
+}
+
+int record_request_parse_as(const struct command_syntax *syntax, char **argv,
+			    struct record_request *request, struct error *error)
+{
 	struct record_options *options = &request->options;
 	struct arguments rest;
 
 	*request = (struct record_request){ .options.max_size = DEFAULT_MAX_SIZE };
 
-	int failure = arguments_parse(&record_syntax, argv, request, &rest, error);
+	int failure = arguments_parse(syntax, argv, request, &rest, error);
 
 	options->command = rest.after_dashes;
 	options->read_only |= options->all;

@@ -1,6 +1,7 @@
 /* The command line of `ebprof record`. */
 #pragma once
 
+#include "cli/arguments.h"
 #include "exporters/export.h"
 #include "record/options.h"
 
@@ -15,4 +16,8 @@ struct record_request {
 };
 
 int record_request_parse(char **argv, struct record_request *request, struct error *error);
+/* For a command with these options and more, whose own request begins with this one. */
+extern const struct option_spec record_specs[];
+int record_request_parse_as(const struct command_syntax *syntax, char **argv,
+			    struct record_request *request, struct error *error);
 void record_request_free(struct record_request *request);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/vec.h"
+#include "capture/append.h"
 #include "capture/format.h"
 
 #define MAX_WAITING_BYTES (256 * MIB)
@@ -96,23 +97,13 @@ void journal_release(struct journal *journal)
 bool journal_add(struct journal *journal, const struct record_header *record, size_t size,
 		 const void *tail, size_t tail_size)
 {
-	struct frame_header frame = { (uint32_t)(size + tail_size) };
-	size_t bytes = frame_bytes(frame.size);
-
 	pthread_mutex_lock(&journal->lock);
 
-	bool fits = size + tail_size <= CHUNK_MAX_BYTES - sizeof(frame) &&
+	bool fits = size + tail_size <= CHUNK_MAX_BYTES - sizeof(struct frame_header) &&
 		    journal->waiting.count < MAX_WAITING_BYTES;
 
 	if (fits) {
-		vec_reserve(&journal->waiting, bytes);
-
-		uint8_t *out = memset(journal->waiting.items + journal->waiting.count, 0, bytes);
-
-		out = mempcpy(mempcpy(out, &frame, sizeof(frame)), record, size);
-		if (tail_size)
-			memcpy(out, tail, tail_size);
-		journal->waiting.count += bytes;
+		frames_add(&journal->waiting, record, size, tail, tail_size);
 		pthread_cond_broadcast(&journal->changed);
 	}
 	pthread_mutex_unlock(&journal->lock);

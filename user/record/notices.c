@@ -25,7 +25,7 @@ void recorder_write(struct recorder *recorder, const struct record_header *recor
 uint64_t recorder_room(const struct recorder *recorder)
 {
 	uint64_t most = recorder->options->max_size;
-	uint64_t size = capture_writer_progress(recorder->writer).size;
+	uint64_t size = recorder->tap ? 0 : capture_writer_progress(recorder->writer).size;
 
 	return size < most ? most - size : 0;
 }
@@ -199,8 +199,8 @@ void notice_progress(struct recorder *recorder, uint64_t now, uint64_t size)
 	uint64_t duration = recorder->options->duration_ns, lost = 0;
 	double elapsed = (double)(now - recorder->start) / NS_PER_S;
 
-	/* A command has the terminal for its own output. */
-	if (!isatty(STDERR_FILENO) || recorder->launch)
+	/* A command has the terminal for its own output, and a tap's reader for its view. */
+	if (!isatty(STDERR_FILENO) || recorder->launch || recorder->tap)
 		return;
 	vec_for_each(active, &recorder->sources)
 		lost += active->lost;

@@ -146,7 +146,7 @@ static int start_bpf(struct recorder *recorder, struct error *error)
 }
 
 static int open_recorder(struct recorder *recorder, const struct record_options *options,
-			 int capture_fd, struct error *error)
+			 int capture_fd, struct record_tap *tap, struct error *error)
 {
 	*recorder = (struct recorder){
 		.options = options,
@@ -156,8 +156,12 @@ static int open_recorder(struct recorder *recorder, const struct record_options 
 		.closer = link_closer_new(),
 		.files = file_cache_new(),
 		.process_index = TABLE_OF(pid_t, size_t),
-		.writer = capture_writer_new(capture_fd, options->max_size),
+		.tap = tap,
+		.writer = tap ? capture_writer_to_sink(tap->take, tap->context)
+			      : capture_writer_new(capture_fd, options->max_size),
 	};
+	if (tap && tap->reader)
+		recorder_exclude(recorder, tap->reader);
 	recorder->signal_fd = signals_catch(&recorder->inherited.blocked_signals);
 	raise_file_limit(&recorder->inherited);
 	recorder->journal = recorder->signal_fd < 0 ? NULL : journal_new(recorder->writer);
@@ -213,11 +217,11 @@ static void tear_down(struct recorder *recorder)
 	signals_release(&recorder->signal_fd, &recorder->inherited.blocked_signals);
 }
 
-int recorder_run(const struct record_options *options, int capture_fd, struct record_result *result,
-		 struct error *error)
+static int run(const struct record_options *options, int capture_fd, struct record_tap *tap,
+	       struct record_result *result, struct error *error)
 {
 	struct recorder recorder;
-	int failure = open_recorder(&recorder, options, capture_fd, error);
+	int failure = open_recorder(&recorder, options, capture_fd, tap, error);
 
 	*result = (struct record_result){ 0 };
 	failure = failure ?: set_up(&recorder, capture_fd, error);
@@ -225,6 +229,18 @@ int recorder_run(const struct record_options *options, int capture_fd, struct re
 		failure = window_run(&recorder, capture_fd, result, error);
 	tear_down(&recorder);
 	return failure;
+}
+
+int recorder_run(const struct record_options *options, int capture_fd, struct record_result *result,
+		 struct error *error)
+{
+	return run(options, capture_fd, NULL, result, error);
+}
+
+int recorder_run_tapped(const struct record_options *options, struct record_tap *tap,
+			struct record_result *result, struct error *error)
+{
+	return run(options, -1, tap, result, error);
 }
 
 /* The sources of one name are there together, since one may build on another. */
@@ -250,7 +266,7 @@ int recorder_try_sources(source_reporter *report, struct error *error)
 {
 	const struct record_options options = { .dry_run = true, .quiet = true, .buffer_size = 1 };
 	struct recorder recorder;
-	int failure = open_recorder(&recorder, &options, -1, error)
+	int failure = open_recorder(&recorder, &options, -1, NULL, error)
 			      ?: selection_parse(&options, &recorder.selected, error);
 
 	for (const struct source *const *source = all_sources; !failure && *source; source++) {

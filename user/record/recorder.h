@@ -19,6 +19,10 @@ int recorder_check(const struct record_options *options, struct error *error);
 /* With --dry-run it lists its changes on standard output instead, and `capture_fd` is unused. */
 int recorder_run(const struct record_options *options, int capture_fd, struct record_result *result,
 		 struct error *error);
+/* The same, for as long as it takes, with the records going to record/tap.h. */
+struct record_tap;
+int recorder_run_tapped(const struct record_options *options, struct record_tap *tap,
+			struct record_result *result, struct error *error);
 
 /* Reports each name once; `failure` is NULL if its default sources load. Attaches nothing. */
 typedef void source_reporter(const char *name, const struct error *failure);

@@ -27,6 +27,7 @@ struct ring {
 	int fd;
 	_Atomic unsigned long *consumed, *produced;
 	const char *data; /* mapped twice in a row, so nothing has to wrap */
+	unsigned long mark;
 	pthread_t reader;
 	bool reading;
 };
@@ -187,6 +188,20 @@ int rings_start(struct rings *rings, struct capture_writer *writer, struct error
 		ring->reading = true;
 	}
 	return 0;
+}
+
+void rings_mark(struct rings *rings)
+{
+	for (uint32_t i = 0; rings && i < rings->plan.count; i++)
+		rings->ring[i].mark = *rings->ring[i].produced;
+}
+
+bool rings_have_passed_mark(const struct rings *rings)
+{
+	for (uint32_t i = 0; rings && i < rings->plan.count; i++)
+		if (*rings->ring[i].consumed < rings->ring[i].mark)
+			return false;
+	return true;
 }
 
 void rings_free(struct rings *rings)

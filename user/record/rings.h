@@ -20,5 +20,8 @@ int rings_new(struct ring_plan plan, struct rings **rings, struct error *error);
 /* The map of rings that BPF programs index. */
 int rings_map_fd(const struct rings *rings);
 int rings_start(struct rings *rings, struct capture_writer *writer, struct error *error);
+/* Whether all that the rings held at the mark has been written. Both accept NULL. */
+void rings_mark(struct rings *rings);
+bool rings_have_passed_mark(const struct rings *rings);
 /* Writes what is left in them first, if they were started. */
 void rings_free(struct rings *rings);

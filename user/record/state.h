@@ -6,6 +6,7 @@
 #include "capture/writer.h"
 #include "record/readings.h"
 #include "record/source.h"
+#include "record/tap.h"
 #include "target/launch.h"
 
 struct inspection {
@@ -93,6 +94,11 @@ struct recorder {
 	byte_list samples; /* not yet in the capture */
 	uint64_t samples_time;
 	bool samples_closed;
+
+	/* checkpoint.c */
+	struct record_tap *tap;
+	struct checkpoint_record checkpoint; /* its time is 0 unless one is due */
+	uint64_t size_at_checkpoint;
 
 	/* notices.c */
 	struct capture_writer *writer;

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/agents.h"
+#include "record/checkpoint.h"
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
@@ -26,9 +27,16 @@
 #define POLL_INTERVAL NS_PER_S
 #define MAX_DISK_RESERVE (256 * MIB)
 
+static struct pollfd tap_end(const struct recorder *recorder)
+{
+	return (struct pollfd){ recorder->tap ? recorder->tap->end_fd : -1, POLLIN };
+}
+
 bool recorder_is_interrupted(const struct recorder *recorder)
 {
-	return poll(&(struct pollfd){ recorder->signal_fd, POLLIN }, 1, 0) > 0;
+	struct pollfd ends[] = { { recorder->signal_fd, POLLIN }, tap_end(recorder) };
+
+	return poll(ends, ARRAY_SIZE(ends), 0) > 0;
 }
 
 /* The target may need that disk for a checkpoint. */
@@ -108,10 +116,11 @@ static uint64_t deadline(const struct recorder *recorder)
 static void tend(struct recorder *recorder, int capture_fd)
 {
 	struct pollfd waits[] = { { recorder->signal_fd, POLLIN },
+				  tap_end(recorder),
 				  { targets_fd(recorder), POLLIN } };
 	uint64_t next_tick = recorder->start + TICK, next_poll = recorder->start + POLL_INTERVAL;
 
-	while (!waits[0].revents) {
+	while (!waits[0].revents && !waits[1].revents) {
 		targets_update(recorder, false);
 
 		uint64_t now = clock_now();
@@ -127,6 +136,7 @@ static void tend(struct recorder *recorder, int capture_fd)
 			targets_update(recorder, true);
 			followed_poll_sources(recorder, now);
 			readings_flush(recorder);
+			checkpoint_begin(recorder, now);
 			next_poll = now + POLL_INTERVAL;
 		}
 		if (now >= next_tick) {
@@ -135,6 +145,7 @@ static void tend(struct recorder *recorder, int capture_fd)
 			vec_for_each(active, &recorder->sources)
 				if (active->source->tick)
 					active->source->tick(active->self);
+			checkpoint_tend(recorder, now);
 			notice_progress(recorder, now,
 					capture_writer_progress(recorder->writer).size);
 			if (out_of_room(recorder, capture_fd))

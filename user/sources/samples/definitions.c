@@ -1,9 +1,11 @@
 #include "sources/samples/definitions.h"
 
+#include "base/clock.h"
 #include "base/table.h"
 #include "base/units.h"
 #include "base/varint.h"
 #include "bpf/samples.h"
+#include "record/tap.h"
 #include "timeline/names.h"
 
 /* At these sizes a table is emptied, and what is met again gets a new number. */
@@ -11,6 +13,10 @@
 #define MAX_FRAMES (1 << 19)
 #define MAX_TEXT_BYTES (32 * MIB)
 #define RECORD_BYTES (64 * KIB)
+/* A tap holds them too, for as long as they may be referred to. */
+#define TAP_SHARE 8
+/* Unasked, naming for a tap takes no more than this part of a CPU. */
+#define TIMES_ITS_COST 100
 
 /* Either an address in a module, or texts and lines. */
 struct frame_key {
@@ -34,7 +40,8 @@ struct definitions {
 	uint32_t texts_before; /* in the tables that were emptied */
 	size_t text_bytes;
 	struct table frames, stacks;
-	uint32_t frame_count, stack_count;
+	uint32_t frame_count, stack_count, numbering;
+	uint64_t naming_due;
 	VEC(struct unnamed) unnamed;
 	uint64_t written, names_until; /* in bytes */
 	bool lacked_room;
@@ -47,7 +54,7 @@ struct definitions *definitions_new(struct recorder *recorder, struct modules *m
 {
 	struct definitions *self = xcalloc(1, sizeof(*self));
 
-	*self = (struct definitions){ recorder, modules, symbolizer,
+	*self = (struct definitions){ recorder, modules, symbolizer, .numbering = 1,
 				      .frames = TABLE_OF(struct frame_key, uint32_t),
 				      .stacks = TABLE_OF(struct stack, uint32_t) };
 	names_init(&self->texts);
@@ -112,14 +119,14 @@ static uint32_t text_number(struct definitions *self, const char *text)
 
 static void define_module(struct definitions *self, struct module *module)
 {
-	if (module->in_capture)
+	if (module->defined_in == self->numbering)
 		return;
 
 	char *build_id = module->file ? symbolizer_build_id(module->file->elf) : NULL;
 	uint32_t path = text_number(self, module->path), build = text_number(self, build_id);
 
 	DEFINE(self, DEFINE_MODULE, module->id, path, build);
-	module->in_capture = true;
+	module->defined_in = self->numbering;
 	free(build_id);
 }
 
@@ -150,13 +157,32 @@ static uint32_t frame_number(struct definitions *self, const struct unwound_fram
 	return *number;
 }
 
+static void tell_tap(struct definitions *self, bool renumbered)
+{
+	struct named_record record = { { SOURCE_ID_SAMPLES, SAMPLES_NAMED },
+				       self->frame_count,
+				       renumbered };
+
+	recorder_write(self->recorder, &record.header, sizeof(record), NULL, 0);
+}
+
 static void keep_within_bounds(struct definitions *self)
 {
-	if (self->stacks.count >= MAX_STACKS)
+	bool tapped = recorder_tap(self->recorder);
+	size_t share = tapped ? TAP_SHARE : 1;
+	bool many_stacks = self->stacks.count >= MAX_STACKS / share;
+
+	if (many_stacks)
 		table_free(&self->stacks);
-	if (self->frames.count < MAX_FRAMES && self->text_bytes < MAX_TEXT_BYTES)
+	if (self->frames.count < MAX_FRAMES / share && self->text_bytes < MAX_TEXT_BYTES / share &&
+	    !(tapped && many_stacks))
 		return;
 	definitions_name(self);
+	if (tapped) {
+		table_free(&self->stacks);
+		self->numbering++;
+		tell_tap(self, true);
+	}
 	table_free(&self->frames);
 	self->texts_before += (uint32_t)self->texts.texts.count;
 	self->text_bytes = 0;
@@ -244,6 +270,22 @@ void definitions_name(struct definitions *self)
 		flush(self);
 	}
 	self->unnamed.count = 0;
+}
+
+void definitions_name_for_tap(struct definitions *self)
+{
+	struct record_tap *tap = recorder_tap(self->recorder);
+
+	if (!tap || !(atomic_exchange(&tap->wants_names, false) ||
+		      (self->unnamed.count && clock_now() >= self->naming_due)))
+		return;
+
+	uint64_t before = clock_thread_cpu_time();
+
+	definitions_name(self);
+	tell_tap(self, false);
+	self->naming_due =
+		clock_now() + NS_PER_S / 2 + TIMES_ITS_COST * (clock_thread_cpu_time() - before);
 }
 
 void definitions_report(const struct definitions *self)

@@ -21,6 +21,15 @@ enum definition_kind {
 	DEFINE_SYMBOL,   /* for the frame of this number: function, kernel module */
 };
 
+/* Only to a tap: the frames up to this number have the names that they will get. */
+#define SAMPLES_NAMED 127
+
+struct named_record {
+	struct record_header header;
+	uint32_t frames;
+	uint32_t renumbered; /* no later record refers to an item from before this one */
+};
+
 struct definitions;
 
 struct definitions *definitions_new(struct recorder *recorder, struct modules *modules,
@@ -31,5 +40,7 @@ void definitions_free(struct definitions *definitions);
 uint32_t definitions_add(struct definitions *definitions, const unwound_list *frames);
 /* Finds and writes the names of the addresses so far. It is slow. */
 void definitions_name(struct definitions *definitions);
+/* For a tap, whose names cannot wait for the end: does that when asked, and now and then. */
+void definitions_name_for_tap(struct definitions *definitions);
 /* On the main thread: tells why names are missing. */
 void definitions_report(const struct definitions *definitions);

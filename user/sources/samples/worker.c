@@ -182,6 +182,7 @@ static void *run(void *context)
 		take_work(worker, !is_behind);
 		do_work(worker);
 		is_behind = ring_buffer__consume(worker->ring) < 0;
+		definitions_name_for_tap(worker->definitions);
 		if (worker->round_began >= next_sweep) {
 			spaces_forget_before(worker->spaces,
 					     worker->round_began - SUBMISSION_DELAY);

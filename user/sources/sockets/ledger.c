@@ -268,3 +268,16 @@ void ledger_save(struct ledger *ledger)
 	write_totals(ledger, FLOW_UDP);
 	ledger->totals_saved = true;
 }
+
+void ledger_forget_closed(struct ledger *ledger)
+{
+	size_t kept = 0;
+
+	vec_for_each(account, &ledger->listed) {
+		if (table_get(&ledger->open, &(*account)->flow.id))
+			ledger->listed.items[kept++] = *account;
+		else
+			free(*account);
+	}
+	ledger->listed.count = kept;
+}

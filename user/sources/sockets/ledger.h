@@ -22,3 +22,5 @@ void ledger_add(struct ledger *ledger, const struct flow *reading);
 void ledger_end_round(struct ledger *ledger, uint64_t now);
 /* Brings every listed flow and the totals up to date in the capture, as of the last round. */
 void ledger_save(struct ledger *ledger);
+/* After ledger_save: those that have gone keep their rows, but make room for others. */
+void ledger_forget_closed(struct ledger *ledger);

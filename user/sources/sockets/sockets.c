@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "bpf/sockets_watch.h"
 #include "record/readings.h"
+#include "record/tap.h"
 #include "sockets.skel.h"
 #include "sources/sockets/decoder.h"
 #include "sources/sockets/ledger.h"
@@ -169,6 +170,18 @@ static void tick(void *self, uint64_t now)
 		ring_buffer__consume(sockets->news);
 }
 
+/* A tap's window may end here, and is not about connections that closed long ago. */
+static void poll_flows(void *self, uint64_t now)
+{
+	struct sockets *sockets = self;
+
+	if (!recorder_tap(sockets->recorder))
+		return;
+	sample(sockets);
+	ledger_save(sockets->ledger);
+	ledger_forget_closed(sockets->ledger);
+}
+
 static void finish(void *self, uint64_t end)
 {
 	struct sockets *sockets = self;
@@ -247,6 +260,7 @@ const struct source sockets_source = {
 	.id = SOURCE_ID_SOCKETS,
 	.decoder = &sockets_decoder,
 	.prepare = prepare,
+	.poll = poll_flows,
 	.finish = finish,
 	.destroy = destroy,
 };

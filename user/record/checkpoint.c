@@ -1,0 +1,45 @@
+#include "record/checkpoint.h"
+
+#include "base/clock.h"
+#include "record/notices.h"
+#include "record/rings.h"
+#include "record/sampling.h"
+
+/* The agents' features and the stack worker hand over what they hold within this. */
+#define SETTLING (250 * NS_PER_MS)
+
+struct record_tap *recorder_tap(const struct recorder *recorder)
+{
+	return recorder->tap;
+}
+
+void checkpoint_begin(struct recorder *recorder, uint64_t polled)
+{
+	/* If the rings are a whole second behind, a new mark would never be reached. */
+	if (!recorder->tap || recorder->checkpoint.header.time)
+		return;
+	recorder->checkpoint = (struct checkpoint_record){
+		{ .kind = RECORD_CHECKPOINT, .time = polled }, clock_now()
+	};
+	recorder->size_at_checkpoint = capture_writer_progress(recorder->writer).size;
+	rings_mark(recorder->rings);
+}
+
+void checkpoint_tend(struct recorder *recorder, uint64_t now)
+{
+	struct checkpoint_record *checkpoint = &recorder->checkpoint;
+
+	if (!checkpoint->header.time || !rings_have_passed_mark(recorder->rings))
+		return;
+
+	uint64_t since = capture_writer_progress(recorder->writer).size -
+			 recorder->size_at_checkpoint;
+
+	/* In a flood, waiting would push out what came before the checkpoint. */
+	if (now < checkpoint->saved + SETTLING && since < recorder->tap->space / 4)
+		return;
+	readings_flush(recorder);
+	notice_clocks(recorder);
+	recorder_write(recorder, &checkpoint->header, sizeof(*checkpoint), NULL, 0);
+	checkpoint->header.time = 0;
+}

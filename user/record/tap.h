@@ -1,0 +1,35 @@
+/* Takes a recording's records in place of a file, for one that is read while it goes on. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "bpf/record.h"
+#include "capture/writer.h"
+
+struct recorder;
+
+struct record_tap {
+	/* From the rings' threads and the journal's, and never from the one that tends the target. */
+	capture_sink *take;
+	void *context;
+	uint64_t space; /* how much it can hold */
+	int end_fd;     /* the recording ends when this is readable or hung up; or -1 */
+	pid_t reader;   /* a process that is no target; or 0 */
+	/* Set it to have the frames so far named at once. SAMPLES_NAMED follows. */
+	atomic_bool wants_names;
+};
+
+/*
+ * About once a second, and only to a tap: every source saved its state as of the header's time,
+ * and all that happened before then has been handed over.
+ */
+#define RECORD_CHECKPOINT 127
+
+struct checkpoint_record {
+	struct record_header header;
+	__u64 saved; /* when the last source had done so */
+};
+
+/* NULL if the recording goes to a file. */
+struct record_tap *recorder_tap(const struct recorder *recorder);
