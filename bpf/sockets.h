@@ -51,6 +51,7 @@ enum flow_flag {
 	FLOW_INTERRUPTED = 1, /* of totals: they were counted for only part of the window */
 	FLOW_GONE = 2,        /* no reading follows */
 	FLOW_FOREIGN = 4,     /* another process has it now, so only `id` is to be used */
+	FLOW_SERVES = 8,      /* a target listens on its local port */
 };
 
 /* One reading. Its counts are since `start`, so a later one makes up for one that was lost. */
@@ -64,6 +65,9 @@ struct flow {
 	__u32 rtt_us, min_rtt_us;                          /* 0 until one is measured */
 	__u32 congestion_window, peer_window, send_buffer; /* bytes */
 	__u8 protocol, origin, flags, sending;
+	/* The first captures have 0 in the next, and end after it. */
+	__u32 segment;      /* the payload of a full one, in bytes */
+	__u32 out_of_order; /* segments that came while an earlier one was missing; it wraps */
 	__u32 padding;
 };
 

@@ -46,6 +46,8 @@ __noinline int track_open_connection(__u64 address, __u32 origin)
 		entry->base[i] = entry->flow.counts[i];
 		entry->flow.counts[i] = 0;
 	}
+	entry->out_of_order_base = entry->flow.out_of_order;
+	entry->flow.out_of_order = 0;
 	entry->flow.origin = origin;
 	publish(entry);
 	return true;

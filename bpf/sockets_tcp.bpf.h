@@ -112,6 +112,8 @@ __noinline int tcp_read(struct flow *flow, __u64 address)
 	flow->counts[FLOW_RETRANSMITS] = BPF_CORE_READ(tcp, total_retrans);
 	flow->counts[FLOW_SENT_SEGMENTS] = BPF_CORE_READ(tcp, data_segs_out);
 	flow->counts[FLOW_RECEIVED_SEGMENTS] = BPF_CORE_READ(tcp, data_segs_in);
+	flow->out_of_order = BPF_CORE_READ(tcp, rcv_ooopack);
+	flow->segment = segment;
 	flow->rtt_us = BPF_CORE_READ(tcp, srtt_us) >> 3;
 	flow->min_rtt_us = min_rtt == ~0U ? 0 : min_rtt;
 	flow->congestion_window = BPF_CORE_READ(tcp, snd_cwnd) * segment;

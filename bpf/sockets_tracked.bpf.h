@@ -14,6 +14,7 @@
 struct tracked {
 	struct flow flow; /* `id` is 0 until the rest is set, and again once it has gone */
 	__u64 base[FLOW_COUNTS];
+	__u32 out_of_order_base;
 	/* It is the target's while `searches` is at most this. 0: not seen in its hands yet. */
 	__u32 held_until;
 	bool watched, reported;
@@ -118,6 +119,9 @@ static __always_inline void read_since_start(struct flow *flow, const struct tra
 	tcp_read(flow, address);
 	for (int i = 0; i < FLOW_COUNTS; i++)
 		flow->counts[i] -= entry->base[i];
+	flow->out_of_order -= entry->out_of_order_base;
+	if (*listening_slot((const void *)address))
+		flow->flags |= FLOW_SERVES;
 }
 
 static __always_inline __u32 socket_inode(const struct sock *sk)

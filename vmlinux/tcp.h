@@ -52,7 +52,7 @@ struct tcp_sock {
 	__u64 bytes_acked, bytes_received, bytes_retrans;
 	__u32 snd_una, snd_nxt, write_seq;
 	__u32 segs_in, segs_out, data_segs_in, data_segs_out, total_retrans;
-	__u32 lost_out, sacked_out;
+	__u32 lost_out, sacked_out, rcv_ooopack;
 	__u32 srtt_us, snd_cwnd, snd_wnd, mss_cache;
 	struct minmax rtt_min;
 	__u32 chrono_start, chrono_stat[3];

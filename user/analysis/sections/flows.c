@@ -17,7 +17,8 @@ static const struct section_table tables[] = {
 	  "start_ns duration_ns closed min_rtt_ns max_rtt_ns sent_segments received_segments "
 	  "retransmitted_bytes resets_sent resets_received busy_ns network_limited_ns "
 	  "peer_limited_ns buffer_limited_ns rwnd_limited_ns sndbuf_limited_ns "
-	  "congestion_window_bytes peer_window_bytes send_buffer_bytes track" },
+	  "congestion_window_bytes peer_window_bytes send_buffer_bytes track "
+	  "segment_bytes out_of_order_segments listening" },
 	{ "network.protocols",
 	  "protocol flows sent_bytes received_bytes retransmits sent_segments resets_sent "
 	  "resets_received unlisted_flows unlisted_sent_bytes unlisted_received_bytes "

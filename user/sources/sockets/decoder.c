@@ -16,6 +16,7 @@
 #define FLOWS_WITH_TRACKS 16
 /* A capture is untrusted. */
 #define MAX_FLOWS (16 * FLOWS_LISTED)
+#define SHORTEST_FLOW_RECORD offsetof(struct flow_record, flow.out_of_order)
 
 struct listed {
 	struct flow_record last;
@@ -49,22 +50,30 @@ static bool is_sound(const struct record_header *header, size_t size)
 	const struct flow_totals_record *totals = (const void *)header;
 
 	if (header->kind == SOCKETS_FLOW)
-		return size >= sizeof(*record) && record->flow.protocol < FLOW_PROTOCOLS;
+		return size >= SHORTEST_FLOW_RECORD && record->flow.protocol < FLOW_PROTOCOLS;
 	if (header->kind == SOCKETS_TOTALS)
 		return size >= sizeof(*totals) && totals->protocol < FLOW_PROTOCOLS;
 	return header->kind != SOCKETS_UNLISTED || size >= sizeof(struct flow_unlisted_record);
 }
 
+static struct flow_record widen(const struct record_header *header, size_t size)
+{
+	struct flow_record record = { 0 };
+
+	memcpy(&record, header, MIN(size, sizeof(record)));
+	return record;
+}
+
 static void survey(void *self, const struct record_header *header, size_t size)
 {
 	struct flow_decoder *decoder = self;
-	const struct flow_record *record = (const void *)header;
+	struct flow_record record = widen(header, size);
 	const struct flow_totals_record *totals = (const void *)header;
 
 	if (!is_sound(header, size))
 		return;
 	if (header->kind == SOCKETS_FLOW && decoder->flows.count < MAX_FLOWS)
-		((struct listed *)table_put(&decoder->flows, &record->flow.id))->last = *record;
+		((struct listed *)table_put(&decoder->flows, &record.flow.id))->last = record;
 	else if (header->kind == SOCKETS_UNLISTED)
 		table_remove(&decoder->flows, &((const struct flow_unlisted_record *)header)->id);
 	else if (header->kind == SOCKETS_TOTALS)
@@ -134,16 +143,16 @@ static void rank(struct flow_decoder *decoder)
 static void decode(void *self, const struct record_header *header, size_t size)
 {
 	struct flow_decoder *decoder = self;
-	const struct flow_record *record = (const void *)header;
+	struct flow_record record = widen(header, size);
 
 	rank(decoder);
 	if (!is_sound(header, size)) {
 		decoding_malformed(decoder->decoding);
 	} else if (header->kind == SOCKETS_FLOW) {
-		struct listed *listed = table_get(&decoder->flows, &record->flow.id);
+		struct listed *listed = table_get(&decoder->flows, &record.flow.id);
 
 		if (listed && listed->tracks)
-			flow_tracks_add(listed->tracks, record);
+			flow_tracks_add(listed->tracks, &record);
 	}
 }
 
@@ -255,6 +264,12 @@ static void add_row(struct flow_decoder *decoder, const struct listed *listed)
 		       field_uint("congestion_window_bytes", flow.congestion_window),
 		       field_uint("peer_window_bytes", flow.peer_window),
 		       field_uint("send_buffer_bytes", flow.send_buffer)));
+	if (flow.segment)
+		row_set(timeline, row,
+			FIELDS(field_uint("segment_bytes", flow.segment),
+			       field_uint("out_of_order_segments", flow.out_of_order),
+			       field_bool("listening", flow.origin == FLOW_ACCEPTED ||
+							       flow.flags & FLOW_SERVES)));
 	if (flow.counts[FLOW_RESETS_SENT])
 		add_reset(decoder, &flow, "reset sent");
 	if (flow.counts[FLOW_RESETS_RECEIVED])

@@ -79,6 +79,8 @@ static void update(struct ledger *ledger, struct account *account, const struct 
 	uint64_t rises[FLOW_COUNTS];
 
 	account->flow = *reading;
+	/* A socket that has closed has given up its port. */
+	account->flow.flags |= before.flags & FLOW_SERVES;
 	for (int i = 0; i < FLOW_COUNTS; i++) {
 		rises[i] = rise(i, before.counts[i], reading->counts[i]);
 		account->flow.counts[i] = before.counts[i] + rises[i];

@@ -23,9 +23,9 @@ struct flow_tracks {
 	struct timeline *timeline;
 	struct flow_record last;
 	bool has_levels;
-	track_id rates[ARRAY_SIZE(rates)], limits[FLOW_LIMITS], rtt, window;
+	track_id rates[ARRAY_SIZE(rates)], limits[FLOW_LIMITS], rtt, window, disorder;
 	uint64_t drawn[FLOW_COUNTS], until;
-	__u32 readings[FLOW_NOT_SENDING];
+	__u32 readings[FLOW_NOT_SENDING], out_of_order;
 };
 
 /* NaN if there are no readings. */
@@ -93,6 +93,8 @@ struct flow_tracks *flow_tracks_new(struct timeline *timeline, const char *name,
 		if (has_limit(tracks, i))
 			tracks->limits[i] =
 				add_track(tracks, name, SERIES_SHARE, limit_names[i], "ns");
+	if (flow->out_of_order)
+		tracks->disorder = add_track(tracks, name, SERIES_RATE, "out of order", "segments");
 	if (tracks->has_levels) {
 		tracks->rtt = add_track(tracks, name, SERIES_LEVEL, "RTT", "ns");
 		tracks->window =
@@ -144,6 +146,13 @@ void flow_tracks_add(struct flow_tracks *tracks, const struct flow_record *recor
 	if (end - start < NS_PER_MS && record->header.time > end && tracks->until)
 		end = MIN(record->header.time, start + NS_PER_MS);
 	draw_amounts(tracks, record, start, end);
+
+	int32_t disorder = (int32_t)(flow->out_of_order - tracks->out_of_order);
+
+	if (tracks->last.flow.out_of_order && disorder > 0) {
+		series_add_amount(tracks->timeline, tracks->disorder, start, end, disorder);
+		tracks->out_of_order = flow->out_of_order;
+	}
 	if (tracks->has_levels && flow->rtt_us) {
 		series_add_level(tracks->timeline, tracks->rtt, start,
 				 (double)(flow->rtt_us * NS_PER_US));
@@ -165,6 +174,8 @@ void flow_tracks_end(struct flow_tracks *tracks)
 	for (int i = 0; i < FLOW_LIMITS; i++)
 		if (has_limit(tracks, i))
 			series_end(tracks->timeline, tracks->limits[i], end);
+	if (tracks->last.flow.out_of_order)
+		series_end(tracks->timeline, tracks->disorder, end);
 	if (tracks->has_levels && tracks->last.flow.end && tracks->until < end) {
 		series_add_level(tracks->timeline, tracks->rtt, tracks->until, NAN);
 		series_add_level(tracks->timeline, tracks->window, tracks->until, NAN);
