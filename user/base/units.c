@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/memory.h"
+
 #define LARGEST 0x1p62
 
 struct unit {
@@ -137,5 +139,17 @@ struct formatted format_count(uint64_t count)
 			*at++ = ',';
 		*at++ = digits[i];
 	}
+	return out;
+}
+
+struct formatted format_bit_rate(double bits_per_s)
+{
+	static const char *const prefixes[] = { "", "k", "M", "G", "T" };
+	struct formatted out;
+	size_t prefix = 0;
+
+	for (; bits_per_s >= 999.5 && prefix + 1 < ARRAY_SIZE(prefixes); prefix++)
+		bits_per_s /= 1000;
+	snprintf(out.text, sizeof(out.text), "%.3g %sb/s", bits_per_s, prefixes[prefix]);
 	return out;
 }

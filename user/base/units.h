@@ -21,6 +21,7 @@ struct formatted {
 	char text[32];
 };
 
-struct formatted format_duration(uint64_t ns); /* 1.25 ms */
-struct formatted format_size(uint64_t bytes);  /* 64.0 MiB */
-struct formatted format_count(uint64_t count); /* 1,234,567 */
+struct formatted format_duration(uint64_t ns);       /* 1.25 ms */
+struct formatted format_size(uint64_t bytes);        /* 64.0 MiB */
+struct formatted format_count(uint64_t count);       /* 1,234,567 */
+struct formatted format_bit_rate(double bits_per_s); /* 200 Mb/s */

@@ -186,13 +186,8 @@ static void add_count(struct columns *table, double count)
 
 static void add_bit_rate(struct columns *table, double bits_per_s, const char *remark)
 {
-	static const char *const prefixes[] = { "", "k", "M", "G", "T" };
-	size_t prefix = 0;
-
-	for (; bits_per_s >= 999.5 && prefix + 1 < ARRAY_SIZE(prefixes); prefix++)
-		bits_per_s /= 1000;
 	if (isfinite(bits_per_s))
-		columns_add_format(table, "%.3g %sb/s%s", bits_per_s, prefixes[prefix], remark);
+		columns_add_format(table, "%s%s", format_bit_rate(bits_per_s).text, remark);
 	else
 		columns_add(table, UNKNOWN);
 }

@@ -7,11 +7,13 @@
 #include "analysis/verdict/doubts.h"
 #include "analysis/verdict/gpu/gpu.h"
 #include "analysis/verdict/host.h"
+#include "analysis/verdict/network/network.h"
 #include "analysis/verdict/pcie.h"
 #include "analysis/verdict/ranking.h"
 #include "analysis/verdict/words.h"
 
-static const struct judge *const judges[] = { &gpu_judge, &host_judge, &pcie_judge };
+static const struct judge *const judges[] = { &gpu_judge, &network_judge, &host_judge,
+					      &pcie_judge };
 
 struct panel {
 	void *selves[ARRAY_SIZE(judges)];
