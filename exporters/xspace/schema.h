@@ -72,4 +72,5 @@ enum {
 #define STAT_NAME_CATEGORY "cat"
 #define STAT_NAME_ADDRESS "pci_address"
 #define STAT_NAME_BASE "base_boot_ns"
+#define STAT_NAME_HOST "host_name" /* `hostnames` has only what suits a file's name */
 #define STAT_NAME_BOOT "boot_id"

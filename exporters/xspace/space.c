@@ -223,6 +223,8 @@ static void put_environment(const struct space *space, struct writer *out)
 	}
 	if (info->start_monotonic_ns || !info->format)
 		plane_put_stat(&plane, STAT_NAME_BASE, uint_value(info->start));
+	if (info->host)
+		plane_put_stat(&plane, STAT_NAME_HOST, text_value(timeline_text(timeline, info->host)));
 	if (timeline_boot_id(timeline))
 		plane_put_stat(&plane, STAT_NAME_BOOT, text_value(timeline_boot_id(timeline)));
 	if (first_process(space) && !has_several_processes(space))

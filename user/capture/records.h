@@ -28,6 +28,7 @@ enum recorder_record_kind {
 	 * its end less the header's time (zigzag), its length, and its value (pack_double).
 	 */
 	RECORD_SAMPLES = 33,
+	/* capture/parts.h has those from 64 on. */
 };
 
 #define SAMPLE_KIND_BITS 3
@@ -42,6 +43,7 @@ enum sample_kind {
 #define FACT_KERNEL "kernel"
 #define FACT_MACHINE "machine"
 #define FACT_STEP "step"
+#define FACT_BOOT "boot_id"
 
 /* The other clocks at the header's time. */
 struct clocks_record {

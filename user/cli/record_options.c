@@ -95,6 +95,7 @@ static const struct command_syntax record_syntax = {
 	"  ebprof report INPUT... [--json]              Summarize a recording, or compare several\n"
 	"  ebprof diff BASE NEW [--threshold 10]        Check for a regression\n"
 	"  ebprof export INPUT --format F -o PATH       Convert a recording for a viewer\n"
+	"  ebprof merge INPUT... -o DIR                 Make one timeline of several\n"
 	"  ebprof ls [DIR]                              List past recordings\n"
 	"  ebprof list --pid PID [GLOB]                 Show what can be probed\n"
 	"  ebprof doctor                                Show what this host supports\n"

@@ -8,8 +8,10 @@
 #include "capture/records.h"
 #include "importers/decoding.h"
 #include "importers/import.h"
+#include "importers/merged.h"
 #include "importers/readings.h"
 #include "sources/table.h"
+#include "timeline/boot.h"
 
 static void read_fact(struct capture_import *import, const char *key, name_id value)
 {
@@ -21,6 +23,8 @@ static void read_fact(struct capture_import *import, const char *key, name_id va
 		import->info->machine = value;
 	else if (strcmp(key, FACT_STEP) == 0)
 		import->step = value;
+	else if (strcmp(key, FACT_BOOT) == 0)
+		timeline_set_boot_id(import->timeline, timeline_text(import->timeline, value));
 }
 
 static void read_source_text(struct capture_import *import, struct decoding *decoding,
@@ -224,6 +228,9 @@ static void finish_decoders(struct capture_import *import)
 int import_capture(int fd, const char *name, int spill_fd, const struct import_options *options,
 		   struct timeline **timeline, struct error *error)
 {
+	if (parts_are_in_file(fd))
+		return import_merged(fd, name, spill_fd, options, timeline, error);
+
 	struct capture_import import = { timeline_new(spill_fd) };
 	uint64_t unreadable = 0;
 

@@ -120,6 +120,24 @@ int import_descriptor(int fd, const char *name, const struct import_options *opt
 	return failure;
 }
 
+int import_open(const char *path, char **file, struct error *error)
+{
+	int failure = import_find_file(path, file, error);
+
+	if (failure)
+		return failure;
+
+	int fd = open(*file, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0)
+		return fd;
+	failure = error_set(error, errno, "cannot open '%s': %s; %s", *file, strerror(errno),
+			    errno == EACCES ? "a recording is private to the user who made it"
+					    : "give an output folder, a capture file or a trace");
+	free(*file);
+	return failure;
+}
+
 int import_path(const char *path, const struct import_options *options, struct timeline **timeline,
 		struct error *error)
 {
@@ -128,22 +146,14 @@ int import_path(const char *path, const struct import_options *options, struct t
 	if (strcmp(path, "-") == 0)
 		return import_descriptor(STDIN_FILENO, "standard input", options, timeline, error);
 
-	int failure = import_find_file(path, &file, error);
+	int fd = import_open(path, &file, error);
 
-	if (failure)
-		return failure;
+	if (fd < 0)
+		return fd;
 
-	int fd = open(file, O_RDONLY | O_CLOEXEC);
+	int failure = import_descriptor(fd, file, options, timeline, error);
 
-	if (fd >= 0) {
-		failure = import_descriptor(fd, file, options, timeline, error);
-		close(fd);
-	} else {
-		failure = error_set(error, errno, "cannot open '%s': %s; %s", file, strerror(errno),
-				    errno == EACCES
-					    ? "a recording is private to the user who made it"
-					    : "give an output folder, a capture file or a trace");
-	}
+	close(fd);
 	free(file);
 	return failure;
 }

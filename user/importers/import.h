@@ -22,3 +22,5 @@ int import_capture(int fd, const char *name, int spill_fd, const struct import_o
 
 /* The file that import_path reads for `path`. The caller frees it. */
 int import_find_file(const char *path, char **file, struct error *error);
+/* Returns a descriptor of that file. Unless it fails, the caller frees `*file`. */
+int import_open(const char *path, char **file, struct error *error);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "record/journal.h"
@@ -74,11 +75,16 @@ void notice_clocks(struct recorder *recorder)
 void notice_setting(struct recorder *recorder)
 {
 	struct utsname host = { 0 };
+	char boot[64];
 
 	uname(&host);
 	notice_text(recorder, RECORD_FACT, 0, FACT_HOST, host.nodename);
 	notice_text(recorder, RECORD_FACT, 0, FACT_KERNEL, host.release);
 	notice_text(recorder, RECORD_FACT, 0, FACT_MACHINE, host.machine);
+	if (io_read_text(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id") > 0) {
+		boot[strcspn(boot, "\n")] = '\0';
+		notice_text(recorder, RECORD_FACT, 0, FACT_BOOT, boot);
+	}
 	if (recorder->options->step)
 		notice_text(recorder, RECORD_FACT, 0, FACT_STEP, recorder->options->step);
 	vec_for_each(label, &recorder->options->labels) {

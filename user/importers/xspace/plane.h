@@ -4,9 +4,9 @@
 #include "base/table.h"
 #include "exporters/xspace/schema.h"
 #include "importers/xspace/wire.h"
+#include "importers/xspace/xspace.h"
 #include "timeline/outer_first.h"
 
-#define XSPACE_SOURCE "xspace"
 /* Ids that the file does not give, or gives as hashes, become ones from here up. */
 #define XSPACE_STAND_IN_ID 0x50000000U
 #define XEVENT_MAX_STATS 64

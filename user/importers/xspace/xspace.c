@@ -80,8 +80,11 @@ static void survey_environment(struct survey *survey, const struct xplane *plane
 	space->pid = plane->pid;
 	if (survey->base_boot_ns)
 		timeline_set_boot_id(space->timeline, xplane_text(plane, STAT_NAME_BOOT));
-	if (space->is_own)
-		own_read_labels(plane);
+	if (!space->is_own)
+		return;
+	timeline_info(space->timeline)->host =
+		timeline_intern(space->timeline, xplane_text(plane, STAT_NAME_HOST) ?: "");
+	own_read_labels(plane);
 }
 
 static void survey_plane(struct survey *survey, struct xplane *plane)

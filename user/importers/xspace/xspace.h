@@ -3,4 +3,7 @@
 
 #include "importers/importer.h"
 
+/* Its format, and the source of its events and series. */
+#define XSPACE_SOURCE "xspace"
+
 extern const struct importer xspace_importer;

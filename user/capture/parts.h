@@ -1,0 +1,76 @@
+/*
+ * A merged capture: the bytes of each input as it was, and how it is aligned. Its first record is
+ * RECORD_MERGE. Each part is a RECORD_PART and then its bytes, after the part that it is aligned to.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "bpf/record.h"
+#include "capture/writer.h"
+
+/* Kinds of SOURCE_ID_RECORDER. The first two are a header, then fields; see capture/fields.h. */
+enum part_record_kind {
+	RECORD_MERGE = 64, /* start_ns: where the first part's start is on the merged clock */
+	RECORD_PART = 65,  /* the members of struct part, by their names */
+	RECORD_PART_BYTES = 66,
+};
+
+/* The bytes run to the end of the record. */
+struct part_bytes_record {
+	struct record_header header;
+	__u32 number;
+	__u32 unused;
+	__u64 offset;
+};
+
+#define MOST_PARTS_OF_MERGE 1000
+
+/* Captures and the report's JSON hold the names of these. */
+enum alignment {
+	ALIGNED_AS_REFERENCE,
+	ALIGNED_BY_BOOT_CLOCK,
+	ALIGNED_BY_WALL_CLOCK,
+	ALIGNED_BY_OFFSET, /* its start is `offset_ns` after that of `aligned_to` */
+	ALIGNED_BY_NOTHING, /* the two start together, for want of anything better */
+	ALIGNMENTS,
+};
+
+const char *alignment_name(enum alignment alignment);
+
+struct part {
+	uint32_t number; /* from 1, in the order that the user gave */
+	const char *name;
+	uint64_t size;
+	enum alignment aligned_by;
+	uint32_t aligned_to; /* a part's number; 0 for the reference */
+	int64_t offset_ns;   /* added to what the clocks say */
+	uint32_t pid;        /* see struct copy_order */
+};
+
+/* For a reader that knows no parts. */
+struct merged_window {
+	uint64_t start, end;
+	uint64_t start_unix_ns; /* 0 if it is not known */
+};
+
+void parts_write_head(struct capture_writer *writer, uint64_t start_ns, struct merged_window window);
+/* Fails if the file cannot be read. The writer has its own failures. */
+int parts_write(struct capture_writer *writer, const struct part *part, int fd, struct error *error);
+
+/* By the first bytes of a file. */
+bool parts_are_in(const void *head, size_t size);
+bool parts_are_in_file(int fd);
+
+/* `fd` is an unnamed file at its start, and is closed afterwards. It may be shorter than `size`. */
+typedef int part_visitor(void *context, const struct part *part, int fd, struct error *error);
+
+struct parts_reading {
+	part_visitor *visit;
+	void *context;
+	uint64_t start_ns; /* set before the first visit */
+	bool is_damaged;
+};
+
+int parts_read(int fd, const char *name, struct parts_reading *reading, struct error *error);

@@ -1,0 +1,275 @@
+#include "importers/merged.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "importers/import_stream.h"
+#include "timeline/boot.h"
+#include "timeline/copy/copy.h"
+
+#define LATEST_TIME ((uint64_t)1 << 60)
+
+struct placed {
+	bool is_read;
+	struct part part;
+	struct part_clocks clocks;
+	uint64_t start; /* on the merged clock */
+	uint32_t frame;
+	name_id name, format, host, anchor;
+	uint64_t anchor_error_ns, twins;
+};
+
+struct merging {
+	struct parts_reading reading;
+	struct timeline *into;
+	struct copier *copier;
+	struct placed parts[MOST_PARTS_OF_MERGE + 1]; /* by number */
+	const struct placed *reference;
+	uint64_t monotonic_ns; /* at the reference's start; 0 if the merged clock is not its boot's */
+	bool has_capture;
+	struct error skipped; /* why the first part that was left out was */
+};
+
+struct part_clocks part_clocks_of(struct timeline *timeline)
+{
+	const struct timeline_info *info = timeline_info(timeline);
+
+	return (struct part_clocks){ info->start, info->end - info->start, info->start_unix_ns };
+}
+
+int64_t part_lag(const struct part *part, const struct part_clocks *own,
+		 const struct part_clocks *base)
+{
+	uint64_t lag = part->aligned_by == ALIGNED_BY_BOOT_CLOCK ? own->start - base->start
+		       : part->aligned_by == ALIGNED_BY_WALL_CLOCK
+			       ? own->start_unix_ns - base->start_unix_ns
+			       : 0;
+
+	return (int64_t)(lag + (uint64_t)part->offset_ns);
+}
+
+static name_id carry_name(struct merging *merging, struct timeline *from, name_id name)
+{
+	return timeline_intern(merging->into, timeline_text(from, name));
+}
+
+static void take_reference(struct merging *merging, const struct placed *placed,
+			   struct timeline *from)
+{
+	const struct timeline_info *own = timeline_info(from);
+	struct timeline_info *info = timeline_info(merging->into);
+
+	merging->reference = placed;
+	info->host = placed->host;
+	info->kernel_release = carry_name(merging, from, own->kernel_release);
+	info->machine = carry_name(merging, from, own->machine);
+	info->anchor = placed->anchor;
+	info->anchor_error_ns = own->anchor_error_ns;
+	info->format = placed->format;
+	if (placed->start == own->start) {
+		merging->monotonic_ns = own->start_monotonic_ns;
+		timeline_set_boot_id(merging->into, timeline_boot_id(from));
+	}
+}
+
+static int place(struct merging *merging, struct placed *placed, struct error *error)
+{
+	const struct part *part = &placed->part;
+	const struct placed *base = &merging->parts[MIN(part->aligned_to, MOST_PARTS_OF_MERGE)];
+	/* Laid over another time, it shows other moments than its neighbours do. */
+	bool is_overlaid = part->aligned_by == ALIGNED_BY_NOTHING ||
+			   (part->aligned_by == ALIGNED_BY_OFFSET && placed->clocks.start_unix_ns &&
+			    base->clocks.start_unix_ns && !part->pid);
+
+	if (part->aligned_by == ALIGNED_AS_REFERENCE ? merging->reference != NULL : !base->is_read)
+		return error_set(error, EINVAL, "the input that it is aligned to is missing");
+	placed->start = part->aligned_by == ALIGNED_AS_REFERENCE
+				? merging->reading.start_ns
+				: base->start + part_lag(part, &placed->clocks, &base->clocks);
+	placed->frame = is_overlaid ? part->number : base->frame;
+	if (!placed->start || placed->start > LATEST_TIME || placed->clocks.duration > LATEST_TIME)
+		return error_set(error, EINVAL, "its times are out of range");
+	return 0;
+}
+
+/* `ebprof merge` takes a merge apart, and unzips a capture. So nothing nests, however deep. */
+static int import_part(const struct part *part, int fd, struct timeline **timeline,
+		       struct error *error)
+{
+	struct import_stream *stream = import_stream_open(fd, part->name);
+	const uint8_t *head;
+	size_t size = import_stream_peek(stream, IMPORT_STREAM_WINDOW, &head);
+	bool is_merge = parts_are_in(head, size);
+
+	import_stream_close(stream);
+	*timeline = NULL;
+	if (is_merge || lseek(fd, 0, SEEK_SET) != 0)
+		return error_set(error, EINVAL, "'%s' is a merge within a merge", part->name);
+	return import_descriptor(fd, part->name, &(struct import_options){ 0 }, timeline, error);
+}
+
+static int copy_part(struct merging *merging, struct placed *placed, struct timeline *from,
+		     struct error *error)
+{
+	const struct timeline_info *own = timeline_info(from);
+	struct copy_order order = { placed->part.number, placed->start, placed->frame,
+				    placed->part.aligned_by == ALIGNED_BY_NOTHING, placed->part.pid };
+
+	placed->is_read = true;
+	placed->name = timeline_intern(merging->into, placed->part.name);
+	placed->part.name = timeline_text(merging->into, placed->name);
+	placed->format = carry_name(merging, from, own->format);
+	placed->host = carry_name(merging, from, own->host);
+	placed->anchor = carry_name(merging, from, own->anchor);
+	placed->anchor_error_ns = own->anchor_error_ns;
+	merging->has_capture |= !own->format;
+	if (!merging->reference)
+		take_reference(merging, placed, from);
+	if (order.is_unaligned)
+		timeline_warn(merging->into,
+			      "NOT ALIGNED: input %u, '%s', %s, so it is drawn from the start of "
+			      "input %u and nothing in it is related in time to the others; place "
+			      "it with --offset %u=DURATION",
+			      order.number, placed->part.name,
+			      own->start_unix_ns ? "shares no clock with the others, or is months "
+						   "from them"
+						 : "has no clock anchor",
+			      placed->part.aligned_to, order.number);
+	return copier_add(merging->copier, from, &order, &placed->twins, error);
+}
+
+/* A part that cannot be read costs only itself, and those that are aligned to it. */
+static int read_part(void *context, const struct part *part, int fd, struct error *error)
+{
+	struct merging *merging = context;
+	struct placed *placed = &merging->parts[part->number];
+	struct timeline *from = NULL;
+	struct error why;
+	int failure = placed->is_read ? error_set(&why, EINVAL, "its number is taken")
+				      : import_part(part, fd, &from, &why);
+
+	if (!failure) {
+		*placed = (struct placed){ .part = *part, .clocks = part_clocks_of(from) };
+		failure = place(merging, placed, &why);
+	}
+	if (!failure) {
+		failure = copy_part(merging, placed, from, error);
+	} else if (failure == -EINVAL || failure == -ENOTSUP) {
+		timeline_warn(merging->into, "input %u is left out: %s", part->number, why.text);
+		timeline_info(merging->into)->truncated = true;
+		if (!merging->skipped.text[0])
+			merging->skipped = why;
+		failure = 0;
+	} else {
+		*error = why;
+	}
+	timeline_free(from);
+	return failure;
+}
+
+static const char *text_or_null(struct timeline *timeline, name_id name)
+{
+	return name ? timeline_text(timeline, name) : NULL;
+}
+
+static void add_row(struct timeline *into, const struct placed *placed)
+{
+	const struct part *part = &placed->part;
+	char key[16];
+
+	snprintf(key, sizeof(key), "%u", part->number);
+	row_set(into, rows_put(into, TABLE_MERGED, key),
+		FIELDS(field_uint("number", part->number), field_text("name", part->name),
+		       field_text("format", text_or_null(into, placed->format) ?: "capture"),
+		       field_text("host", text_or_null(into, placed->host)),
+		       field_text("aligned_by", alignment_name(part->aligned_by)),
+		       field_if(part->aligned_to, field_uint("aligned_to", part->aligned_to)),
+		       field_int("offset_ns", part->offset_ns),
+		       field_text("anchor", text_or_null(into, placed->anchor)),
+		       field_if(placed->anchor_error_ns,
+				field_uint("anchor_error_ns", placed->anchor_error_ns)),
+		       field_uint("start_ns", placed->start - timeline_info(into)->start),
+		       field_uint("duration_ns", placed->clocks.duration),
+		       field_uint("duplicates", placed->twins)));
+}
+
+static int earliest_first(const void *a, const void *b)
+{
+	return COMPARE((*(const struct placed *const *)a)->start,
+		       (*(const struct placed *const *)b)->start);
+}
+
+static void warn_of_gaps(struct merging *merging)
+{
+	VEC(const struct placed *) parts = { 0 };
+	const struct placed *latest = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(merging->parts); i++)
+		if (merging->parts[i].is_read)
+			vec_push(&parts, &merging->parts[i]);
+	vec_sort(&parts, earliest_first);
+	vec_for_each(next, &parts) {
+		uint64_t end = latest ? latest->start + latest->clocks.duration : 0;
+
+		if (latest && (*next)->start > end)
+			timeline_warn(merging->into,
+				      "inputs %u and %u do not overlap: the second starts %s after "
+				      "the first ends, and shares of the whole time count that gap",
+				      latest->part.number, (*next)->part.number,
+				      format_duration((*next)->start - end).text);
+		if ((*next)->start + (*next)->clocks.duration >= end)
+			latest = *next;
+	}
+	vec_free(&parts);
+}
+
+static void settle_clocks(struct merging *merging)
+{
+	struct timeline_info *info = timeline_info(merging->into);
+	const struct placed *reference = merging->reference;
+	uint64_t before = reference->start - info->start;
+
+	if (reference->clocks.start_unix_ns > before)
+		info->start_unix_ns = reference->clocks.start_unix_ns - before;
+	if (merging->monotonic_ns > before)
+		info->start_monotonic_ns = merging->monotonic_ns - before;
+	if (merging->has_capture)
+		info->format = 0;
+	info->truncated |= merging->reading.is_damaged;
+}
+
+int import_merged(int fd, const char *name, int spill_fd, const struct import_options *options,
+		  struct timeline **timeline, struct error *error)
+{
+	struct merging *merging = xcalloc(1, sizeof(*merging));
+	struct timeline *into = merging->into = timeline_new(spill_fd);
+
+	timeline_set_step(into, options->step);
+	merging->copier = copier_new(into);
+	merging->reading = (struct parts_reading){ read_part, merging };
+
+	int failure = parts_read(fd, name, &merging->reading, error);
+
+	if (!failure && !merging->reference)
+		failure = error_set(error, EINVAL,
+				    "'%s' is a merge that is damaged or cut off in its first input; "
+				    "copy it again, or merge again%s%s",
+				    name, merging->skipped.text[0] ? ". " : "", merging->skipped.text);
+	if (!failure) {
+		settle_clocks(merging);
+		warn_of_gaps(merging);
+	}
+	copier_finish(merging->copier);
+	for (size_t i = 0; i < ARRAY_SIZE(merging->parts) && !failure; i++)
+		if (merging->parts[i].is_read)
+			add_row(into, &merging->parts[i]);
+	free(merging);
+	failure = failure ?: timeline_seal(into, error);
+	if (failure)
+		timeline_free(into);
+	*timeline = failure ? NULL : into;
+	return failure;
+}

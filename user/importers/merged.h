@@ -1,0 +1,25 @@
+/* Reads a merged capture, by importing each part and copying it into one timeline. */
+#pragma once
+
+#include "capture/parts.h"
+#include "importers/import.h"
+
+/*
+ * Keyed by number: number, name, format, host, aligned_by, aligned_to, offset_ns, anchor,
+ * anchor_error_ns, start_ns, duration_ns and duplicates. See docs/merge.md.
+ */
+#define TABLE_MERGED "merged"
+
+/* What aligning a part takes. */
+struct part_clocks {
+	uint64_t start, duration; /* on its own clock */
+	uint64_t start_unix_ns;   /* 0 if it has no anchor */
+};
+
+struct part_clocks part_clocks_of(struct timeline *timeline);
+/* How long after the start of `base`, which it is aligned to, the part starts. */
+int64_t part_lag(const struct part *part, const struct part_clocks *own,
+		 const struct part_clocks *base);
+
+int import_merged(int fd, const char *name, int spill_fd, const struct import_options *options,
+		  struct timeline **timeline, struct error *error);

@@ -1,0 +1,26 @@
+/* Decides how the inputs of `ebprof merge` are aligned, and writes them into a merged capture. */
+#pragma once
+
+#include "importers/merged.h"
+
+/* One as the user gave it. A merge among them is taken apart, and its parts move as one. */
+struct merge_input {
+	const char *path;
+	bool has_offset;
+	bool from_start; /* the offset is from the reference's start, even if there is an anchor */
+	int64_t offset_ns;
+	uint32_t pid;
+};
+
+struct merge_plan;
+
+/* Imports each input once, for its clocks and to see that it can be read. */
+int merge_plan_open(const struct merge_input *inputs, size_t count, struct merge_plan **plan,
+		    struct error *error);
+/* The place in `inputs` of the one that an offset without a name is for, or -1 if it is not clear. */
+int merge_plan_guess(const struct merge_plan *plan);
+/* Takes the offsets and pids as `inputs` has them by now. */
+int merge_plan_align(struct merge_plan *plan, struct error *error);
+/* `name` is for messages. */
+int merge_plan_write(struct merge_plan *plan, int fd, const char *name, struct error *error);
+void merge_plan_free(struct merge_plan *plan);

@@ -1,0 +1,363 @@
+/*
+ * Finds the spans and instants of a process that an earlier input has too. Both sides are sorted
+ * by start, and each later event takes the nearest earlier one of its name that is still free.
+ * Threads play no part, since XSpace has hashes for them: it is the twins that tell which is which.
+ *
+ * A first pass sees how well the two agree. Where they read the same clock at the same moments, as
+ * with TraceMe, only what is equal counts, or an operator from just before the earlier recording
+ * would take the twin of the next.
+ */
+#include <sys/param.h>
+
+#include "base/units.h"
+#include "timeline/copy/state.h"
+#include "timeline/vocabulary.h"
+
+#define TOLERANCE (2 * NS_PER_MS)
+#define EXACT_TOLERANCE (50 * NS_PER_US)
+#define LIKE_DURATION (20 * NS_PER_US)
+#define WINDOW_SIZE 65536
+#define MOST_CANDIDATES 256
+
+enum {
+	QUEUE_EARLIER,
+	QUEUE_LATER,
+};
+
+enum likeness {
+	UNLIKE,
+	SIMILAR,
+	OVERLAPPING,
+	EXACT,
+};
+
+struct earlier {
+	uint64_t name, duration, tid, is_span, has_correlation;
+};
+
+struct candidate {
+	struct earlier event;
+	uint64_t start;
+	uint64_t next; /* of its name */
+	bool is_taken;
+};
+
+/* Candidates are numbered from 1 as they come. */
+struct chain {
+	uint64_t first, last;
+	uint64_t earlier_left, later_left; /* without a twin, though both were recording */
+};
+
+/* The one that more than half of a thread's twins are on, if there is any. */
+struct vote {
+	uint32_t tid;
+	uint64_t lead, count;
+};
+
+struct shared_process {
+	uint32_t own_pid;
+	struct stretch earlier;
+	uint64_t exact, inexact;
+};
+
+struct twins {
+	struct copying *copying;
+	struct sorter sorter;
+	VEC(struct shared_process) processes;
+	struct table votes; /* by the input's own track */
+
+	/* Of one pass over one process. */
+	struct candidate *window;
+	uint64_t oldest, newest;
+	struct table chains; /* by merged name */
+};
+
+static bool can_have_twins(const struct track *track)
+{
+	return track->kind == TRACK_THREAD || track->kind == TRACK_ASYNC;
+}
+
+bool twins_are_sought(struct copying *copying, const struct track *own)
+{
+	const struct process_copy *process = table_get(&copying->processes, &own->pid);
+
+	return process && process->may_have_twins && can_have_twins(own);
+}
+
+static int sort_earlier(struct twins *twins, struct shared_process *process, struct error *error)
+{
+	struct copying *copying = twins->copying;
+	struct timeline *into = copying->into;
+	uint32_t pid = copy_pid(copying, process->own_pid);
+	int failure = 0;
+
+	process->earlier = (struct stretch){ UINT64_MAX };
+	for (track_id id = 0; id < timeline_track_count(into) && !failure; id++) {
+		struct track track = *timeline_track_at(into, id);
+
+		if (track.pid != pid || !can_have_twins(&track))
+			continue;
+
+		struct timeline_cursor *cursor = timeline_cursor_open(into, id);
+
+		for (const struct event *event; (event = timeline_cursor_next(cursor));) {
+			struct earlier record = { event->name, event->duration, track.tid,
+						  event->kind == EVENT_SPAN,
+						  event_arg(event, into->gpu.key_correlation) != NULL };
+
+			if (event->start + TOLERANCE < copying->window.from ||
+			    event->start > copying->window.to + TOLERANCE)
+				continue;
+			process->earlier.from = MIN(process->earlier.from, event->start);
+			process->earlier.to = MAX(process->earlier.to, event->start + event->duration);
+			sorter_put(&twins->sorter, (struct queue){ QUEUE_EARLIER, process->own_pid },
+				   event->start, &record, sizeof(record), NULL);
+		}
+		failure = timeline_cursor_close(cursor, error);
+	}
+	return failure;
+}
+
+static int sort_later(struct twins *twins, track_id id, struct error *error)
+{
+	struct copying *copying = twins->copying;
+	struct timeline_cursor *cursor = timeline_cursor_open(copying->from, id);
+	struct queue queue = { QUEUE_LATER, timeline_track_at(copying->from, id)->pid };
+
+	for (const struct event *event; (event = timeline_cursor_next(cursor));)
+		sorter_put(&twins->sorter, queue, event->start + copying->shift, &(uint64_t){ id },
+			   sizeof(uint64_t), event);
+	return timeline_cursor_close(cursor, error);
+}
+
+static struct candidate *candidate_at(struct twins *twins, uint64_t number)
+{
+	return &twins->window[number % WINDOW_SIZE];
+}
+
+static bool lies_within(uint64_t start, uint64_t duration, struct stretch stretch)
+{
+	return start > stretch.from && start + duration < stretch.to;
+}
+
+static void drop_oldest(struct twins *twins)
+{
+	const struct candidate *oldest = candidate_at(twins, twins->oldest);
+	struct chain *chain = table_get(&twins->chains, &oldest->event.name);
+
+	if (chain->first == twins->oldest)
+		chain->first = oldest->next;
+	chain->earlier_left +=
+		!oldest->is_taken && oldest->event.is_span &&
+		lies_within(oldest->start, oldest->event.duration, twins->copying->window);
+	twins->oldest++;
+}
+
+static void slide_window(struct twins *twins, struct sorter_reader *earlier, uint64_t now)
+{
+	for (; earlier->valid && earlier->key <= now + TOLERANCE; sorter_next(earlier)) {
+		const struct earlier *event = earlier->record;
+
+		if (twins->newest + 1 - twins->oldest == WINDOW_SIZE)
+			drop_oldest(twins);
+
+		struct chain *chain = table_put(&twins->chains, &event->name);
+
+		*candidate_at(twins, ++twins->newest) = (struct candidate){ *event, earlier->key };
+		if (chain->first)
+			candidate_at(twins, chain->last)->next = twins->newest;
+		chain->first = chain->first ?: twins->newest;
+		chain->last = twins->newest;
+	}
+	while (twins->oldest <= twins->newest &&
+	       candidate_at(twins, twins->oldest)->start + TOLERANCE < now)
+		drop_oldest(twins);
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : b - a;
+}
+
+static enum likeness compare(const struct candidate *other, uint64_t start, const struct event *event)
+{
+	uint64_t duration = other->event.duration, longer = MAX(duration, event->duration);
+	uint64_t from = MAX(start, other->start),
+		 to = MIN(start + event->duration, other->start + duration);
+
+	if (other->is_taken || other->event.is_span != (event->kind == EVENT_SPAN))
+		return UNLIKE;
+	if (distance(duration, event->duration) <= 1 &&
+	    distance(start, other->start) <= EXACT_TOLERANCE)
+		return EXACT;
+	/* One of the two may have been cut off by the end of its recording. */
+	if (to > from && (to - from >= longer / 2 ||
+			  (distance(start, other->start) <= EXACT_TOLERANCE &&
+			   to - from >= 10 * EXACT_TOLERANCE)))
+		return OVERLAPPING;
+	return distance(duration, event->duration) <= MAX(LIKE_DURATION, longer / 4) ? SIMILAR
+										     : UNLIKE;
+}
+
+static struct candidate *find_best(struct twins *twins, struct chain *chain, uint64_t start,
+				   const struct event *event, enum likeness *likeness)
+{
+	struct candidate *best = NULL;
+	uint64_t least = UINT64_MAX;
+
+	*likeness = UNLIKE;
+	while (chain->first && candidate_at(twins, chain->first)->is_taken)
+		chain->first = candidate_at(twins, chain->first)->next;
+	for (uint64_t at = chain->first, tried = 0; at && tried < MOST_CANDIDATES; tried++) {
+		struct candidate *other = candidate_at(twins, at);
+		enum likeness like = compare(other, start, event);
+		uint64_t apart = distance(start, other->start);
+
+		if (like && (like > *likeness || (like == *likeness && apart < least))) {
+			*likeness = like;
+			least = apart;
+			best = other;
+		}
+		if (best && other->start > start + MAX(least, EXACT_TOLERANCE))
+			break;
+		at = other->next;
+	}
+	return best;
+}
+
+static void cast_vote(struct twins *twins, track_id own, uint32_t tid)
+{
+	struct vote *vote = table_put(&twins->votes, &own);
+
+	if (!vote->lead)
+		vote->tid = tid;
+	vote->lead += vote->tid == tid ? 1 : -1;
+	vote->count++;
+}
+
+/* Returns how many spans of one name both inputs have left over. No `handle` is the first pass. */
+static uint64_t run_pass(struct twins *twins, struct shared_process *process, twin_handler *handle,
+			 void *context)
+{
+	enum likeness needed = !handle                              ? EXACT
+			       : process->exact > process->inexact ? OVERLAPPING
+								    : SIMILAR;
+	struct sorter_reader earlier, later;
+	const struct event *event = &later.whole.event;
+	struct earlier record;
+	uint64_t track, doubtful = 0;
+
+	twins->oldest = twins->newest + 1;
+	sorter_open(&earlier, &twins->sorter, (struct queue){ QUEUE_EARLIER, process->own_pid },
+		    &record, sizeof(record));
+	sorter_open(&later, &twins->sorter, (struct queue){ QUEUE_LATER, process->own_pid }, &track,
+		    sizeof(track));
+	for (; later.valid; sorter_next(&later)) {
+		slide_window(twins, &earlier, later.key);
+
+		struct chain *chain =
+			table_put(&twins->chains, &(uint64_t){ copy_name(twins->copying, event->name) });
+		enum likeness likeness;
+		struct candidate *twin = find_best(twins, chain, later.key, event, &likeness);
+
+		if (twin && !handle && twin->event.is_span) {
+			*(likeness == EXACT ? &process->exact : &process->inexact) += 1;
+			if (twin->event.tid && likeness >= OVERLAPPING)
+				cast_vote(twins, (track_id)track, (uint32_t)twin->event.tid);
+		}
+		if (twin && likeness >= needed)
+			twin->is_taken = true;
+		else
+			twin = NULL;
+		chain->later_left += !twin && event->kind == EVENT_SPAN &&
+				     lies_within(later.key, event->duration, process->earlier);
+		if (handle)
+			handle(context, (track_id)track, event,
+			       !twin                         ? TWIN_NONE
+			       : twin->event.has_correlation ? TWIN_FOUND
+							     : TWIN_WITHOUT_CORRELATION,
+			       twin ? (uint32_t)twin->event.tid : 0);
+	}
+	slide_window(twins, &earlier, UINT64_MAX - TOLERANCE);
+	sorter_close(&earlier);
+	sorter_close(&later);
+
+	size_t at = 0;
+
+	for (const struct chain *chain; (chain = table_next(&twins->chains, &at, NULL));)
+		doubtful += MIN(chain->earlier_left, chain->later_left);
+	table_free(&twins->chains);
+	return doubtful;
+}
+
+/* A container's tids are as unlike the host's as made-up ones are. */
+static void count_votes(struct twins *twins)
+{
+	struct copying *copying = twins->copying;
+	const struct vote *vote;
+	track_id id;
+
+	for (size_t at = 0; (vote = table_next(&twins->votes, &at, &id));) {
+		const struct track *own = timeline_track_at(copying->from, id);
+
+		if (own->kind == TRACK_THREAD && 2 * vote->lead > vote->count &&
+		    (id_is_made_up(own->tid) || copy_pid(copying, own->pid) != own->pid))
+			*(uint32_t *)table_put(&copying->guesses, (uint32_t[]){ own->pid, own->tid }) =
+				vote->tid;
+	}
+}
+
+int twins_survey(struct copying *copying, struct twins **result, struct error *error)
+{
+	struct twins *twins = *result = xcalloc(1, sizeof(*twins));
+	const struct process_copy *process;
+	uint32_t pid;
+	int failure = 0;
+
+	*twins = (struct twins){ copying, .votes = TABLE_OF(track_id, struct vote),
+				 .chains = TABLE_OF(uint64_t, struct chain) };
+	sorter_init(&twins->sorter, copying->into);
+	for (size_t at = 0; (process = table_next(&copying->processes, &at, &pid));)
+		if (process->may_have_twins)
+			vec_push(&twins->processes, (struct shared_process){ pid });
+	if (!twins->processes.count)
+		return 0;
+	twins->window = xcalloc(WINDOW_SIZE, sizeof(*twins->window));
+	store_flush(&copying->into->store);
+	for (track_id id = 0; id < timeline_track_count(copying->from) && !failure; id++)
+		if (twins_are_sought(copying, timeline_track_at(copying->from, id)))
+			failure = sort_later(twins, id, error);
+	vec_for_each(shared, &twins->processes)
+		failure = failure ?: sort_earlier(twins, shared, error);
+	vec_for_each(shared, &twins->processes)
+		if (!failure)
+			run_pass(twins, shared, NULL, NULL);
+	count_votes(twins);
+	return failure ?: sorter_check(&twins->sorter, error);
+}
+
+int twins_replay(struct twins *twins, twin_handler *handle, void *context, struct error *error)
+{
+	uint32_t number = twins->copying->order->number;
+	uint64_t doubtful = 0;
+
+	vec_for_each(process, &twins->processes)
+		doubtful += run_pass(twins, process, handle, context);
+	if (doubtful)
+		timeline_warn(twins->copying->into,
+			      "%s spans of input %u have names that an earlier input has at other "
+			      "moments in that process, and may be counted twice; if the clocks "
+			      "differ by over %s, correct them with --offset %u=DURATION",
+			      format_count(doubtful).text, number, format_duration(TOLERANCE).text,
+			      number);
+	return sorter_check(&twins->sorter, error);
+}
+
+void twins_free(struct twins *twins)
+{
+	sorter_free(&twins->sorter);
+	table_free(&twins->votes);
+	vec_free(&twins->processes);
+	free(twins->window);
+	free(twins);
+}
