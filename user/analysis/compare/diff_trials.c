@@ -10,6 +10,8 @@
  */
 #define BETWEEN_RUNS 0.03
 #define BETWEEN_COLD_RUNS 0.15
+/* Of the whole. Any one call may meet a page fault, a collection or a timer, however short it is. */
+#define ONE_MISHAP 0.05
 
 struct trial {
 	enum method method;
@@ -48,6 +50,7 @@ static struct trial try_estimates(const struct diff *diff, const struct change *
 
 		between_runs = (cold ? BETWEEN_COLD_RUNS : BETWEEN_RUNS) *
 			       sqrt(trial.base.ns * fmax(whole, trial.base.ns));
+		between_runs = fmax(between_runs, cold ? ONE_MISHAP * whole : 0);
 	}
 	trial.noise_ns = hypot(noise_between(&trial.base, &trial.new, confidence), between_runs);
 	trial.direction = direction_of(diff, trial.base.ns, trial.new.ns);

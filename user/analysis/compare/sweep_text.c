@@ -13,6 +13,8 @@
 #define LINE_WIDTH 110
 #define CELL_WIDTH 7
 #define MAX_COLUMNS 24
+/* Many values with no steps are shapes or sizes, and each operation has few of them. */
+#define MOST_STEPLESS_COLUMNS 8
 
 struct sheet_row {
 	struct cell cell; /* with no group */
@@ -26,6 +28,7 @@ struct sheet {
 	struct page page;
 	VEC(uint32_t) columns; /* the groups that have one */
 	bool per_step;
+	size_t folder_length; /* of what all the inputs' paths begin with */
 };
 
 /* One of the tables. */
@@ -99,6 +102,18 @@ static void choose_columns(struct sheet *sheet)
 	vec_for_each(place, &sweep->order)
 		if (sweep->groups.items[*place].spans)
 			vec_push(&sheet->columns, *place);
+}
+
+static size_t common_folder_length(const struct sweep *sweep)
+{
+	const char *first = sweep->groups.items[0].value;
+	size_t length = strlen(first);
+
+	vec_for_each(group, &sweep->groups)
+		while (length && (first[length - 1] != '/' ||
+				  strncmp(first, group->value, length) != 0 || !group->value[length]))
+			length--;
+	return length;
 }
 
 static int highest_first(const void *left, const void *right)
@@ -183,7 +198,7 @@ static size_t define_band(const struct sheet *sheet, const struct matrix *matrix
 	columns_define(table, matrix->heading);
 	for (*count = 0; next < MIN(sheet->columns.count, MAX_COLUMNS); next++) {
 		uint32_t group = sheet->columns.items[next];
-		const char *title = title_of(&sheet->sweep->groups.items[group]);
+		const char *title = title_of(&sheet->sweep->groups.items[group]) + sheet->folder_length;
 
 		if (!has_column(sheet, matrix, group))
 			continue;
@@ -254,6 +269,39 @@ static void print_matrices(const struct sheet *sheet)
 			sheet->columns.count - MAX_COLUMNS, sheet->page.limits->rest);
 }
 
+/* A row for each pair of operation and value. */
+static void print_pairs(const struct sheet *sheet)
+{
+	struct sweep *sweep = sheet->sweep;
+	size_t limit = sweep->view.top ?: 2 * DEFAULT_ROWS;
+	struct columns table = { 0 };
+	sheet_rows rows = { 0 };
+
+	for (size_t i = 0; i < sweep->ops.list.count; i++)
+		if (sweep->groups.items[sweep->ops.list.items[i].group].kind != GROUP_NONE)
+			vec_push(&rows, (struct sheet_row){ sweep->ops.list.items[i],
+							    sweep->totals.spans.ops.items[i].rank });
+	vec_sort(&rows, highest_first);
+	columns_define(&table, "<Span|<Category");
+	columns_define_name(&table, sweep->key, INPUT_NAME_WIDTH, true);
+	columns_define(&table, "Count|Total|Self|Mean|p99|<");
+	for (size_t i = 0; i < MIN(rows.count, limit); i++) {
+		const struct cell *cell = &rows.items[i].cell;
+		const uint32_t *place = table_get(&sweep->ops.places, cell);
+		struct op *op = &sweep->totals.spans.ops.items[*place - 1];
+
+		add_row_name(sweep, &(struct matrix){ 0 }, &table, cell);
+		columns_add_name(&table, title_of(&sweep->groups.items[cell->group]),
+				 INPUT_NAME_WIDTH);
+		columns_add(&table, format_count(op->count).text);
+		columns_add_duration(&table, true, op->wall_ns);
+		columns_add_duration(&table, true, op->self_ns);
+		columns_add_durations(&table, op, false);
+	}
+	page_finish_table(&sheet->page, &table, rows.count, limit);
+	vec_free(&rows);
+}
+
 void sweep_write_text(struct sweep *sweep, FILE *out)
 {
 	static const struct limits limits = { .rest = "ebprof report --json" };
@@ -267,7 +315,11 @@ void sweep_write_text(struct sweep *sweep, FILE *out)
 	sentences_print_text(&sweep->notes, out);
 	print_groups(&sheet);
 	choose_columns(&sheet);
-	print_matrices(&sheet);
+	sheet.folder_length = sweep->key ? 0 : common_folder_length(sweep);
+	if (sweep->key && !sheet.per_step && sheet.columns.count > MOST_STEPLESS_COLUMNS)
+		print_pairs(&sheet);
+	else
+		print_matrices(&sheet);
 	if (sweep->key)
 		print_inputs(&sheet);
 	vec_free(&sheet.columns);
