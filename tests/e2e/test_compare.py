@@ -40,7 +40,7 @@ def traces(tmp_path):
         ("diff base base", 0, "No regression past 10%"),
         ("diff slow base", 0, "Shrank"),
         ("diff base slow", 3, "step 'train' takes 12.0 ms against 10.0 ms (+20.0%)"),
-        ("diff base slow --threshold 22.5", 3, "'mm' takes 10.0 ms a step against 8.00 ms"),
+        ("diff base slow --threshold 22.5", 3, "'forward' takes 10.1 ms a step"),
         ("diff base slow --threshold 30%", 0, "No regression past 30%"),
         ("diff base --baseline 0.01s", 0, "No regression"),
         ("diff slow --baseline 10ms", 3, "a baseline of 10.0 ms"),

@@ -210,7 +210,7 @@ static void print_tally(const struct diff *diff, FILE *out)
 		if (!counts[status])
 			continue;
 		fprintf(out, "%s%s %s", before, format_count(counts[status]).text,
-			status == CHANGE_NOT_COMPARED ? "not compared" : change_status_name(status));
+			status == CHANGE_UNCLEAR ? "moved within the noise" : status == CHANGE_NOT_COMPARED ? "not compared" : change_status_name(status));
 		before = ", ";
 	}
 	if (all)

@@ -101,6 +101,15 @@ static uint32_t group_of_arg(struct reader *reader, const struct arg *arg)
 	return reader->last_group;
 }
 
+static uint32_t find_period(struct reader *reader, const struct periods *periods, uint32_t owner,
+			    uint64_t time)
+{
+	uint32_t group = periods_find(periods, owner, time);
+
+	reader->sweep->out_of_periods |= group == NO_GROUP && periods->is_full;
+	return group;
+}
+
 static uint32_t nearest_group(struct reader *reader, const struct event *span)
 {
 	const struct arg *own = span->arg_count ? event_arg(span, reader->key) : NULL;
@@ -124,12 +133,12 @@ static uint32_t nearest_group(struct reader *reader, const struct event *span)
 	if (reader->carriers.count)
 		return reader->carriers.items[reader->carriers.count - 1].group;
 	if (is_work)
-		return periods_find(&reader->launches, span->link->thread, span->link->launched);
+		return find_period(reader, &reader->launches, span->link->thread, span->link->launched);
 	if (reader->phase == PHASE_STEP_THREADS || span->is_step)
 		return NO_GROUP;
 
 	/* A span that lasts through several groups belongs to none of them. */
-	uint32_t group = periods_find(&reader->steps, reader->track->pid, span->start);
+	uint32_t group = find_period(reader, &reader->steps, reader->track->pid, span->start);
 	uint32_t at_end = periods_find(&reader->steps, reader->track->pid, end - !!span->duration);
 
 	return group == at_end ? group : NO_GROUP;
@@ -203,7 +212,6 @@ static int read_tracks(struct reader *reader, struct error *error)
 		periods_seal(reader->phase == PHASE_STEP_THREADS ? &reader->steps
 								 : &reader->launches);
 	}
-	reader->sweep->out_of_periods |= reader->steps.is_full || reader->launches.is_full;
 	return failure;
 }
 
