@@ -86,7 +86,9 @@ def test_a_sweep_within_one_input(traces):
 
 def test_inputs_side_by_side(traces):
     text = traces("report slow base --sort self --top 1").stdout
-    assert re.search(r"Self per step +Category +slow +base\nmm +scope +10.0 ms +8.00 ms\n\(14", text)
+    assert re.search(
+        r"Self per step +Category +slow +base\nmm +scope +10.0 ms +8.00 ms\n\(14", text
+    )
 
 
 def test_many_values_without_steps_are_rows(tmp_path):

@@ -45,7 +45,8 @@ static void add_state(const char *state, uint64_t from, uint64_t to, const char 
 {
 	add_span(timeline_track(timeline, (struct track){ TRACK_THREAD_STATE, 1, 1 }), CAT_SCHED,
 		 state, from, to,
-		 blocked_in ? FIELDS(field_text(KEY_STATE, "S"), field_text(KEY_BLOCKED_IN, blocked_in))
+		 blocked_in ? FIELDS(field_text(KEY_STATE, "S"),
+				     field_text(KEY_BLOCKED_IN, blocked_in))
 			    : NO_FIELDS);
 }
 
@@ -207,8 +208,9 @@ static void other_steps_are_no_part_of_the_main_one(void **state)
 
 static void every_tenth_step_counts(void **state)
 {
-	assert_int_equal(compare(JOB(100, .work = 1), JOB(130, .work = 1, .slow_every = 10, .slow = 2)),
-			 DIFF_REGRESSION);
+	assert_int_equal(
+		compare(JOB(100, .work = 1), JOB(130, .work = 1, .slow_every = 10, .slow = 2)),
+		DIFF_REGRESSION);
 	assert_float_equal(change_growth(change_of("train")), 0.2, 1e-6);
 }
 
@@ -227,7 +229,8 @@ static void correlated_noise_is_told_from_a_slowdown(void **state)
 	unsigned alarms = 0, found = 0;
 
 	for (uint64_t seed = 1; seed <= 100; seed++) {
-		struct job base = { 100, .work = 1, .other = 1, .jitter = 0.4, .seed = seed }, new = base;
+		struct job base = { 100, .work = 1, .other = 1, .jitter = 0.4, .seed = seed },
+			   new = base;
 
 		new.seed += 1000;
 		alarms += compare(base, new) == DIFF_REGRESSION;
@@ -247,15 +250,17 @@ static void a_busy_machine_hides_nothing(void **state)
 			 DIFF_REGRESSION);
 	assert_int_equal(change_of("train")->method, METHOD_UNCONTENDED);
 	assert_float_equal(change_growth(change_of("train")), 0.15, 1e-4);
-	assert_int_equal(compare(JOB(2000, .work = 1, .queued = 0.1), JOB(2000, .work = 1, .queued = 9)),
-			 DIFF_REGRESSION);
+	assert_int_equal(
+		compare(JOB(2000, .work = 1, .queued = 0.1), JOB(2000, .work = 1, .queued = 9)),
+		DIFF_REGRESSION);
 	assert_contains(text(), "is waiting for a CPU");
 }
 
 static void a_small_op_is_listed_and_does_not_fail(void **state)
 {
-	assert_int_equal(compare(JOB(50, .work = 10, .tiny = 0.01), JOB(50, .work = 10, .tiny = 0.05)),
-			 DIFF_PASS);
+	assert_int_equal(
+		compare(JOB(50, .work = 10, .tiny = 0.01), JOB(50, .work = 10, .tiny = 0.05)),
+		DIFF_PASS);
 	assert_int_equal(change_of("tiny")->status, CHANGE_GREW);
 	assert_contains(text(), "too small to fail");
 }
@@ -298,8 +303,9 @@ static void single_calls_get_an_answer_and_a_caveat(void **state)
 
 static void after_a_loss_ops_go_by_the_call(void **state)
 {
-	assert_int_equal(compare(JOB(50, 1, 1, .other = 50, .loses = true), JOB(50, 2, 1, .other = 50)),
-			 DIFF_PASS);
+	assert_int_equal(
+		compare(JOB(50, 1, 1, .other = 50, .loses = true), JOB(50, 2, 1, .other = 50)),
+		DIFF_PASS);
 	assert_false(change_of("work")->per_step);
 	assert_contains(text(), "BASE LOST 7 of its events");
 }

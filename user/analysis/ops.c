@@ -12,9 +12,7 @@ void op_totals_init(struct op_totals *totals, struct timeline *timeline)
 	};
 	struct op_list empty = { .others = TABLE_OF(name_id[3], uint32_t) };
 
-	*totals = (struct op_totals){ .spans = empty,
-				      .instants = empty,
-				      .categories = empty };
+	*totals = (struct op_totals){ .spans = empty, .instants = empty, .categories = empty };
 	if (!timeline)
 		return;
 	totals->step_category = timeline_intern(timeline, CAT_STEP);

@@ -93,9 +93,10 @@ static int read_input(struct diff *diff, const char *path, bool is_base,
 	if (failure)
 		return failure;
 	if (options->step && timeline_info(timeline)->step_origin != STEPS_FROM_OPTION)
-		failure = error_set(error, ENOENT,
-				    "--step '%s' matches no span in '%s'; 'ebprof report' lists them",
-				    options->step, path);
+		failure =
+			error_set(error, ENOENT,
+				  "--step '%s' matches no span in '%s'; 'ebprof report' lists them",
+				  options->step, path);
 	else
 		failure = (is_base ? diff_read_base : diff_read_new)(diff, path, timeline, error);
 	timeline_free(timeline);

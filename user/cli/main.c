@@ -16,8 +16,8 @@ static const struct command {
 	int (*run)(char **argv, struct error *error);
 } commands[] = {
 	{ "record", command_record }, { "report", command_report }, { "export", command_export },
-	{ "list", command_list },     { "doctor", command_doctor }, { "diff", command_diff }, { "merge", command_merge },
-	{ "top", command_top },       { "ls", command_ls },
+	{ "list", command_list },     { "doctor", command_doctor }, { "diff", command_diff },
+	{ "merge", command_merge },   { "top", command_top },       { "ls", command_ls },
 };
 
 static int unknown_command(const char *word, struct error *error)

@@ -30,9 +30,9 @@ static int option_order(void *field, const char *option, const char *value, stru
 			return 0;
 		}
 	}
-	return error_usage(error,
-			   "--%s '%s' is not a column; give total, self, count, mean, p50, p99 or max",
-			   option, value);
+	return error_usage(
+		error, "--%s '%s' is not a column; give total, self, count, mean, p50, p99 or max",
+		option, value);
 }
 
 static const struct option_spec option_specs[] = {

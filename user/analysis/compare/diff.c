@@ -47,8 +47,7 @@ bool diff_verdict_changed(const struct diff *diff)
 {
 	enum verdict_kind base = diff->base.input.verdict, new = diff->new.input.verdict;
 
-	return !diff->baseline_ns && base != new && base != VERDICT_UNKNOWN &&
-	       new != VERDICT_UNKNOWN;
+	return !diff->baseline_ns && base != new &&base != VERDICT_UNKNOWN &&new != VERDICT_UNKNOWN;
 }
 
 double change_growth(const struct change *change)
@@ -205,7 +204,7 @@ static bool only_waits_longer(const struct diff *diff, const struct change *chan
 	if (!change->per_step)
 		return base.on_call > 0.9 && new.on_call > 0.9;
 
-	double more_work = change->new.ns * (1 - new.idle) - change->base.ns * (1 - base.idle);
+	double more_work = change->new.ns *(1 - new.idle) - change->base.ns *(1 - base.idle);
 
 	return 100 * more_work <= diff->threshold_pct * change->base.ns &&
 	       step->new.ns - step->base.ns < (change->new.ns - change->base.ns) / 2;
@@ -218,8 +217,8 @@ static bool has_stalled(const struct diff *diff, const struct change *step)
 	double usual = fmax((double)diff->baseline_ns, (double)new->longest_ns);
 
 	if (base)
-		usual = fmax(usual, fmax((double)base->longest_ns,
-					 (double)base->longest_unfinished_ns));
+		usual = fmax(usual,
+			     fmax((double)base->longest_ns, (double)base->longest_unfinished_ns));
 	return (diff->baseline_ns || base->finished) &&
 	       (double)new->longest_unfinished_ns > fmax(STALL_FACTOR * usual, NS_PER_S / 2.0);
 }
@@ -330,7 +329,8 @@ static void conclude(struct diff *diff)
 			       change->new.ns * change->weight > lead->new.ns * lead->weight)))
 			lead = change;
 	}
-	/* Nothing is shown by a change that was small, if a large one would have been missed too. */
+	/* Nothing is shown by a change that was small, if a large one would have been missed too.
+	 */
 	doubt |= lead && lead->status != CHANGE_SHRANK &&
 		 100 * change_noise(lead) > diff->threshold_pct &&
 		 100 * (change_growth(lead) + change_noise(lead)) > diff->threshold_pct;
@@ -347,9 +347,9 @@ static bool has_work(const struct measured_run *run)
 
 static int refuse(const struct diff *diff, struct error *error)
 {
-	const struct measured_run *empty = !has_work(&diff->base) ? &diff->base
-				  : !has_work(&diff->new) ? &diff->new
-							  : NULL;
+	const struct measured_run *empty = !has_work(&diff->base)  ? &diff->base
+					   : !has_work(&diff->new) ? &diff->new
+								   : NULL;
 
 	if (empty)
 		return error_set(error, ENODATA,

@@ -43,9 +43,9 @@ struct change {
 	double noise_ns;
 	bool noise_assumed;
 	enum method method;
-	double mean_growth; /* as a fraction, by METHOD_MEAN */
+	double mean_growth;    /* as a fraction, by METHOD_MEAN */
 	double more_queued_ns; /* how much of that is waiting for a CPU; 0 if it is not known */
-	double weight;      /* the share of the whole for each nanosecond of `ns` */
+	double weight;         /* the share of the whole for each nanosecond of `ns` */
 	enum change_status status;
 	enum change_remark remark;
 	bool is_regression;

@@ -22,7 +22,9 @@ const char *change_status_name(enum change_status status)
 
 const char *change_method_name(enum method method)
 {
-	return method == METHOD_MEAN ? "mean" : method == METHOD_TRIMMED ? "trimmed" : "uncontended";
+	return method == METHOD_MEAN      ? "mean"
+	       : method == METHOD_TRIMMED ? "trimmed"
+					  : "uncontended";
 }
 
 static void print_percent(struct json_printer *json, const char *key, double fraction)

@@ -19,7 +19,8 @@ static void note_steps(struct diff *diff)
 	if (!base->main_step && !new->main_step)
 		NOTE(diff, "Neither input has finished steps, %s", remedy);
 	else if (!base->main_step || !new->main_step)
-		NOTE(diff, "%s has no finished steps, %s", base->main_step ? "NEW" : "BASE", remedy);
+		NOTE(diff, "%s has no finished steps, %s", base->main_step ? "NEW" : "BASE",
+		     remedy);
 	else if (!diff_shares_steps(diff))
 		NOTE(diff, "The steps are '%s' in BASE but '%s' in NEW, %s",
 		     diff_text(diff, base->main_step->key.name),
@@ -74,9 +75,10 @@ static void note_changes(struct diff *diff)
 		NOTE(diff, "A trimmed figure leaves out the fastest and the slowest fifth of each "
 			   "run, because a warm-up or a stall made the plain mean uncertain.");
 	if (uncontended)
-		NOTE(diff, "An uncontended figure leaves out the waits for a CPU, and the fastest and "
-			   "the slowest fifth of each run, because other load made the plain mean "
-			   "uncertain.");
+		NOTE(diff,
+		     "An uncontended figure leaves out the waits for a CPU, and the fastest and "
+		     "the slowest fifth of each run, because other load made the plain mean "
+		     "uncertain.");
 	if (!diff_shares_steps(diff) && 100 * came > diff->threshold_pct) {
 		NOTE(diff, "NEW spends much of its time in operations that BASE lacks, and no step "
 			   "shows whether that made it slower.");
@@ -92,9 +94,11 @@ static void note_contention(struct diff *diff)
 
 		double share = change->more_queued_ns / (change->new.ns - change->base.ns);
 
-		if (change->method != METHOD_UNCONTENDED && change->remark != REMARK_STALLED && share > 0.5)
+		if (change->method != METHOD_UNCONTENDED && change->remark != REMARK_STALLED &&
+		    share > 0.5)
 			NOTE(diff,
-			     "Most of the growth of '%s' is waiting for a CPU, so other load on the "
+			     "Most of the growth of '%s' is waiting for a CPU, so other load on "
+			     "the "
 			     "machine may be the cause.",
 			     diff_text(diff, change->key.name));
 		return;

@@ -146,7 +146,8 @@ static void add_name(const struct diff *diff, struct columns *table, const struc
 
 static void finish_table(struct columns *table, size_t count, size_t rows, FILE *out)
 {
-	struct page page = { .limits = &(struct limits){ .rest = "ebprof diff --json" }, .out = out };
+	struct page page = { .limits = &(struct limits){ .rest = "ebprof diff --json" },
+			     .out = out };
 
 	page_finish_table(&page, table, count, rows);
 }
@@ -173,7 +174,8 @@ static bool is_listed(const struct diff *diff, const struct change *change)
 	bool is_wait = (change->new.op ?: change->base.op)->is_wait;
 
 	if (change->status == CHANGE_SAME)
-		return !diff_shares_steps(diff) && !is_wait && change->new.ns * change->weight > 0.1;
+		return !diff_shares_steps(diff) && !is_wait &&
+		       change->new.ns * change->weight > 0.1;
 	return diff_is_material(diff, change) || (!is_wait && change->status != CHANGE_UNCLEAR);
 }
 
@@ -210,7 +212,9 @@ static void print_tally(const struct diff *diff, FILE *out)
 		if (!counts[status])
 			continue;
 		fprintf(out, "%s%s %s", before, format_count(counts[status]).text,
-			status == CHANGE_UNCLEAR ? "moved within the noise" : status == CHANGE_NOT_COMPARED ? "not compared" : change_status_name(status));
+			status == CHANGE_UNCLEAR        ? "moved within the noise"
+			: status == CHANGE_NOT_COMPARED ? "not compared"
+							: change_status_name(status));
 		before = ", ";
 	}
 	if (all)

@@ -10,7 +10,8 @@
  */
 #define BETWEEN_RUNS 0.03
 #define BETWEEN_COLD_RUNS 0.15
-/* Of the whole. Any one call may meet a page fault, a collection or a timer, however short it is. */
+/* Of the whole. Any one call may meet a page fault, a collection or a timer, however short it is.
+ */
 #define ONE_MISHAP 0.05
 
 struct trial {
@@ -23,12 +24,13 @@ struct trial {
 
 static int direction_of(const struct diff *diff, double base_ns, double new_ns)
 {
-	return 100 * fabs(new_ns - base_ns) > diff->threshold_pct * base_ns ? COMPARE(new_ns, base_ns) : 0;
+	return 100 * fabs(new_ns - base_ns) > diff->threshold_pct * base_ns
+		       ? COMPARE(new_ns, base_ns)
+		       : 0;
 }
 
 static struct trial try_estimates(const struct diff *diff, const struct change *change,
-				  enum method method,
-				  const struct confidence *confidence)
+				  enum method method, const struct confidence *confidence)
 {
 	struct slices base = run_op_slices(&diff->base, change->base.op, change->per_step);
 	struct slices new = run_op_slices(&diff->new, change->new.op, change->per_step);
@@ -66,8 +68,8 @@ static bool is_better(const struct trial *trial, const struct trial *best, int m
 {
 	double sizes = trial->new.slice_size / trial->base.slice_size;
 
-	if (trial->direction && trial->direction != mean_direction && (sizes < 0.66 || sizes > 1.5) &&
-	    trial->base.slice_size > 0)
+	if (trial->direction && trial->direction != mean_direction &&
+	    (sizes < 0.66 || sizes > 1.5) && trial->base.slice_size > 0)
 		return false;
 	return !best->beyond_noise && (trial->beyond_noise || trial->noise_ns < best->noise_ns / 2);
 }
@@ -99,7 +101,8 @@ void change_compare(const struct diff *diff, struct change *change,
 		change->more_queued_ns = new - base;
 		other = try_estimates(diff, change, METHOD_UNCONTENDED, confidence);
 		/* The mean would agree, but for the waits. */
-		if (is_better(&other, &best, direction_of(diff, mean.base.ns - base, mean.new.ns - new)))
+		if (is_better(&other, &best,
+			      direction_of(diff, mean.base.ns - base, mean.new.ns - new)))
 			best = other;
 	}
 	change->method = best.method;

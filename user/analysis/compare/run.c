@@ -79,7 +79,8 @@ static void list_ops(struct reader *reader, const struct summary *summary, struc
 			continue;
 		kept->slices = xcalloc(1, sizeof(*kept->slices));
 		*(struct run_op **)table_put(&reader->places, &own) = kept;
-		if (kept->is_step && kept->finished && (!run->main_step || kept->key.name == step)) {
+		if (kept->is_step && kept->finished &&
+		    (!run->main_step || kept->key.name == step)) {
 			run->main_step = kept;
 			reader->main_key = own;
 		}
@@ -287,8 +288,8 @@ static void find_states(struct reader *reader)
 	}
 }
 
-int run_read(struct measured_run *run, const char *path, struct timeline *timeline, struct names *names,
-	     name_id step, struct error *error)
+int run_read(struct measured_run *run, const char *path, struct timeline *timeline,
+	     struct names *names, name_id step, struct error *error)
 {
 	struct reader reader = {
 		.run = run,

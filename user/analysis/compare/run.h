@@ -39,15 +39,15 @@ struct measured_run {
 	name_id step_span; /* that inferred steps go by */
 	bool lost_spans;
 	bool has_states; /* of the scheduler, with none lost */
-	double work_ns; /* what an op's time is a share of, without steps */
+	double work_ns;  /* what an op's time is a share of, without steps */
 };
 
 /*
  * The main step is the one named `step` if there is such, and else the one with the most time.
  * Call run_free even if it fails.
  */
-int run_read(struct measured_run *run, const char *path, struct timeline *timeline, struct names *names,
-	     name_id step, struct error *error);
+int run_read(struct measured_run *run, const char *path, struct timeline *timeline,
+	     struct names *names, name_id step, struct error *error);
 void run_free(struct measured_run *run);
 
 /* Empty if `op` is NULL. For `per_step` the op must have slices, and the run a main step. */

@@ -133,7 +133,8 @@ static uint32_t nearest_group(struct reader *reader, const struct event *span)
 	if (reader->carriers.count)
 		return reader->carriers.items[reader->carriers.count - 1].group;
 	if (is_work)
-		return find_period(reader, &reader->launches, span->link->thread, span->link->launched);
+		return find_period(reader, &reader->launches, span->link->thread,
+				   span->link->launched);
 	if (reader->phase == PHASE_STEP_THREADS || span->is_step)
 		return NO_GROUP;
 

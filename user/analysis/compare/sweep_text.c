@@ -110,8 +110,9 @@ static size_t common_folder_length(const struct sweep *sweep)
 	size_t length = strlen(first);
 
 	vec_for_each(group, &sweep->groups)
-		while (length && (first[length - 1] != '/' ||
-				  strncmp(first, group->value, length) != 0 || !group->value[length]))
+		while (length &&
+		       (first[length - 1] != '/' || strncmp(first, group->value, length) != 0 ||
+			!group->value[length]))
 			length--;
 	return length;
 }
@@ -129,7 +130,7 @@ static bool has_column(const struct sheet *sheet, const struct matrix *matrix, u
 }
 
 static sheet_rows list_rows(const struct sheet *sheet, const struct matrix *matrix,
-			  const struct cells *cells, const struct op *ops)
+			    const struct cells *cells, const struct op *ops)
 {
 	enum op_order order = matrix->of_categories ? ORDER_TOTAL : sheet->sweep->view.order;
 	struct table places = TABLE_OF(struct cell, size_t);
@@ -198,7 +199,8 @@ static size_t define_band(const struct sheet *sheet, const struct matrix *matrix
 	columns_define(table, matrix->heading);
 	for (*count = 0; next < MIN(sheet->columns.count, MAX_COLUMNS); next++) {
 		uint32_t group = sheet->columns.items[next];
-		const char *title = title_of(&sheet->sweep->groups.items[group]) + sheet->folder_length;
+		const char *title =
+			title_of(&sheet->sweep->groups.items[group]) + sheet->folder_length;
 
 		if (!has_column(sheet, matrix, group))
 			continue;
@@ -279,8 +281,9 @@ static void print_pairs(const struct sheet *sheet)
 
 	for (size_t i = 0; i < sweep->ops.list.count; i++)
 		if (sweep->groups.items[sweep->ops.list.items[i].group].kind != GROUP_NONE)
-			vec_push(&rows, (struct sheet_row){ sweep->ops.list.items[i],
-							    sweep->totals.spans.ops.items[i].rank });
+			vec_push(&rows,
+				 (struct sheet_row){ sweep->ops.list.items[i],
+						     sweep->totals.spans.ops.items[i].rank });
 	vec_sort(&rows, highest_first);
 	columns_define(&table, "<Span|<Category");
 	columns_define_name(&table, sweep->key, INPUT_NAME_WIDTH, true);
