@@ -6,6 +6,9 @@
 
 #define BATCH_BYTES 65536
 #define MOST_FIELDS 5
+/* Without it, a frame's time would seem to be its caller's. */
+#define PENDING_NAME "[not yet named]"
+#define PENDING_TEXT UINT32_MAX
 
 /* For each kind: how many fields it has, and the kind of item that each refers to, or 0. */
 static const struct {
@@ -113,6 +116,37 @@ static void flush(struct stacks *stacks, struct cut *cut)
 	stacks->batch.count = 0;
 }
 
+static void put(struct stacks *stacks, struct cut *cut, const void *bytes, size_t size)
+{
+	if (stacks->batch.count >= BATCH_BYTES)
+		flush(stacks, cut);
+	vec_reserve(&stacks->batch, size);
+	memcpy(stacks->batch.items + stacks->batch.count, bytes, size);
+	stacks->batch.count += size;
+}
+
+/* It replaces an earlier name of the frame. */
+static void put_symbol(struct stacks *stacks, struct cut *cut, uint32_t frame, uint32_t text)
+{
+	uint8_t item[4 * VARINT_MAX_BYTES];
+	const uint8_t *end =
+		varint_put(varint_put(varint_put(varint_put(item, DEFINE_SYMBOL), frame), text), 0);
+
+	put(stacks, cut, item, end - item);
+}
+
+static void put_pending(struct stacks *stacks, struct cut *cut, uint32_t frame)
+{
+	uint8_t item[3 * VARINT_MAX_BYTES + sizeof(PENDING_NAME)];
+	uint8_t *end = varint_put(varint_put(item, DEFINE_TEXT), PENDING_TEXT);
+
+	end = mempcpy(varint_put(end, strlen(PENDING_NAME)), PENDING_NAME, strlen(PENDING_NAME));
+	if (!stacks->unnamed.count)
+		put(stacks, cut, item, end - item);
+	put_symbol(stacks, cut, frame, PENDING_TEXT);
+	vec_push(&stacks->unnamed, frame);
+}
+
 /* Marks an item and all that it needs, and writes them unless `cut` is NULL. */
 static void reach(struct stacks *stacks, struct cut *cut, struct item_key key)
 {
@@ -124,20 +158,16 @@ static void reach(struct stacks *stacks, struct cut *cut, struct item_key key)
 
 		item->visit = stacks->visit;
 		parse(&at, at + item->size, &parsed);
-		if (cut) {
-			if (stacks->batch.count >= BATCH_BYTES)
-				flush(stacks, cut);
-			vec_reserve(&stacks->batch, item->size);
-			memcpy(stacks->batch.items + stacks->batch.count, item->bytes, item->size);
-			stacks->batch.count += item->size;
-		}
+		if (cut)
+			put(stacks, cut, item->bytes, item->size);
 		for (int i = 0; i < shapes[parsed.kind].count; i++)
 			if (shapes[parsed.kind].refers[i])
 				reach(stacks, cut,
 				      (struct item_key){ shapes[parsed.kind].refers[i],
 							 parsed.fields[i] });
-		if (parsed.kind == DEFINE_ADDRESS && cut && key.number > stacks->named_frames)
-			vec_push(&stacks->unnamed, key.number);
+		if (parsed.kind == DEFINE_ADDRESS && cut && key.number > stacks->named_frames &&
+		    !table_get(&stacks->items, &(struct item_key){ DEFINE_SYMBOL, key.number }))
+			put_pending(stacks, cut, key.number);
 		if (parsed.kind == DEFINE_ADDRESS)
 			key.kind = DEFINE_SYMBOL;
 		else if (parsed.kind == DEFINE_STACK)
@@ -222,8 +252,10 @@ bool stacks_are_named(const struct stacks *stacks, const struct rolling_cut *res
 
 void stacks_write_names(struct stacks *stacks, struct cut *cut, const struct rolling_cut *result)
 {
-	vec_for_each(frame, &result->unnamed)
+	vec_for_each(frame, &result->unnamed) {
+		put_symbol(stacks, cut, *frame, 0);
 		reach(stacks, cut, (struct item_key){ DEFINE_SYMBOL, *frame });
+	}
 	finish(stacks, cut);
 }
 

@@ -81,7 +81,7 @@ static void add_grid(struct layout *layout, enum grid_id id, size_t first, size_
 {
 	struct grid *grid = &layout->view->grids[id];
 	size_t count = grid->rows.count, all = count + grid->left_out;
-	bool is_partial = height > 2 && (all >= height || grid->left_out);
+	bool is_partial = height > 3 && (all >= height || grid->left_out);
 	size_t shown = MIN(count - first, height - 1 - is_partial);
 
 	if (!count) {
@@ -100,6 +100,7 @@ static void add_grid(struct layout *layout, enum grid_id id, size_t first, size_
 static void add_overview(struct layout *layout, size_t height, struct lines *lines)
 {
 	size_t heights[GRIDS] = { 0 };
+	bool is_roomy = height >= 2 * (size_t)GRIDS;
 
 	for (bool dealt = true; dealt;) {
 		dealt = false;
@@ -107,16 +108,19 @@ static void add_overview(struct layout *layout, size_t height, struct lines *lin
 			size_t rows = layout->view->grids[id].rows.count;
 			size_t more = !heights[id] && rows ? 2 : 1;
 
-			if (heights[id] > rows || more > height)
+			if (heights[id] > rows || more > height || (!rows && !is_roomy))
 				continue;
 			heights[id] += more;
 			height -= more;
 			dealt = true;
 		}
 	}
-	for (size_t id = 0; id < GRIDS; id++)
+	for (size_t id = 0; id < GRIDS; id++) {
 		if (heights[id])
 			add_grid(layout, id, 0, heights[id], lines);
+		if (height >= GRIDS)
+			lines_print(lines, LINE_PLAIN, "%s", "");
+	}
 }
 
 static void add_text_panel(struct layout *layout, size_t height, struct lines *lines)
@@ -141,7 +145,7 @@ static void add_text_panel(struct layout *layout, size_t height, struct lines *l
 
 static void add_panel(struct layout *layout, size_t height, struct lines *lines)
 {
-	layout->page = height > 2 ? height - 2 : 1;
+	layout->page = height > 3 ? height - 2 : MAX(height - 1, 1);
 	if (layout->shows_help || (layout->panel != PANEL_OVERVIEW && !is_grid(layout->panel))) {
 		add_text_panel(layout, height, lines);
 	} else if (is_grid(layout->panel)) {

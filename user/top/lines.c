@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define GAP 2
+#define ELLIPSIS "..."
 #define NARROWEST_TEXT 8
 /* A column of text is squeezed to this before another column is left out for it. */
 #define USEFUL_TEXT 16
@@ -37,6 +38,14 @@ static void add_safe(struct lines *lines, enum line_style style, const char *tex
 	vec_push(&lines->all, (struct line){ style, xstrndup(text, fitting(text, lines->width)) });
 }
 
+/* Takes safe text, and marks where it is cut. */
+static char *shortened(const char *text, size_t width)
+{
+	if (display_width(text) <= width || width < NARROWEST_TEXT)
+		return xstrndup(text, fitting(text, width));
+	return xasprintf("%.*s" ELLIPSIS, (int)fitting(text, width - strlen(ELLIPSIS)), text);
+}
+
 void lines_print(struct lines *lines, enum line_style style, const char *format, ...)
 {
 	char text[LONGEST_LINE];
@@ -48,7 +57,7 @@ void lines_print(struct lines *lines, enum line_style style, const char *format,
 
 	char *safe = text_for_terminal(text);
 
-	add_safe(lines, style, safe);
+	vec_push(&lines->all, (struct line){ style, shortened(safe, lines->width) });
 	free(safe);
 }
 
@@ -65,8 +74,13 @@ void lines_add_wrapped(struct lines *lines, enum line_style style, const char *t
 		if (*at && !length)
 			break;
 		length = space && space > at + GAP ? (size_t)(space - at) : length;
+
+		char *part = count + 1 < most ? xstrndup(at, length)
+					      : shortened(at, lines->width - indent);
+
 		vec_push(&lines->all,
-			 (struct line){ style, xasprintf("%*s%.*s", (int)indent, "", (int)length, at) });
+			 (struct line){ style, xasprintf("%*s%s", (int)indent, "", part) });
+		free(part);
 		at += length + (at[length] == ' ');
 	}
 	free(safe);
@@ -159,12 +173,17 @@ static void add_row(struct lines *lines, enum line_style style, const struct fit
 		if (!fit->widths[i])
 			continue;
 
-		char *cell = display_name(cells[i], MAX(fit->widths[i], NARROWEST_TEXT));
+		/* The last column has words, and the others names, whose ends matter. */
+		char *safe = text_for_terminal(cells[i]);
+		char *cell = i + 1 == fit->grid->column_count
+				     ? shortened(safe, fit->widths[i])
+				     : display_name(cells[i], MAX(fit->widths[i], NARROWEST_TEXT));
 		int padding = (int)(fit->widths[i] - MIN(display_width(cell), fit->widths[i]));
 
 		fprintf(out, "%*s%s%*s", (i ? GAP : 0) + (is_text(fit, i) ? 0 : padding), "", cell,
 			is_text(fit, i) ? padding : 0, "");
 		free(cell);
+		free(safe);
 	}
 	if (out && fclose(out) == 0) {
 		while (size && text[size - 1] == ' ')

@@ -215,7 +215,7 @@ static const char *state_of(const struct display *display)
 	const struct rolling_extent *extent = &display->layout.view->extent;
 
 	if (extent->is_last)
-		return "target ended";
+		return "ended";
 	if (display->paused)
 		return "paused";
 	return !display->saving && clock_now() > extent->end + LATE ? "out of date" : NULL;
@@ -234,6 +234,8 @@ static void draw(struct display *display, const char *trouble)
 	if (size > display->messages_seen)
 		show_notice(display, last_line(messages));
 	display->messages_seen = size;
+	if (layout->view->extent.is_last)
+		trouble = "The target has ended. s saves its last seconds, and q quits.";
 	layout->messages = messages;
 	layout->output = output;
 	layout->state = state_of(display);
@@ -264,13 +266,17 @@ static int show(struct display *display, struct error *error)
 {
 	struct log *messages = &display->live->watch->session->messages;
 	struct pollfd waits[] = { { display->desk.wake_fd, POLLIN }, { -1, POLLIN } };
+	bool was_outrun = false;
 	eventfd_t ignored;
 
 	while (!display->quitting && !*display->live->quit) {
 		int failure = catch_up(display, error);
 
-		if (failure && (failure != -ENODATA || !display->layout.view))
+		if (failure && failure != -ENODATA)
 			return failure;
+		if (failure && !display->layout.view && !was_outrun)
+			warn_user("%s", error->text);
+		was_outrun |= failure != 0;
 		if (display->layout.view && waits[1].fd < 0) {
 			if (!screen_open())
 				return error_set(error, ENOTTY,

@@ -1,5 +1,7 @@
 #include "sources/samples/definitions.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/table.h"
 #include "base/units.h"
@@ -15,8 +17,9 @@
 #define RECORD_BYTES (64 * KIB)
 /* A tap holds them too, for as long as they may be referred to. */
 #define TAP_SHARE 8
-/* Unasked, naming for a tap takes no more than this part of a CPU. */
-#define TIMES_ITS_COST 100
+/* Unasked, reading one module's names for a tap takes no more than this part of a CPU. */
+#define TIMES_ITS_COST 200
+#define NAMING_INTERVAL (250 * NS_PER_MS)
 
 /* Either an address in a module, or texts and lines. */
 struct frame_key {
@@ -157,10 +160,10 @@ static uint32_t frame_number(struct definitions *self, const struct unwound_fram
 	return *number;
 }
 
-static void tell_tap(struct definitions *self, bool renumbered)
+static void tell_tap(struct definitions *self, uint32_t named, bool renumbered)
 {
 	struct named_record record = { { SOURCE_ID_SAMPLES, SAMPLES_NAMED },
-				       self->frame_count,
+				       named,
 				       renumbered };
 
 	recorder_write(self->recorder, &record.header, sizeof(record), NULL, 0);
@@ -181,7 +184,7 @@ static void keep_within_bounds(struct definitions *self)
 	if (tapped) {
 		table_free(&self->stacks);
 		self->numbering++;
-		tell_tap(self, true);
+		tell_tap(self, self->frame_count, true);
 	}
 	table_free(&self->frames);
 	self->texts_before += (uint32_t)self->texts.texts.count;
@@ -256,36 +259,53 @@ static int compare_modules(const void *a, const void *b)
 	return COMPARE(((const struct unnamed *)a)->module, ((const struct unnamed *)b)->module);
 }
 
-void definitions_name(struct definitions *self)
+/* Unless `all`, a module that is slow to read waits, and does not hold up the others. */
+static void name_modules(struct definitions *self, bool all)
 {
-	const struct unnamed *frames = self->unnamed.items;
+	struct unnamed *frames = self->unnamed.items;
+	uint32_t named = self->frame_count;
+	size_t left = 0;
 
 	/* The rest is for what the sources write last, such as their counts of losses. */
 	self->names_until = self->written + recorder_room(self->recorder) / 2;
 	vec_sort(&self->unnamed, compare_modules);
 	for (size_t first = 0, end = 0; first < self->unnamed.count; first = end) {
-		while (end < self->unnamed.count && frames[end].module == frames[first].module)
-			end++;
+		struct module *module = modules_at(self->modules, frames[first].module);
+		bool waits = !all && clock_now() < module->naming_due;
+		uint64_t before = clock_thread_cpu_time();
+
+		for (; end < self->unnamed.count && frames[end].module == module->id; end++) {
+			if (waits) {
+				named = MIN(named, frames[end].frame - 1);
+				frames[left++] = frames[end];
+			}
+		}
+		if (waits)
+			continue;
 		name_module(self, frames + first, end - first);
 		flush(self);
+		module->naming_due =
+			clock_now() + TIMES_ITS_COST * (clock_thread_cpu_time() - before);
 	}
-	self->unnamed.count = 0;
+	self->unnamed.count = left;
+	if (recorder_tap(self->recorder))
+		tell_tap(self, named, false);
+}
+
+void definitions_name(struct definitions *self)
+{
+	name_modules(self, true);
 }
 
 void definitions_name_for_tap(struct definitions *self)
 {
 	struct record_tap *tap = recorder_tap(self->recorder);
+	bool is_asked = tap && atomic_exchange(&tap->wants_names, false);
 
-	if (!tap || !(atomic_exchange(&tap->wants_names, false) ||
-		      (self->unnamed.count && clock_now() >= self->naming_due)))
+	if (!is_asked && (!tap || !self->unnamed.count || clock_now() < self->naming_due))
 		return;
-
-	uint64_t before = clock_thread_cpu_time();
-
-	definitions_name(self);
-	tell_tap(self, false);
-	self->naming_due =
-		clock_now() + NS_PER_S / 2 + TIMES_ITS_COST * (clock_thread_cpu_time() - before);
+	name_modules(self, is_asked);
+	self->naming_due = clock_now() + NAMING_INTERVAL;
 }
 
 void definitions_report(const struct definitions *self)

@@ -19,6 +19,7 @@ struct module {
 	char *path;                     /* NULL for the last two kinds */
 	struct mapped_file *file;       /* of the first two kinds */
 	struct symbol_process *process; /* one that has it; may be NULL */
+	uint64_t naming_due;
 	uint32_t defined_in; /* the numbering of definitions.c that has it; 0 for none */
 
 	/* Set by module_study. */
