@@ -73,7 +73,7 @@ def read_chrome(path):
             continue
         if item.get("cat") == "sample":  # stacks, which each format has in a form of its own
             continue
-        start = document["metadata"]["base_boot_ns"] + int(item["ts"] * 1000)
+        start = document["metadata"].get("base_boot_ns", 0) + int(item["ts"] * 1000)
         args = {
             key: float(value) if isinstance(value, decimal.Decimal) else value
             for key, value in item.get("args", {}).items()
@@ -126,7 +126,7 @@ def read_xspace(*paths):
     trace = Trace()
     for space in map(parse_xspace, paths):
         (environment,) = (plane for plane in space.planes if plane.name == "Task Environment")
-        base = xstats(environment, environment.stats)["base_boot_ns"]
+        base = xstats(environment, environment.stats).get("base_boot_ns", 0)
         for plane in space.planes:
             for line in plane.lines:
                 read_xline(trace, plane, line, base + line.timestamp_ns)

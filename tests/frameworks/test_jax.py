@@ -1,7 +1,8 @@
 """The source traceme, on JAX's wheel."""
 
 import viewers
-from traceme_checks import Checks
+from chrome_traces import report_of_real
+from traceme_checks import STEPS, Checks
 
 
 class TestJax(Checks):
@@ -17,3 +18,11 @@ class TestJax(Checks):
     def test_an_operators_type_is_its_name_without_the_number(self, default):
         types = {span["name"]: span["args"]["op_type"] for span in default.spans("cpu_op")}
         assert {kind for name, kind in types.items() if name.startswith("sort.")} == {"sort"}
+
+    def test_its_trace_json_is_an_input(self, job, tmp_path):
+        theirs = job.profile(tmp_path)
+        (path,) = tmp_path.glob("plugins/profile/*/*.trace.json.gz")
+        result = report_of_real(path, "JAX or TensorFlow")
+        assert result["steps"]["count"] == STEPS
+        operators = {op["name"] for op in result["ops"] if op["cat"] == "cpu_op"}
+        assert operators == {event.name for event in theirs if event.cat == "cpu_op"}

@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import environments
 import pytest
 import viewers
+from chrome_traces import report_of_real
 from harness import Recording, Target, build, run, wait_until
 
 RUNS = 20
@@ -175,3 +177,19 @@ def test_a_c_program(start, record, models, both):
     assert recording.report["steps"]["count"] == RUNS
     _, profile = both
     assert counts(nodes(recording)) == counts(own_nodes(profile)[: 5 * RUNS])
+
+
+def test_its_own_profile_is_an_input(models, start, monkeypatch):
+    monkeypatch.setenv("TZ", "JST-9")
+    target = start(*server(models))
+    before = time.time_ns()
+    target.ask("open looped profiled")
+    after = time.time_ns()
+    assert target.ask(f"run looped {RUNS} 1") == "0"
+    path = target.ask("profile looped")
+    result = report_of_real(path, "ONNX Runtime", lambda name: name.removesuffix("_kernel_time"))
+    assert result["steps"]["count"] == RUNS
+    assert before - 1_000_000 <= result["start_unix_ns"] <= after
+    assert {op["name"] for op in result["ops"] if op["cat"] == "cpu_op"} == {
+        node[0] for node in own_nodes(json.loads(Path(path).read_bytes()))
+    }

@@ -1,6 +1,7 @@
 """The source `pytorch` on the real wheel, against torch.profiler."""
 
 import json
+import re
 import statistics
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import environments
 import pytest
 import viewers
+from chrome_traces import report_of_real
 from harness import Recording, Target, build, chrome_events, run, spans, wait_until
 
 JOB = environments.PROGRAMS / "torch_training.py"
@@ -125,6 +127,16 @@ def test_the_time_of_long_operators_agrees(both):
         pairs = sorted(calls[name], key=lambda pair: abs(pair[0] - pair[1]))[:-1]
         our, their = map(sum, zip(*pairs, strict=True))
         assert our == pytest.approx(their, rel=0.1), name
+
+
+def test_torchs_own_trace_is_an_input(both):
+    path = both.folder / "during.json"
+    result = report_of_real(path, "PyTorch", lambda name: re.sub(r"(?<=Step)#\d+", "", name))
+    steps = [e for e in torch_events(path) if e["name"].startswith("ProfilerStep#")]
+    assert result["steps"]["count"] == len(steps) >= STEPS
+    assert len(result["processes"]) == 1
+    around = both.recording.report
+    assert 0 < result["start_unix_ns"] - around["start_unix_ns"] < around["duration_ns"]
 
 
 def test_shapes_and_types_are_those_of_torchs_profiler(both):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import environments
 import pytest
+from chrome_traces import report_of_real
 from harness import PATIENCE, run, wait_until
 
 STEP = "Python func: __main__.step"
@@ -345,3 +346,13 @@ def test_a_command_is_followed_once_it_has_loaded_usd_and_after_an_exec(record, 
 
     assert any("::UsdStage::" in name for name in counts(recording))
     assert "lacks its first scopes" in recording.source("usd")["reason"]
+
+
+def test_usds_own_trace_is_an_input(stages, tmp_path):
+    for command in "trace on", f"run {STEPS}", "trace off", f"save {tmp_path}/usd.json":
+        stages(command)
+    result = report_of_real(tmp_path / "usd.json", "USD")
+    assert len(result["ops"]) > 30 and result["start_unix_ns"] is None
+    assert [thread["name"] for thread in result["threads"]] == ["Main Thread"]
+    stepped = json.loads(run("report", tmp_path / "usd.json", "--json", "--step", STEP).stdout)
+    assert stepped["steps"]["count"] == STEPS

@@ -66,6 +66,10 @@ def trace(state):
     collector.enabled = state == "on"
 
 
+def save(path):
+    Trace.Reporter.globalReporter.ReportChromeTracingToFile(path)
+
+
 def report():
     """The microseconds of each scope by name. It empties USD's queues."""
     with tempfile.TemporaryDirectory() as folder:

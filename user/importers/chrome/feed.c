@@ -14,7 +14,7 @@
 /* More than the longest word or escape that is mended. */
 #define LOOKAHEAD 16
 /* yajl would hold a number whole, however long. */
-#define LONGEST_WORD 4096
+#define LONGEST_NUMBER 4096
 
 enum encoding {
 	UTF8,
@@ -32,7 +32,7 @@ struct feed {
 	yajl_status status;
 	bool in_string, owes_comma;
 	bool dropping;       /* the rest of a string that is too long */
-	size_t token_length; /* of that string, or of the number or word that is being read */
+	size_t token_length; /* of that string, or of the number that is being read */
 	char text[TEXT_SIZE + LOOKAHEAD];
 };
 
@@ -141,6 +141,15 @@ static void feed_up_to(struct feed *feed, size_t end)
 	feed->fed = end;
 }
 
+static void refuse(struct feed *feed, size_t at, const char *cause)
+{
+	feed_up_to(feed, at);
+	if (feed->status)
+		return;
+	feed->status = yajl_status_client_canceled;
+	feed->state->refusal = cause;
+}
+
 /* Returns where to go on. */
 static size_t replace(struct feed *feed, size_t at, size_t length, const char *with)
 {
@@ -167,13 +176,14 @@ static size_t scan_string(struct feed *feed, size_t at, size_t end)
 	const char *text = feed->text;
 	size_t first = at;
 
-	while (at < end && text[at] != '"') {
+	while (at < end && text[at] != '"' && !feed->status) {
 		uint8_t byte = text[at];
 		char escape[8];
 
-		/* A line's end stays an error, since it is what shows that a quote is missing. */
-		if ((byte >= ' ' && byte != '\\') || byte == '\n') {
+		if (byte >= ' ' && byte != '\\') {
 			at++;
+		} else if (byte == '\n') {
+			refuse(feed, at, "a line ends within a string, so a quote is missing");
 		} else if (byte == '\\' && escape_length(text + at)) {
 			at += escape_length(text + at);
 		} else {
@@ -250,10 +260,8 @@ static size_t scan(struct feed *feed, size_t end)
 		}
 	}
 	feed_up_to(feed, at);
-	if (!feed->status && !feed->in_string && feed->token_length > LONGEST_WORD) {
-		feed->status = yajl_status_client_canceled;
-		feed->state->refusal = "a number has thousands of digits";
-	}
+	if (!feed->in_string && feed->token_length > LONGEST_NUMBER)
+		refuse(feed, at, "a number has thousands of digits");
 	return at;
 }
 
