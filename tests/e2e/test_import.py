@@ -293,7 +293,7 @@ def test_a_malformed_file_gets_its_offset_and_the_cause(write, bad, cause, encod
         ('{"traceEvents": []}', "a trace with no events"),
         (BARE + BARE, "trailing garbage"),
         ('[{"ts": ' + "1" * 3 * CHUNK + "}]", "thousands of digits"),
-        ("name,ts\n", "not an ebprof capture, a Chrome JSON trace or an XSpace"),
+        ("name,ts\n", "trace or an XSpace: at byte 0 it has 'name,ts'"),
         ("", "is empty"),
         (b"PK\3\4", "zip archive"),
         (FORMS["gzip"][:-8] + bytes(8), "damaged gzip data"),

@@ -2,18 +2,15 @@
  * A target controls what is in its records, checksums and all. This changes a real capture at
  * random, and the sanitizers watch every decoder, the report and each exporter read it.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/report.h"
 #include "base/io.h"
 #include "capture/format.h"
-#include "exporters/export.h"
 #include "importers/import.h"
-#include "tests/unit/unit.h"
+#include "tests/unit/mutated.h"
 
 #define ROUNDS 1500
 
@@ -34,48 +31,6 @@ static void mutate(uint8_t *file, size_t size, uint64_t seed)
 		}
 		chunk->checksum = chunk_checksum(chunk, frames);
 		at += sizeof(*chunk) + chunk->size;
-	}
-}
-
-static void assert_inside_window(struct timeline *timeline)
-{
-	const struct timeline_info *info = timeline_info(timeline);
-	struct error error;
-
-	for (track_id track = 0; track < timeline_track_count(timeline); track++) {
-		struct timeline_cursor *cursor = timeline_cursor_open(timeline, track);
-
-		for (const struct event *event; (event = timeline_cursor_next(cursor));) {
-			assert_in_range(event->start, info->start, info->end);
-			assert_true(event->duration <= info->end - event->start);
-		}
-		assert_int_equal(timeline_cursor_close(cursor, &error), 0);
-	}
-}
-
-static void write_everything(struct timeline *timeline, FILE *sink)
-{
-	static const char *const names[] = { "chrome", "xspace", "perfetto" };
-	static const char *const of_stacks[] = { "folded", "folded-off-cpu", "pprof", "pstats" };
-	struct export_target target = { .stream = fileno(sink), .name = "sink" };
-	struct error error;
-
-	assert_int_equal(report_print(timeline, REPORT_FULL, sink, &error), 0);
-	assert_int_equal(report_print(timeline, REPORT_JSON, sink, &error), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		export_formats format;
-
-		assert_int_equal(export_parse_formats(names[i], &format, &error), 0);
-		assert_int_equal(export_to_target(timeline, &target, &format, &error), 0);
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(of_stacks); i++) {
-		export_formats format;
-
-		assert_int_equal(export_parse_formats(of_stacks[i], &format, &error), 0);
-
-		int failure = export_to_target(timeline, &target, &format, &error);
-
-		assert_true(!failure || failure == -ENODATA);
 	}
 }
 

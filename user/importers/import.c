@@ -4,12 +4,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "capture/format.h"
 #include "importers/chrome/chrome.h"
 #include "importers/importer.h"
 #include "importers/xspace/xspace.h"
+
+#define MOST_SHOWN 24
 
 /* The first to claim an input gets it. An XSpace can begin like JSON, so it must come before. */
 static const struct importer *const importers[] = {
@@ -83,10 +86,16 @@ static int refuse(const char *name, const uint8_t *head, size_t size, struct err
 				 "'%s' is empty: its recording never began, or was never written "
 				 "out; record again",
 				 name);
+
+	int shown = 0;
+
+	while ((size_t)shown < MIN(size, MOST_SHOWN) && head[shown] >= ' ' && head[shown] <= '~')
+		shown++;
 	return error_set(error, EINVAL,
-			 "'%s' is not an ebprof capture, a Chrome JSON trace or an XSpace; give one "
-			 "of those, or an output folder",
-			 name);
+			 "'%s' is not an ebprof capture, a Chrome JSON trace or an XSpace: at byte 0 "
+			 "it has %s%.*s%s; give one of those, or an output folder",
+			 name, shown ? "'" : "none of their beginnings", shown, (const char *)head,
+			 shown ? "', where JSON would have { or [" : "");
 }
 
 static int read_any(struct import_stream *stream, const struct import_options *options,

@@ -226,6 +226,7 @@ static int read_chrome(struct import_stream *stream, struct timeline *timeline, 
 		.key_value = timeline_intern(timeline, "value"),
 		.key_step_num = timeline_intern(timeline, KEY_STEP_NUM),
 		.row_places = TABLE_OF(uint64_t[2], uint32_t),
+		.first_rows = TABLE_OF(name_id, uint32_t),
 		.process_names = TABLE_OF(uint64_t, name_id),
 		.first = TIME_LIMIT,
 		.begins_like_ours = memmem(head, MIN(size, OUR_BEGINNING_WITHIN), OUR_BEGINNING,
@@ -245,6 +246,7 @@ static int read_chrome(struct import_stream *stream, struct timeline *timeline, 
 	sorter_free(&trace.staged);
 	vec_free(&trace.rows);
 	table_free(&trace.row_places);
+	table_free(&trace.first_rows);
 	table_free(&trace.process_names);
 	table_free(&trace.ids);
 	for (size_t i = 0; i < HEADERS; i++)

@@ -63,11 +63,15 @@ const char *trace_row_name(struct trace *trace, const struct trace_row *row)
 
 const struct trace_row *trace_row_with(struct trace *trace, const char *const categories[])
 {
-	vec_for_each(row, &trace->rows)
-		for (const char *const *category = categories; *category; category++)
-			if (trace_is(trace, row->category, *category))
-				return row;
-	return NULL;
+	uint32_t first = UINT32_MAX;
+
+	for (; *categories; categories++) {
+		name_id category = timeline_intern(trace->timeline, *categories);
+		const uint32_t *place = table_get(&trace->first_rows, &category);
+
+		first = place ? MIN(first, *place) : first;
+	}
+	return first == UINT32_MAX ? NULL : &trace->rows.items[first - 1];
 }
 
 static void add_to(struct trace *trace, track_id track, const struct event *event)

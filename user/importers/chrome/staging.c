@@ -132,8 +132,12 @@ void trace_stage(struct trace *trace, struct parsed_event *parsed)
 
 	event->start = parsed->time + TIME_LIMIT;
 	event->duration = phase == 'X' ? parsed->duration : 0;
-	if (phase == 'X' || phase == 'B')
-		row->category = row->category ?: event->category;
+	if ((phase == 'X' || phase == 'B') && event->category != row->category) {
+		uint32_t *first = table_put(&trace->first_rows, &event->category);
+
+		*first = *first ?: (uint32_t)record.row + 1;
+		row->category = event->category;
+	}
 	if (phase == 'C')
 		record.id = timeline_intern_bytes(trace->timeline, parsed->id, parsed->id_length);
 	if (phase == 'b' || phase == 'e')

@@ -19,7 +19,7 @@
 struct trace_row {
 	uint64_t pid, tid;
 	name_id name;     /* from thread_name */
-	name_id category; /* of its first span */
+	name_id category; /* of its latest span */
 	uint64_t last_start, last_end; /* of its latest X event */
 	bool is_in_end_order;
 	track_id thread; /* plus one, once it has a track */
@@ -76,6 +76,7 @@ struct trace {
 	uint64_t size, staged_count;
 	VEC(struct trace_row) rows;
 	struct table row_places;    /* from pid and tid to a place in `rows`, plus one */
+	struct table first_rows;    /* the same, from a category to the first row with such a span */
 	struct table process_names; /* from pid */
 	yajl_val headers[HEADERS];  /* NULL if absent; what nests deeply in them is null */
 	uint64_t first, last;       /* staged times, which are the file's plus TIME_LIMIT */
@@ -141,7 +142,7 @@ uint32_t trace_process(struct trace *trace, uint64_t pid);
 /* Each is "" if the file gives no name. */
 const char *trace_process_name(struct trace *trace, uint64_t pid);
 const char *trace_row_name(struct trace *trace, const struct trace_row *row);
-/* The first row that begins with a span of one of these categories, which end with NULL. */
+/* The first row that has a span of one of these categories, which end with NULL. */
 const struct trace_row *trace_row_with(struct trace *trace, const char *const categories[]);
 
 void trace_add(struct trace *trace, struct track track, const struct event *event);
