@@ -241,6 +241,22 @@ def test_a_merge_is_an_input_whose_parts_move_as_one(merge, tpu, bare):
     assert run("diff", outer["folder"], outer["folder"]).returncode == 0
 
 
+def test_a_merge_of_format_1_opens_whole():
+    """Of format-1.ebprof, its own XSpace, a made-up TPU's, and gzipped JSON with no anchor."""
+    result = report(DATA / "format-1-merged.ebprof")
+    assert placing(result) == [
+        ("reference", MS),
+        ("wall_clock", MS),
+        ("wall_clock", 3_500_000),
+        ("offset", 0),
+    ]
+    assert [part["duplicates"] for part in result["merged"]] == [0, 119, 0, 0]
+    assert (result["duration_ns"], result["truncated"]) == (33_500_000, False)
+    names = ("short", "scope"), ("train", "step"), ("fusion.2", "kernel")
+    assert [counts(result)[name] for name in names] == [40, 6, 6]
+    assert [op["total_ns"] for op in result["ops"] if op["name"] == "load"] == [2 * MS]
+
+
 def test_a_cut_off_merge_keeps_its_whole_inputs(merge, tpu):
     capture = merge(TRACEME, tpu("beta"))["folder"] / "capture.ebprof"
     capture.write_bytes(capture.read_bytes()[:-2000])

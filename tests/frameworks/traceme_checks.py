@@ -11,12 +11,13 @@ from pathlib import Path
 import environments
 import pytest
 import readers
-from harness import Recording, Target, run, wait_until
+from harness import Recording, Target, report, run, wait_until
 
 ONLY = ("--sources", "traceme", "--format", "chrome")
 CLOSED, OPEN = -1, 2
 STEPS = 12
 MB = 2**20
+NOT_SPANS = ("end: ", "ThreadpoolListener::", "MemoryAllocation", "MemoryDeallocation")
 
 
 def command_for(environment):
@@ -109,6 +110,41 @@ def assert_same_times(ours, theirs):
         assert sum(found[name]) == pytest.approx(sum(expected), rel=0.1), name
 
 
+def assert_imported_whole(folder, events, recording):
+    """Its own XSpace gives the sums of its events, in the categories that a recording has."""
+    counts, sums = collections.Counter(), collections.Counter()
+    for event in events:
+        if event.end > event.start and not event.name.startswith(NOT_SPANS):
+            counts[event.name] += 1
+            sums[event.name] += event.end - event.start
+    result = report(folder)
+    assert {op["name"]: op["count"] for op in result["ops"]} == counts
+    assert {op["name"]: op["total_ns"] for op in result["ops"]} == sums
+    assert result["steps"]["count"] == STEPS
+    recorded = {op["name"]: op["cat"] for op in recording.report["ops"]}
+    shared = [op for op in result["ops"] if op["name"] in recorded]
+    assert len(shared) > 10 and all(op["cat"] == recorded[op["name"]] for op in shared)
+
+
+def assert_merged_once(recording, folder):
+    """The recording and the profile in the folder are of the very same steps."""
+
+    def operators(events):
+        return sorted((event.name, event.tid) for event in events if event.cat == "cpu_op")
+
+    (space,) = readers.xspace_files(folder)
+    # Older versions do not say which process they were, and the oldest not when.
+    if report(space)["start_unix_ns"] is None:
+        return
+    joined = "--pid", f"2={recording.report['processes'][0]['pid']}"
+    is_named = report(space)["processes"][0]["pid"] == recording.report["processes"][0]["pid"]
+    run("merge", recording.folder, space, *([] if is_named else joined), "-o", folder / "both")
+    merged = readers.read_chrome(folder / "both/trace.json").events
+    assert operators(merged) == operators(events_of(recording))
+    steps = [event for event in merged if event.cat == "step"]
+    assert len(steps) == STEPS and len(report(folder / "both")["processes"]) == 1
+
+
 @contextlib.contextmanager
 def asleep_for_good(tid):
     """Keeps one thread stopped in its sleep, where it holds no lock."""
@@ -166,7 +202,9 @@ class Checks:
     ):
         source = default.source("traceme")
         assert (source["status"], source["lost"]) == ("ok", 0)
-        assert_same_operators(events_of(default), job.profile(tmp_path))
+        theirs = job.profile(tmp_path)
+        assert_same_operators(events_of(default), theirs)
+        assert_imported_whole(tmp_path, theirs, default)
 
     def test_steps_have_the_programs_numbers(self, default):
         numbers = [step["args"]["step_num"] for step in default.spans("step", "train")]
@@ -217,6 +255,7 @@ class Checks:
         assert_same_times(ours, theirs)
         (halves,) = recording.spans(name="halves")
         assert halves["dur"] >= 100_000 and halves["args"] == {"n": 1}
+        assert_merged_once(recording, tmp_path)
 
     def test_what_is_drained_is_what_a_read_only_recording_hears(self, job, record):
         """With the test above, this compares drained times with those of its own profiler."""

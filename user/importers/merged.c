@@ -116,7 +116,8 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 {
 	const struct timeline_info *own = timeline_info(from);
 	struct copy_order order = { placed->part.number, placed->start, placed->frame,
-				    placed->part.aligned_by == ALIGNED_BY_NOTHING, placed->part.pid };
+				    placed->part.aligned_by == ALIGNED_BY_NOTHING, placed->part.pid,
+ placed->part.aligned_to };
 
 	placed->is_read = true;
 	placed->name = timeline_intern(merging->into, placed->part.name);

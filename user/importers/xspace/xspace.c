@@ -222,8 +222,7 @@ static void read_plane(struct xplane *plane, struct meanings *meanings)
 	}
 	if (space->aggregated > aggregated)
 		timeline_warn(space->timeline,
-			      "%s events of %s are sums with no place in time, so %s",
-			      format_count(space->aggregated - aggregated).text, plane->name,
+			      "some events are sums with no place in time, so %s",
 			      is_kept ? "only an exported XSpace has them" : "they are left out");
 	if (is_kept && space->saw_bad_text)
 		timeline_warn(space->timeline,
@@ -298,10 +297,10 @@ static int conclude(struct xspace *space, struct error *error)
 			      "their arguments come last in a plane, so some may be missing",
 			      space->wire.size);
 	if (space->nameless)
-		timeline_warn(timeline, "%s events have no name in the file, and count as lost",
+		timeline_warn(timeline, "events that have no name in the file count as lost: %s",
 			      format_count(space->nameless).text);
 	if (space->reversed)
-		timeline_warn(timeline, "%s events end before they start, and are shown as instants",
+		timeline_warn(timeline, "events that end before they start are shown as instants: %s",
 			      format_count(space->reversed).text);
 	return 0;
 }

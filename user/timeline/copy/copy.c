@@ -13,6 +13,7 @@ struct copier *copier_new(struct timeline *into)
 	*copier = (struct copier){
 		.into = into,
 		.is_step_given = into->step_rule.wanted,
+		.input_hosts = TABLE_OF(uint32_t, uint32_t),
 		.pids = TABLE_OF(uint32_t[2], uint32_t),
 		.tids = TABLE_OF(uint32_t[2], uint32_t),
 		.id_users = TABLE_OF(uint32_t, uint32_t),
@@ -79,6 +80,7 @@ int copier_add(struct copier *copier, struct timeline *from, const struct copy_o
 	info->end = MAX(info->end, copying.window.to);
 	take_step_rule(&copying);
 	copy_find_host(&copying);
+	*(uint32_t *)table_put(&copier->input_hosts, &order->number) = copying.host;
 	copy_processes(&copying);
 
 	int failure = twins_survey(&copying, &twins, error);
@@ -146,6 +148,7 @@ void copier_finish(struct copier *copier)
 	settle_row_times(copier->into);
 	vec_for_each(warning, &copier->warnings)
 		timeline_warn(copier->into, "%s", timeline_text(copier->into, *warning));
+	table_free(&copier->input_hosts);
 	table_free(&copier->pids);
 	table_free(&copier->tids);
 	table_free(&copier->id_users);

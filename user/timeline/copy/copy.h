@@ -16,6 +16,7 @@ struct copy_order {
 	uint32_t frame;
 	bool is_unaligned;
 	uint32_t pid; /* of an earlier input's process that its busiest one is; 0 if not told */
+	uint32_t aligned_to; /* the input on whose host `pid` is looked for first */
 };
 
 struct copier *copier_new(struct timeline *into);

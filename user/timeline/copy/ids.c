@@ -214,6 +214,8 @@ static void copy_process(struct copying *copying, const struct timeline_process 
 		if (base > member->highest_correlation || base > UINT64_MAX / 100)
 			copy.correlation_base = base;
 	member->first_input = member->first_input ?: copying->order->number;
+	member->frame = copying->order->frame;
+	member->may_have_other_pid |= !copying->from->info.format || !names_host(copier, copying->host);
 	if (own->traced)
 		widen(&member->seen, copying->window);
 	if (!names_host(copier, copying->host))
@@ -233,6 +235,17 @@ static void copy_process(struct copying *copying, const struct timeline_process 
 	process->traced |= own->traced;
 }
 
+static bool shares_a_span_name(struct copying *copying)
+{
+	const struct step_rule *own = &copying->from->step_rule;
+
+	for (name_id name = 0; name < own->marks.count; name++)
+		if (step_rule_has_noted(own, name) &&
+		    step_rule_has_noted(&copying->into->step_rule, copy_name(copying, name)))
+			return true;
+	return false;
+}
+
 /* A trace from inside a container has other pids than a capture from outside it. */
 static void warn_if_apart(struct copying *copying, uint32_t own_pid)
 {
@@ -241,15 +254,18 @@ static void warn_if_apart(struct copying *copying, uint32_t own_pid)
 	const struct member *other;
 	uint32_t number = copying->order->number, pid;
 
-	if (!own || own->first_input != number || !copying->from->info.format)
+	if (!own || own->first_input != number || !copying->from->info.format ||
+	    !shares_a_span_name(copying))
 		return;
 	for (size_t at = 0; (other = table_next(&copying->copier->members, &at, &pid));) {
-		if (other->first_input == number || !overlap(other->seen, copying->window))
+		if (other->first_input == number || other->frame != own->frame ||
+		    !(other->may_have_other_pid || own->may_have_other_pid) ||
+		    !overlap(other->seen, copying->window))
 			continue;
 		timeline_warn(copying->into,
-			      "the process of input %u is taken for another than those before it; "
-			      "if it is one of them, what both recorded is counted twice, so name "
-			      "it with --pid %u=PID",
+			      "input %u has spans of the same names as another input, but seems to be "
+			      "of another process; if it is not, they are counted twice, so give that "
+			      "process with --pid %u=PID",
 			      number, number);
 		return;
 	}
@@ -257,9 +273,14 @@ static void warn_if_apart(struct copying *copying, uint32_t own_pid)
 
 void copy_processes(struct copying *copying)
 {
+	struct copier *copier = copying->copier;
 	uint32_t busiest = busiest_process(copying->from), told = copying->order->pid;
+	const uint32_t *host = table_get(&copier->input_hosts, &copying->order->aligned_to);
+	/* In a merge of merges, it may have been renumbered since it was given. */
+	const uint32_t *now = host ? table_get(&copier->pids, (uint32_t[]){ told, *host }) : NULL;
 
-	if (told && !table_get(&copying->copier->members, &told)) {
+	told = now ? *now : told;
+	if (told && !table_get(&copier->members, &told)) {
 		timeline_warn(copying->into,
 			      "--pid %u=%u names no process of the inputs that were merged before it",
 			      copying->order->number, told);

@@ -24,7 +24,8 @@ struct host {
 
 /* A process of the merged timeline. */
 struct member {
-	uint32_t first_input;
+	uint32_t first_input, frame;
+	bool may_have_other_pid; /* it was seen from outside, or on a host that has no name */
 	struct stretch seen;
 	struct stretch seen_hostless; /* by the inputs that name no host */
 	uint64_t highest_correlation;
@@ -34,6 +35,7 @@ struct copier {
 	struct timeline *into;
 	VEC(struct host) hosts;
 	uint32_t cpu_count;
+	struct table input_hosts; /* by the input's number */
 	struct table pids;     /* an input's own pid and its host, to the merged pid */
 	struct table tids;     /* a merged pid and an input's own tid, to the merged tid */
 	struct table id_users; /* a merged pid or tid, to the input that brought it; 0 if made up */
