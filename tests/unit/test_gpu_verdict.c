@@ -399,7 +399,7 @@ static void early_ranks_wait_for_the_last(void **state)
 	assert_us(COLLECTIVE, 3 * 10000UL);
 	assert_us(GPU_COMPUTE, 110000);
 	assert_contains(verdict->primary.headline, "waiting for GPU 1 of process 20");
-	assert_true(mentions(&verdict->primary.evidence, "own time is 90% gpu_compute"));
+	assert_true(mentions(&verdict->primary.evidence, "goes to gpu_compute 90%"));
 }
 
 static void one_process_with_an_early_and_a_late_gpu(void **state)

@@ -126,6 +126,7 @@ def test_lowered_clocks(reasons, mhz, traced, wanted, host, job, judge):
     ids=["narrow", "sound", "narrow_but_unused"],
 )
 def test_link(kind, lanes, wanted, words, host, job, judge):
+    host.load_driver()
     slot = host.pci.slot(can=(32, 16))
     slot.add(made_up_pci.GPU, can=(32, 16), runs=(32, lanes), address=ADDRESS)
     if verdict := judge([job(kind)], wanted):
@@ -133,6 +134,7 @@ def test_link(kind, lanes, wanted, words, host, job, judge):
 
 
 def test_a_link_with_errors(host, job, judge):
+    host.load_driver()
     port = host.pci.slot(can=(32, 16)).count_errors(BadTLP=0)
     port.write(f"{port.address}:pcie002/driver", "aer")
     gpu = port.add(made_up_pci.GPU, can=(32, 16), address=ADDRESS)

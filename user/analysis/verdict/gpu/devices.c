@@ -15,10 +15,8 @@
 #define LOW_CLOCK 0.9
 #define LOW_CLOCK_AT_POWER_LIMIT (2.0 / 3)
 #define SATURATED 0.95
-/* Copies below the first share of a slow link are not held by it; above the second, not by errors.
- */
+/* Copies that use less of a slow link are held by something else. */
 #define LINK_IN_USE 0.25
-#define LINK_FULL 0.7
 
 struct device *gpu_device(struct inquiry *inquiry, name_id address)
 {

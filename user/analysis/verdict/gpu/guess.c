@@ -10,6 +10,7 @@
 /* Less, beside other work, is a scalar or an index and not what is waited for. */
 #define NOTABLE_BYTES MIB
 #define FULL_QUEUE 512
+#define BUSY 0.8
 
 /* What may still be queued. */
 struct backlog {
@@ -25,7 +26,7 @@ struct guessing {
 	struct inquiry *inquiry;
 	const struct process *process;
 	double bytes_per_ns;
-	bool is_saturated;
+	bool is_saturated, is_busy; /* by NVML */
 };
 
 static void enqueue(const struct guessing *guessing, struct backlog *backlog,
@@ -82,8 +83,10 @@ static uint64_t busy_since(const struct guessing *guessing, const struct backlog
 	if (wait->role == CALL_LAUNCH || wait->role == CALL_FREE ||
 	    (wait->role != CALL_SYNC && wait->bytes >= NOTABLE_BYTES))
 		return wait->start;
-	return wait->end - wait->start >= backlog->last - backlog->first ? backlog->first
-									 : backlog->last;
+
+	uint64_t launching = (backlog->last - backlog->first) / (guessing->is_busy ? 10 : 1);
+
+	return wait->end - wait->start >= launching ? backlog->first : backlog->last;
 }
 
 static void put_part(const struct guessing *guessing, enum queue_kind queue, struct piece piece,
@@ -173,13 +176,10 @@ static void take_call(const struct guessing *guessing, struct backlog *backlog,
 void gpu_guess_awaited(struct inquiry *inquiry, const struct process *process)
 {
 	double rate = gpu_path_rate(process->device) / NS_PER_S;
+	bool is_busy = row_number(process->device->row, "utilization") >= BUSY;
 	/* A GPU that saves power may have had a faster link than was seen. */
-	struct guessing guessing = { inquiry, process,
-				     rate > 0 && row_number(process->device->row, "utilization") >
-							     0.5
-					     ? rate
-					     : FASTEST_BYTES_PER_NS,
-				     gpu_is_saturated(process->device) };
+	struct guessing guessing = { inquiry, process, rate > 0 && is_busy ? rate : FASTEST_BYTES_PER_NS,
+				     gpu_is_saturated(process->device), is_busy };
 	struct backlog drivers = { 0 }, others = { 0 };
 	struct sorter_reader reader;
 	struct call call;

@@ -17,6 +17,8 @@
 
 /* Between two pieces of work that were both queued. */
 #define QUEUED_GAP (100 * NS_PER_US)
+/* Packet headers take about a fifth of a link. */
+#define LINK_FULL 0.7
 
 enum queue_kind {
 	/* Of a worker, by start. */
@@ -232,5 +234,5 @@ struct copy_sum gpu_all_copies(const struct device *device);
 void gpu_settle(void *self, struct stretch *stretch);
 void feed_close(struct feed *feed);
 
-/* words.c */
+/* explain.c */
 void gpu_explain(void *self, const struct verdict *verdict, struct finding *finding);

@@ -1,0 +1,200 @@
+/* The words for the verdicts on kernels and launches, and what a GPU adds to those on the host. */
+#include <math.h>
+
+#include "analysis/verdict/gpu/speech.h"
+#include "analysis/verdict/tally.h"
+#include "sources/pcie/labels.h"
+
+static void tell_load(const struct speech *speech)
+{
+	const struct row *gpu = speech->device->row;
+	struct phrase name = phrase_device(speech, speech->device);
+	double busy = row_number(gpu, "busy_share"), used = row_number(gpu, "utilization");
+	double others = row_number(gpu, "other_processes");
+
+	if (!isnan(busy))
+		finding_evidence(speech->finding, "Work ran on %s for %.0f%% of the recording.",
+				 name.text, 100 * busy);
+	else if (!isnan(used))
+		finding_evidence(speech->finding,
+				 "By NVML, a kernel ran on %s for %.0f%% of the recording.",
+				 name.text, 100 * used);
+	if (others > 0)
+		finding_evidence(speech->finding, "%s used %s too, which slows this job's work.",
+				 others == 1 ? "Another process" : "Other processes", name.text);
+}
+
+static void explain_unseen_work(const struct speech *speech)
+{
+	const struct inquiry *inquiry = speech->inquiry;
+	struct finding *finding = speech->finding;
+
+	finding_headline(finding, "%s is spent waiting for %s, whose work was not traced",
+			 speech->opening.text, phrase_device(speech, speech->device).text);
+	if (inquiry->summary->gpu.any_work) {
+		finding_evidence(finding, "No traced work ran meanwhile. It was queued before the "
+					  "recording, has not ended, or is another process's.");
+		finding_recommend(finding, "Record for longer. If the job hangs here, look for a "
+					   "collective that another rank never joined.");
+		return;
+	}
+	finding_evidence(finding, "Only the calls were recorded, so this time may hold copies and "
+				  "collectives as well as kernels.");
+	if (inquiry->untraced_copy_bytes >= MIB)
+		finding_evidence(finding, "The calls copied %s between the host and the GPU.",
+				 format_size(inquiry->untraced_copy_bytes).text);
+	if (inquiry->untraced_collectives)
+		finding_evidence(
+			finding, "They queued %s, of %s in all.",
+			label_of_count((double)inquiry->untraced_collectives, "collective").text,
+			format_size(inquiry->untraced_collective_bytes).text);
+	speech_ask_for_work(speech, "see which kernels, copies and collectives take this time");
+}
+
+static void explain_compute(const struct speech *speech)
+{
+	struct finding *finding = speech->finding;
+	const struct row *gpu = speech->device->row;
+	struct phrase name = phrase_name(speech->inquiry->summary, speech->most.blame.subject);
+
+	if (speech->is_guess || !speech->most.blame.subject) {
+		explain_unseen_work(speech);
+	} else {
+		finding_headline(finding,
+				 "%s is spent on the GPU's kernels, the most (%.0f%%) on %s",
+				 speech->opening.text, speech_percent(speech, speech->most.ns),
+				 name.text);
+		finding_recommend(finding,
+				  "Make %s cheaper: use lower precision, fuse it with its "
+				  "neighbours, or give it shapes that suit the tensor cores.",
+				  name.text);
+		finding_recommend(finding,
+				  "Record with --gpu-counters to see whether arithmetic or "
+				  "memory limits it. A faster host would not help.");
+	}
+	speech_list_work(speech);
+	tell_load(speech);
+	if (row_number(gpu, "throttled_share") >= NOTEWORTHY &&
+	    !isnan(row_number(gpu, "throttled_sm_clock_mhz") + speech->device->max_mhz))
+		finding_evidence(
+			finding,
+			"Its clock was held to %.0f of %.0f MHz by %s for %.0f%% of the time.",
+			row_number(gpu, "throttled_sm_clock_mhz"), speech->device->max_mhz,
+			main_clock_reason(gpu)->words, 100 * row_number(gpu, "throttled_share"));
+}
+
+static void explain_throttling(const struct speech *speech)
+{
+	struct finding *finding = speech->finding;
+	const struct device *device = speech->device;
+	const struct clock_reason *cause = main_clock_reason(device->row);
+	struct phrase name = phrase_device(speech, device);
+	double mhz = device->throttled_mhz_ns / (double)device->path.ns[VERDICT_GPU_THROTTLED];
+	double watts = row_number(device->row, "power_watts"),
+	       limit = row_number(device->row, "power_limit_watts"),
+	       heat = row_number(device->row, "peak_temperature_c");
+
+	finding_headline(finding, "%s is spent on work of %s while %s holds it to %.0f of %.0f MHz",
+			 speech->opening.text, name.text, cause->words, mhz, device->max_mhz);
+	finding_evidence(finding,
+			 "At its full clock, that work would take at best %.0f%% less time.",
+			 100 * (1 - mhz / device->max_mhz));
+	if (!isnan(watts + limit + heat))
+		finding_evidence(finding,
+				 "It drew %.0f W of a limit of %.0f W, and reached %.0f C.", watts,
+				 limit, heat);
+	speech_list_work(speech);
+	if (strcmp(cause->key, "power_cap_share") == 0)
+		finding_recommend(
+			finding,
+			"Compare the power limit of %s with its default in 'nvidia-smi -q "
+			"-d POWER', and raise it with 'nvidia-smi -pl'.",
+			name.text);
+	else
+		finding_recommend(
+			finding,
+			"Move the job off %s, and %s; 'nvidia-smi -q -d PERFORMANCE' shows "
+			"when it has recovered.",
+			name.text, cause->remedy);
+	speech_ask_for_work(speech, "see which kernels are slowed");
+}
+
+static void explain_launches(const struct speech *speech)
+{
+	const struct inquiry *inquiry = speech->inquiry;
+	struct finding *finding = speech->finding;
+	struct phrase kernels = { "" };
+
+	if (inquiry->kernels)
+		kernels = phrase_of(", for kernels of %s on average",
+			 format_duration(inquiry->kernel_ns / inquiry->kernels).text);
+	finding_headline(
+		finding, "%s is spent launching work that %s finishes as fast as it comes%s",
+		speech->opening.text, phrase_device(speech, speech->device).text, kernels.text);
+	if (inquiry->launches)
+		finding_evidence(finding, "There were %s launches, whose calls took %s on average.",
+				 format_count(inquiry->launches).text,
+				 format_duration(inquiry->launch_ns / inquiry->launches).text);
+	speech_list_work(speech);
+	tell_load(speech);
+	finding_evidence(finding,
+			 "Recording slows each launch, so the job has somewhat less of this "
+			 "when it is not recorded.");
+	finding_recommend(finding,
+			  "Launch less often: replay the step as a CUDA graph, as "
+			  "torch.compile(mode=\"reduce-overhead\") does, or fuse small kernels.");
+	finding_recommend(finding, "Use a larger batch, which the GPU has time for.");
+	speech_ask_for_work(speech, "see how long the kernels are, and how long the GPU idles");
+}
+
+/* What the GPU did while a cause on the host held the job. */
+static void explain_host(const struct speech *speech)
+{
+	const struct inquiry *inquiry = speech->inquiry;
+	enum verdict_kind kind = speech->finding->kind;
+
+	if (speech_percent(speech, inquiry->idle.ns[kind]) >= 100 * NOTEWORTHY)
+		finding_evidence(speech->finding, "It leaves the GPU idle for %.0f%% of %s.",
+				 speech_percent(speech, inquiry->idle.ns[kind]),
+				 verdict_basis(speech->verdict));
+	if (speech_percent(speech, inquiry->hidden_ns[kind]) >= 100 * NOTEWORTHY)
+		finding_evidence(speech->finding,
+				 "For %.0f%% of %s it overlaps GPU work that no traced call waited "
+				 "for. If the job spins for that work, this time is the GPU's.",
+				 speech_percent(speech, inquiry->hidden_ns[kind]),
+				 verdict_basis(speech->verdict));
+	if (speech->finding == &speech->verdict->primary && !inquiry->idle_is_measured &&
+	    inquiry->launches)
+		finding_evidence(speech->finding,
+				 "The job launches GPU work, and without --gpu only its waits for "
+				 "that work are seen.");
+}
+
+void gpu_explain(void *self, const struct verdict *verdict, struct finding *finding)
+{
+	static void (*const explainers[VERDICT_KINDS])(const struct speech *) = {
+		[VERDICT_PCIE_TRANSFER] = gpu_explain_transfer,
+		[VERDICT_PCIE_LINK] = gpu_explain_link,
+		[VERDICT_GPU_COMPUTE] = explain_compute,
+		[VERDICT_GPU_LAUNCH] = explain_launches,
+		[VERDICT_GPU_THROTTLED] = explain_throttling,
+		[VERDICT_COLLECTIVE] = gpu_explain_collectives,
+		[VERDICT_STRAGGLER] = gpu_explain_straggler,
+	};
+	struct inquiry *inquiry = self;
+	struct speech speech = { inquiry, verdict, finding };
+	enum verdict_kind kind = finding->kind;
+
+	vec_for_each(device, &inquiry->devices)
+		if ((*device)->path.ns[kind] > (speech.device ? speech.device->path.ns[kind] : 0))
+			speech.device = *device;
+	if (!explainers[kind])
+		explain_host(&speech);
+	/* Another judge may give one of these kinds too, as for the link of a NIC. */
+	if (!explainers[kind] || !speech.device)
+		return;
+	speech.opening = phrase_of("%s of %s", phrase_percent(finding->share).text, verdict_basis(verdict));
+	speech.is_guess = inquiry->guessed_ns[kind] > verdict->account.path.ns[kind] / 2;
+	speech.most = tally_largest(&verdict->account, (struct tally_query){ kind, BY_SUBJECT, .only_named = true });
+	explainers[kind](&speech);
+}
