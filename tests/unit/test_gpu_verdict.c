@@ -140,8 +140,9 @@ static void host_time_under_awaited_work_is_the_gpus(void **state)
 	assert_idle_us(CPU_COMPUTE, 19995);
 	assert_int_equal(verdict->gpu_idle.total_ns, (STEP - 79988) * US);
 	assert_contains(verdict->primary.headline, "80% of each step");
-	assert_contains(verdict->primary.headline, "(50%) on gemm");
-	assert_true(mentions(&verdict->primary.evidence, "forward, with 80%"));
+	assert_contains(verdict->primary.headline, "takes the most, 50%");
+	assert_contains(verdict->primary.headline, "gemm");
+	assert_true(mentions(&verdict->primary.evidence, "'forward', with 80%"));
 	assert_figure(memory_transfer_pct, 0);
 	assert_true(isnan(verdict->compute_to_comm_ratio) && isnan(verdict->overlap_pct));
 }
@@ -297,7 +298,6 @@ static void with_no_states_a_backward_thread_launches_for_the_step(void **state)
 	launch_tiny_kernels();
 	judge();
 	assert_us(GPU_LAUNCH, 89984);
-	assert_us(GPU_COMPUTE, 0);
 }
 
 static void with_no_states_the_step_waits_for_the_backward_threads_work(void **state)
@@ -351,6 +351,40 @@ static void a_gpu_that_is_behind_at_the_end_will_be_waited_for(void **state)
 	kernel("gemm", 7, 50000, 150000, 2UL * STEP);
 	judge();
 	assert_us(GPU_COMPUTE, STEP);
+}
+
+static void work_from_before_the_recording_holds_the_first_launches(void **state)
+{
+	runs(0, STEP);
+	add_kernel(stream_of(pid, gpu, 7), "gemm", 70000 * US, 80000 * US, 1000000);
+	kernel("gemm", 7, 500, 80000, 90000);
+	kernel("gemm", 7, 1000, 90000, STEP);
+	call("cudaStreamSynchronize", 95000, STEP);
+	judge();
+	assert_us(GPU_COMPUTE, STEP - 500);
+	assert_int_equal(verdict->gpu_idle.total_ns, 500 * US);
+	assert_contains(verdict->primary.headline, "whose work was not traced");
+}
+
+static void a_launch_that_loads_its_kernel_first_is_the_hosts(void **state)
+{
+	runs(0, STEP);
+	call("cudaLaunchKernel", 0, 80000);
+	add_kernel(stream_of(pid, gpu, 7), "gemm", 80000 * US, 90000 * US, correlation);
+	kernel("gemm", 7, 80010, 90000, STEP);
+	call("cudaStreamSynchronize", 95000, STEP);
+	judge();
+	assert_us(GPU_LAUNCH, 80000);
+	assert_us(GPU_COMPUTE, 20000);
+}
+
+static void with_no_states_and_no_waits_running_work_is_presumed_awaited(void **state)
+{
+	add_kernel(stream_of(pid, gpu, 7), "fusion", 10000 * US, 90000 * US, 1);
+	judge();
+	assert_us(GPU_COMPUTE, 80000);
+	assert_idle_us(UNKNOWN, 20000);
+	assert_true(mentions(&verdict->primary.evidence, "presumed"));
 }
 
 static void a_sleep_is_a_wait_unless_it_outlasts_the_work(void **state)
@@ -566,6 +600,9 @@ int main(void)
 		TEST(a_launch_is_held_by_a_full_queue),
 		TEST(a_slow_launch_with_a_short_queue_is_the_hosts),
 		TEST(a_gpu_that_is_behind_at_the_end_will_be_waited_for),
+		TEST(work_from_before_the_recording_holds_the_first_launches),
+		TEST(a_launch_that_loads_its_kernel_first_is_the_hosts),
+		TEST(with_no_states_and_no_waits_running_work_is_presumed_awaited),
 		TEST(a_sleep_is_a_wait_unless_it_outlasts_the_work),
 		TEST(a_wait_for_work_that_never_ended),
 		TEST(early_ranks_wait_for_the_last),

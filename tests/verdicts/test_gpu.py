@@ -1,9 +1,12 @@
 """Jobs on the stand-ins for CUDA, CUPTI and NVML. They say nothing about a real GPU."""
 
+import json
+
 import made_up_pci
 import pytest
 import simulated
 import simulated_nvml
+from harness import report
 
 host = simulated_nvml.host
 ADDRESS = "0000:3b:00.0"
@@ -26,12 +29,12 @@ def judge(host, record, expect):
     def record_and_score(targets, wanted, traced=True, meanwhile=None):
         host.list_users(targets[0])
         options = ["--pid", ",".join(str(target.pid) for target in targets), "--format", "none"]
-        options += ["--gpu"] * traced + ([] if meanwhile else ["-d", "600ms"])
+        options += ["--gpu"] * traced + ([] if meanwhile else ["-d", "500ms"])
         recording = record(*options, **host.options())
         if meanwhile:
             meanwhile()
-        report = (recording.stop() if meanwhile else recording.wait()).report
-        return report["verdict"] if expect(report, wanted, group="stand-ins") else None
+        result = (recording.stop() if meanwhile else recording.wait()).report
+        return result["verdict"] if expect(result, wanted, group="stand-ins") else None
 
     return record_and_score
 
@@ -43,10 +46,10 @@ def said(verdict):
 @pytest.mark.parametrize(
     "kind, wanted, words",
     [
-        ("kernels", "gpu_compute", "on work"),
-        ("busy_host_then_event", "gpu_compute", "on work"),
-        ("scalar_result", "gpu_compute", "on work"),
-        ("backward_thread", "gpu_compute", "on work"),
+        ("kernels", "gpu_compute", "gemm"),
+        ("busy_host_then_event", "gpu_compute", "gemm"),
+        ("scalar_result", "gpu_compute", "gemm"),
+        ("backward_thread", "gpu_compute", "gemm"),
         ("hidden_kernels", "cpu_compute", "overlaps GPU work"),
         ("slow_producer", "input_pipeline", "leaves the GPU idle"),
         ("tiny_kernels", "gpu_launch", "CUDA graph"),
@@ -70,7 +73,8 @@ def test_communication_behind_compute(kind, share, job, judge):
 
 
 def test_a_full_queue(job, judge):
-    judge([job("never_synchronizes", SIM_QUEUE_DEPTH=600)], "gpu_compute")
+    if verdict := judge([job("never_synchronizes", SIM_QUEUE_DEPTH=600)], "gpu_compute"):
+        assert verdict["share"] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -121,7 +125,7 @@ def test_lowered_clocks(reasons, mhz, traced, wanted, host, job, judge):
     [
         ("pinned_copies", 8, "pcie_link", "32 GT/s x8 of a possible 32 GT/s x16"),
         ("pinned_copies", 16, "pcie_transfer", "at 32% of the PCIe path's rate"),
-        ("kernels", 8, "gpu_compute", "on work"),
+        ("kernels", 8, "gpu_compute", "gemm"),
     ],
     ids=["narrow", "sound", "narrow_but_unused"],
 )
@@ -146,3 +150,28 @@ def test_a_link_with_errors(host, job, judge):
 
     if verdict := judge([job("pinned_copies")], "pcie_link", meanwhile=count_errors):
         assert "500 PCIe errors" in said(verdict)
+
+
+def test_a_trace_in_pytorchs_format_has_no_thread_states(tmp_path, expect):
+    """Made up here: the backward thread launches, and the step's thread waits in `.item()`."""
+
+    def span(cat, name, pid, tid, ts, dur, **args):
+        return dict(ph="X", cat=cat, name=name, pid=pid, tid=tid, ts=ts, dur=dur, args=args)
+
+    events = []
+    for step in range(10):
+        at, gemm, nccl = 100_000 * step, 2 * step + 1, 2 * step + 2
+        events += [
+            span("user_annotation", f"ProfilerStep#{step}", 50, 50, at, 100_000),
+            span("cuda_runtime", "cudaLaunchKernel", 50, 51, at + 10_000, 5, correlation=gemm),
+            span("cuda_runtime", "cudaLaunchKernel", 50, 51, at + 11_000, 5, correlation=nccl),
+            span("kernel", "gemm", 0, 7, at + 10_000, 30_000, correlation=gemm),
+            span("kernel", "ncclDevKernel_AllReduce", 0, 8, at + 20_000, 80_000, correlation=nccl),
+            span("cuda_runtime", "cudaStreamSynchronize", 50, 50, at + 70_000, 30_000),
+        ]
+    trace = tmp_path / "trace.json"
+    trace.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    result = report(trace)
+    expect(result, "collective", group="stand-ins")
+    figures = ("share", "collective_comm_pct", "overlap_pct", "compute_to_comm_ratio")
+    assert [result["verdict"][key] for key in figures] == pytest.approx([0.6, 80, 25, 0.375])

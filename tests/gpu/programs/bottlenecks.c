@@ -229,7 +229,7 @@ static void open_device(void)
 	CHECK(cuDevicePrimaryCtxRetain(&context, rank));
 	CHECK(cuCtxSetCurrent(context));
 	CHECK(cuModuleLoadData(&module, ""));
-	CHECK(cuModuleGetFunction(&kernel, module, "work"));
+	CHECK(cuModuleGetFunction(&kernel, module, "gemm"));
 	CHECK(cuModuleGetFunction(&all_reduce, module, "ncclDevKernel_AllReduce_Sum_f32_RING_LL"));
 	CHECK(cuStreamCreate(&side_stream, CU_STREAM_NON_BLOCKING));
 	CHECK(cuEventCreate(&event, 0));

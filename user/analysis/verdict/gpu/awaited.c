@@ -60,6 +60,8 @@ static bool find_holder(struct retracing *state, const struct piece *piece)
 
 static void follow(struct retracing *state, uint32_t waiter)
 {
+	uint64_t next_launch = UINT64_MAX / 2;
+
 	for (bool was_held = true; was_held;) {
 		struct piece piece = state->piece;
 
@@ -67,17 +69,27 @@ static void follow(struct retracing *state, uint32_t waiter)
 		pass_piece(state);
 		if (piece.is_declared)
 			return;
+
+		/* Its call had returned, and so was not what delayed it. */
+		bool was_queued =
+			next_launch > piece.launched && next_launch + QUEUED_GAP < piece.start;
+
 		was_held = find_holder(state, &piece);
+		next_launch = piece.launcher ? piece.launched : next_launch;
 
-		uint64_t ready = was_held         ? state->piece.end
-				 : piece.launcher ? piece.launched
-						  : piece.start;
+		uint64_t ready = was_held ? state->piece.end : MIN(next_launch, piece.start);
+		bool is_prompt = ready + QUEUED_GAP >= piece.start;
 
-		/* The start of a copy includes staging. What else delays work that long is unseen.
-		 */
 		piece.end = piece.start;
-		piece.class = piece.class == HOST_COPY ? HOST_COPY : HANDOVER;
-		if (ready + QUEUED_GAP >= piece.start || (piece.class == HOST_COPY && !was_held))
+		if (!is_prompt && was_queued) {
+			/* Behind work that was not traced, as that from before the recording. */
+			piece.class = COMPUTE;
+			piece.name = piece.scope = 0;
+		} else if (piece.class != HOST_COPY) {
+			piece.class = HANDOVER;
+		}
+		/* A copy may take long to start, while the CPU stages it. */
+		if (is_prompt || was_queued || (piece.class == HOST_COPY && !was_held))
 			claim(state, piece, ready, waiter);
 		state->now = MIN(state->now, ready);
 	}

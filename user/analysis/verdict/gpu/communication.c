@@ -90,7 +90,8 @@ void gpu_explain_transfer(const struct speech *speech)
 	if (use >= LINK_FULL)
 		finding_recommend(finding, "The link is full, so move less: keep data on the GPU, "
 					   "or send a smaller type and convert it there.");
-	speech_ask_for_work(speech, "see whether the memory is pinned, and what the copies overlap");
+	speech_ask_for_work(speech,
+			    "see whether the memory is pinned, and what the copies overlap");
 	finding_recommend(finding, "Copy the next batch on a stream of its own while this one "
 				   "is computed.");
 	tell_link(speech);
@@ -160,10 +161,17 @@ static const struct worker *latest_worker(const struct inquiry *inquiry)
 
 static struct phrase phrase_worker(const struct speech *speech, const struct worker *worker)
 {
-	struct phrase process = phrase_of("process %u", worker->process->pid);
+	const struct timeline *timeline = speech->inquiry->timeline;
+	uint32_t pid = worker->process->pid;
+	struct phrase process = phrase_of("process %u", pid);
 
+	vec_for_each(label, &speech->inquiry->summary->info->labels)
+		if (label->pid == pid && strcmp(timeline_text(timeline, label->key), "rank") == 0)
+			process = phrase_of("rank %.20s (%u)",
+					    timeline_text(timeline, label->value), pid);
 	return worker->device->address
-		       ? phrase_of("%s of %s", phrase_device(speech, worker->device).text, process.text)
+		       ? phrase_of("%s of %s", phrase_device(speech, worker->device).text,
+				   process.text)
 		       : process;
 }
 
@@ -172,7 +180,8 @@ static void tell_why_late(const struct speech *speech, const struct worker *late
 	const struct shares *own = &late->process->path;
 
 	if (own->total_ns && late->process->workers.count == 1)
-		finding_evidence(speech->finding, "That process's own time goes to %s.", phrase_shares(own).text);
+		finding_evidence(speech->finding, "That process's own time goes to %s.",
+				 phrase_shares(own).text);
 	if (row_number(late->device->row, "throttled_share") >= NOTEWORTHY)
 		finding_evidence(speech->finding,
 				 "Its GPU was slowed by %s for %.0f%% of the time.",

@@ -152,7 +152,7 @@ static void read_clocks(struct inquiry *inquiry, struct device *device)
 		if (reason < 0)
 			continue;
 
-		struct timeline_cursor *cursor = timeline_cursor_open(timeline, id);
+		struct timeline_cursor *cursor = timeline_cursor_open_flat(timeline, id);
 
 		for (const struct event *sample; (sample = timeline_cursor_next(cursor));) {
 			struct reading reading = { (uint64_t)reason,

@@ -51,19 +51,29 @@ static void explain_unseen_work(const struct speech *speech)
 	speech_ask_for_work(speech, "see which kernels, copies and collectives take this time");
 }
 
+static bool is_mostly_unnamed(const struct speech *speech)
+{
+	const struct account *account = &speech->verdict->account;
+	struct culprit most =
+		tally_largest(account, (struct tally_query){ VERDICT_GPU_COMPUTE, BY_SUBJECT });
+
+	return !speech->most.ns ||
+	       (!most.blame.subject && most.ns > account->path.ns[VERDICT_GPU_COMPUTE] / 2);
+}
+
 static void explain_compute(const struct speech *speech)
 {
 	struct finding *finding = speech->finding;
 	const struct row *gpu = speech->device->row;
 	struct phrase name = phrase_name(speech->inquiry->summary, speech->most.blame.subject);
 
-	if (speech->is_guess || !speech->most.blame.subject) {
+	if (speech->is_guess || is_mostly_unnamed(speech)) {
 		explain_unseen_work(speech);
 	} else {
-		finding_headline(finding,
-				 "%s is spent on the GPU's kernels, the most (%.0f%%) on %s",
-				 speech->opening.text, speech_percent(speech, speech->most.ns),
-				 name.text);
+		finding_headline(
+			finding,
+			"%s is spent on the GPU's kernels, of which %s takes the most, %.0f%%",
+			speech->opening.text, name.text, speech_percent(speech, speech->most.ns));
 		finding_recommend(finding,
 				  "Make %s cheaper: use lower precision, fuse it with its "
 				  "neighbours, or give it shapes that suit the tensor cores.",
@@ -127,7 +137,7 @@ static void explain_launches(const struct speech *speech)
 
 	if (inquiry->kernels)
 		kernels = phrase_of(", for kernels of %s on average",
-			 format_duration(inquiry->kernel_ns / inquiry->kernels).text);
+				    format_duration(inquiry->kernel_ns / inquiry->kernels).text);
 	finding_headline(
 		finding, "%s is spent launching work that %s finishes as fast as it comes%s",
 		speech->opening.text, phrase_device(speech, speech->device).text, kernels.text);
@@ -193,8 +203,15 @@ void gpu_explain(void *self, const struct verdict *verdict, struct finding *find
 	/* Another judge may give one of these kinds too, as for the link of a NIC. */
 	if (!explainers[kind] || !speech.device)
 		return;
-	speech.opening = phrase_of("%s of %s", phrase_percent(finding->share).text, verdict_basis(verdict));
+	speech.opening =
+		phrase_of("%s of %s", phrase_percent(finding->share).text, verdict_basis(verdict));
 	speech.is_guess = inquiry->guessed_ns[kind] > verdict->account.path.ns[kind] / 2;
-	speech.most = tally_largest(&verdict->account, (struct tally_query){ kind, BY_SUBJECT, .only_named = true });
+	speech.most = tally_largest(&verdict->account,
+				    (struct tally_query){ kind, BY_SUBJECT, .only_named = true });
 	explainers[kind](&speech);
+	if (finding == &verdict->primary &&
+	    speech_percent(&speech, inquiry->presumed_ns) >= 100 * NOTEWORTHY)
+		finding_evidence(finding,
+				 "Neither the threads' states nor their waits were recorded, so "
+				 "the host is presumed to wait while work runs.");
 }

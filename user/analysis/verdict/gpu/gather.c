@@ -277,6 +277,7 @@ static void take_call(struct gathering *gathering, struct thread_reading *thread
 					    .is_declared = true });
 	} else {
 		thread->call_end = call.end;
+		process->synchronises |= call.role == CALL_SYNC;
 		if (call.role == CALL_LAUNCH)
 			note_launch(inquiry, thread, &call);
 		if (!process->is_traced)
@@ -334,7 +335,7 @@ void gpu_gather(struct inquiry *inquiry)
 		    !timeline_track_events(timeline, id))
 			continue;
 
-		struct timeline_cursor *cursor = timeline_cursor_open(timeline, id);
+		struct timeline_cursor *cursor = timeline_cursor_open_flat(timeline, id);
 
 		(track->kind == TRACK_THREAD ? read_thread : read_stream)(&gathering, track,
 									  cursor);

@@ -74,7 +74,9 @@ static void count(void *self, const struct stretch *stretch)
 	if (inquiry->by_steps && !stretch->in_step)
 		return;
 	inquiry->idle_is_measured |= ruling->knows_work;
-	if (ruling->knows_work && !ruling->is_busy)
+	/* Work that was waited for ran, whether or not it was traced. */
+	if (ruling->knows_work && !ruling->is_busy && kind != VERDICT_GPU_COMPUTE &&
+	    kind != VERDICT_GPU_THROTTLED)
 		shares_add(&inquiry->idle, kind, ns);
 	if (ruling->is_busy && !ruling->device)
 		add_saturating(&inquiry->hidden_ns[kind], ns);
@@ -82,6 +84,8 @@ static void count(void *self, const struct stretch *stretch)
 		shares_add(&ruling->process->path, kind, ns);
 	if (ruling->is_guess)
 		add_saturating(&inquiry->guessed_ns[kind], ns);
+	if (ruling->is_presumed)
+		add_saturating(&inquiry->presumed_ns, ns);
 	if (ruling->late)
 		add_saturating(&ruling->late->delay_ns, ns);
 	if (ruling->device)

@@ -178,7 +178,8 @@ void gpu_guess_awaited(struct inquiry *inquiry, const struct process *process)
 	double rate = gpu_path_rate(process->device) / NS_PER_S;
 	bool is_busy = row_number(process->device->row, "utilization") >= BUSY;
 	/* A GPU that saves power may have had a faster link than was seen. */
-	struct guessing guessing = { inquiry, process, rate > 0 && is_busy ? rate : FASTEST_BYTES_PER_NS,
+	struct guessing guessing = { inquiry, process,
+				     rate > 0 && is_busy ? rate : FASTEST_BYTES_PER_NS,
 				     gpu_is_saturated(process->device), is_busy };
 	struct backlog drivers = { 0 }, others = { 0 };
 	struct sorter_reader reader;

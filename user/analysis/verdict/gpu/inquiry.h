@@ -135,6 +135,7 @@ struct process {
 	uint32_t place, pid;
 	bool is_traced; /* it has work that its GPUs were seen to run */
 	bool declares_kernels;
+	bool synchronises;     /* it was seen to, at least once */
 	struct device *device; /* where it has just one, or else the nameless one */
 	VEC(struct worker *) workers;
 	uint64_t launches;
@@ -154,7 +155,7 @@ struct ruling {
 	struct device *device;
 	struct worker *late;
 	struct process *process; /* the leader's */
-	bool is_guess;
+	bool is_guess, is_presumed;
 	bool knows_work, is_busy; /* of `process` */
 };
 
@@ -181,6 +182,7 @@ struct inquiry {
 
 	/* Of the path. */
 	bool idle_is_measured;
+	uint64_t presumed_ns; /* given to work because nothing is known of the host */
 	struct shares idle;
 	uint64_t guessed_ns[VERDICT_KINDS]; /* which was told from the calls alone */
 	uint64_t hidden_ns[VERDICT_KINDS];  /* the host's, while a GPU ran work */

@@ -295,6 +295,25 @@ static bool settle_host(const struct hearing *hearing)
 	return true;
 }
 
+/* As in a TPU's trace, which has neither the threads' states nor their waits. */
+static bool is_all_that_is_known(const struct hearing *hearing, const struct piece *piece)
+{
+	hearing->inquiry->ruling.is_presumed =
+		hearing->stretch->blame.activity == ACTIVITY_UNMEASURED &&
+		!hearing->process->synchronises &&
+		(piece->previous_end > piece->launched + QUEUED_GAP || !is_dispatching(hearing));
+	return hearing->inquiry->ruling.is_presumed;
+}
+
+static bool is_waited_for(const struct hearing *hearing, const struct piece *piece, bool is_guessed)
+{
+	if (hearing->role == CALL_DECLARED)
+		return stands(hearing, piece);
+	return !piece->is_declared &&
+	       (is_guessed || is_in_wait(hearing) || sleeps_for_work(hearing, piece) ||
+		is_all_that_is_known(hearing, piece));
+}
+
 static bool settle_in(struct hearing *hearing, const struct piece *top)
 {
 	struct process *process = hearing->process;
@@ -310,10 +329,7 @@ static bool settle_in(struct hearing *hearing, const struct piece *top)
 
 	const struct piece *guess = process->is_traced ? NULL : guessed(hearing);
 
-	if (top && stands(hearing, top) &&
-	    (hearing->role == CALL_DECLARED ||
-	     (!top->is_declared &&
-	      (guess || is_in_wait(hearing) || sleeps_for_work(hearing, top)))))
+	if (top && is_waited_for(hearing, top, guess != NULL))
 		blame_traced(hearing, top);
 	else if (guess)
 		blame_guess(hearing, guess);

@@ -52,14 +52,17 @@ void speech_list_work(const struct speech *speech)
 	for (size_t i = 0; i < work.count && i < NAMED_WORK; i++)
 		if (speech_percent(speech, work.items[i].ns) >= 1)
 			finding_evidence(speech->finding, "%.0f%% of %s goes to %s.",
-					 speech_percent(speech, work.items[i].ns), verdict_basis(speech->verdict),
+					 speech_percent(speech, work.items[i].ns),
+					 verdict_basis(speech->verdict),
 					 phrase_name(summary, work.items[i].blame.subject).text);
 	vec_free(&work);
 	query.facets = BY_SCOPE;
 
 	struct culprit span = tally_largest(account, query);
 
-	if (speech_percent(speech, span.ns) >= 1)
-		finding_evidence(speech->finding, "The span with the most of it is %s, with %.0f%%.",
-				 phrase_name(summary, span.blame.scope).text, speech_percent(speech, span.ns));
+	if (speech_percent(speech, span.ns) >= 1 && span.blame.scope != account->step_name)
+		finding_evidence(speech->finding,
+				 "The span with the most of it is %s, with %.0f%%.",
+				 phrase_name(summary, span.blame.scope).text,
+				 speech_percent(speech, span.ns));
 }
