@@ -31,7 +31,7 @@ struct index_key {
 	uint32_t first, second;
 };
 
-static struct connection *look_up(struct connections *connections, struct index_key key)
+static struct connection *look_up(const struct connections *connections, struct index_key key)
 {
 	struct connection **found = table_get(&connections->index, &key);
 
@@ -110,7 +110,7 @@ static bool overlap(struct window a, struct window b)
 	return a.start < b.end && b.start < a.end;
 }
 
-static struct connection *find_mirror(struct connections *connections,
+static struct connection *find_mirror(const struct connections *connections,
 				      const struct connection *near)
 {
 	struct connection *far =
@@ -145,8 +145,8 @@ void connections_free(struct connections *connections)
 	free(connections->all);
 }
 
-struct connection *connections_find(struct connections *connections, uint32_t pid, name_id local,
-				    name_id peer, uint64_t time)
+struct connection *connections_find(const struct connections *connections, uint32_t pid,
+				    name_id local, name_id peer, uint64_t time)
 {
 	struct connection *at =
 		look_up(connections, (struct index_key){ BY_ADDRESSES, local, peer });
@@ -164,14 +164,14 @@ struct connection *connections_find(struct connections *connections, uint32_t pi
 	return best;
 }
 
-struct connection *connections_find_alike(struct connections *connections, uint32_t pid,
+struct connection *connections_find_alike(const struct connections *connections, uint32_t pid,
 					  name_id local, name_id peer)
 {
 	return look_up(connections, (struct index_key){ BY_PID_AND_ADDRESS, pid, local })
 		       ?: look_up(connections, (struct index_key){ BY_PID_AND_ADDRESS, pid, peer });
 }
 
-struct connection *connections_find_busiest(struct connections *connections, uint32_t pid,
+struct connection *connections_find_busiest(const struct connections *connections, uint32_t pid,
 					    enum direction direction)
 {
 	return look_up(connections, (struct index_key){ BY_PID_AND_DIRECTION, pid, direction });

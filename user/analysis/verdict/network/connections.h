@@ -46,13 +46,13 @@ void connections_init(struct connections *connections, struct timeline *timeline
 void connections_free(struct connections *connections);
 
 /* Each gives NULL if there is none. */
-struct connection *connections_find(struct connections *connections, uint32_t pid, name_id local,
-				    name_id peer, uint64_t time);
+struct connection *connections_find(const struct connections *connections, uint32_t pid,
+				    name_id local, name_id peer, uint64_t time);
 /* For one that has no row: the process's busiest to the same server, or on the same port. */
-struct connection *connections_find_alike(struct connections *connections, uint32_t pid,
+struct connection *connections_find_alike(const struct connections *connections, uint32_t pid,
 					  name_id local, name_id peer);
 /* With DIRECTIONS, by the sum of both. */
-struct connection *connections_find_busiest(struct connections *connections, uint32_t pid,
+struct connection *connections_find_busiest(const struct connections *connections, uint32_t pid,
 					    enum direction direction);
 
 void connection_prepare(struct connections *connections, struct connection *connection);

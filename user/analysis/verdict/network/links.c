@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/verdict/words.h"
 #include "base/units.h"
 #include "sources/pcie/tables.h"
 
@@ -9,6 +10,8 @@
 #define LEAST_CARRIED 0.8
 /* A bond, its member and a VLAN on it all count the same bytes. */
 #define SAME_TRAFFIC 1.1
+/* A damaged capture may have a loop of parents. */
+#define MAX_HOPS 32
 
 static const char *const byte_keys[DIRECTIONS] = { "sent_bytes", "received_bytes" };
 
@@ -60,8 +63,23 @@ static const struct row *find_interface(const row_list *interfaces, const struct
 	return best;
 }
 
-static void find_pcie(struct timeline *timeline, struct net_link *link)
+static void find_fault(struct curves *curves, const struct row *hop, struct net_link *link)
 {
+	for (int hops = 0; hop && hops < MAX_HOPS; hops++) {
+		if (row_number(hop, "nonfatal_errors") > 0 || row_number(hop, "fatal_errors") > 0) {
+			link->faulty_hop = hop;
+			link->faults =
+				curves_find(curves, HOST_PID, phrase_of("pcie %s", hop->key).text,
+					    "AER errors");
+			return;
+		}
+		hop = rows_find(curves->timeline, PCIE_BRIDGES, row_text(hop, "parent") ?: "");
+	}
+}
+
+static void find_pcie(struct curves *curves, struct net_link *link)
+{
+	struct timeline *timeline = curves->timeline;
 	const struct row *nic =
 		rows_find(timeline, PCIE_DEVICES, row_text(link->interface, "pci_address") ?: "");
 	const char *address = row_text(nic, "narrowest_hop") ?: "";
@@ -69,6 +87,7 @@ static void find_pcie(struct timeline *timeline, struct net_link *link)
 					?: rows_find(timeline, PCIE_BRIDGES, address);
 	double limit = 8 * row_number(nic, "path_bytes_per_s");
 
+	find_fault(curves, nic, link);
 	if (!hop || !(limit < link->limit))
 		return;
 	link->pcie_hop = hop;
@@ -84,8 +103,9 @@ struct net_link link_find(struct curves *curves, const struct row *flow, enum di
 	const struct row *row =
 		interfaces ? find_interface(interfaces, flow, direction, false) : NULL;
 
-	/* A container's traffic goes on through one of the host's NICs. */
-	if (row_says(row, "kind", "veth") && isnan(limit_of(row, direction)))
+	/* A container's traffic goes on through one of the host's NICs. Any carries a little. */
+	if (row_says(row, "kind", "veth") && isnan(limit_of(row, direction)) &&
+	    row_number(flow, byte_keys[direction]) >= MIB)
 		row = find_interface(interfaces, flow, direction, true) ?: row;
 
 	struct net_link link = {
@@ -100,7 +120,7 @@ struct net_link link_find(struct curves *curves, const struct row *flow, enum di
 
 	link.is_shaped =
 		direction == OUTBOUND && link.limit == row_number(row, "shaped_bits_per_s");
-	find_pcie(curves->timeline, &link);
+	find_pcie(curves, &link);
 	return link;
 }
 

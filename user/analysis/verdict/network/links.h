@@ -21,6 +21,9 @@ struct net_link {
 	const struct row *pcie_hop;
 	double pcie_limit;
 	bool pcie_is_downtrained;
+	/* The NIC, or a port above it, if that had uncorrectable errors; and when it had any. */
+	const struct row *faulty_hop;
+	const struct curve *faults;
 };
 
 /* A capture has no routes, so this goes by which interface carried at least the flow's bytes. */

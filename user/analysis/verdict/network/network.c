@@ -259,6 +259,12 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 	if (talking > 0 && !network->summary->gpu.any_work &&
 	    isnan(verdict->compute_to_comm_ratio) && computing > 0)
 		verdict->compute_to_comm_ratio = computing / talking;
+	/* For explain_busy_talker. */
+	if (verdict->account.leaders.count)
+		connection_prepare(&network->connections,
+				   connections_find_busiest(&network->connections,
+							    verdict->account.leaders.items[0].pid,
+							    DIRECTIONS));
 	if (network->connections.curves.failure)
 		*error = network->connections.curves.error;
 	return network->connections.curves.failure;
