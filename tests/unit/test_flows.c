@@ -219,6 +219,27 @@ static void flows_with_the_same_addresses_get_tracks_of_their_own(void **state)
 	assert_string_equal(row_text(rows->items[1], "track"), "[::]:0 #2");
 }
 
+static void records_of_the_first_captures_lack_what_a_receiver_sees(void **state)
+{
+	struct flow flow = sent(1, 10);
+
+	flow.segment = 1448;
+	flow.out_of_order = 7;
+	flow.flags = FLOW_SERVES;
+	add(flow);
+	end_round();
+	assert_int_equal(row_get(decode()->items[0], "out_of_order_segments").u, 7);
+	assert_int_equal(row_get(decode()->items[0], "listening").u, true);
+	capture.items[0].flow.flow.segment = 0;
+	capture.items[0].size = offsetof(struct flow_record, flow.out_of_order);
+
+	const struct row *row = decode()->items[0];
+
+	assert_int_equal(row_get(row, "sent_bytes").u, 10);
+	assert_true(isnan(row_number(row, "out_of_order_segments")));
+	assert_true(isnan(row_number(row, "listening")));
+}
+
 static void damaged_records_give_nothing_outside_the_window(void **state)
 {
 	for (uint64_t round = 0; round < 300; round++) {
@@ -268,6 +289,7 @@ int main(void)
 		TEST(the_time_of_sending_is_shared_by_what_readings_found),
 		TEST(rows_and_the_rest_add_up_however_flows_come_and_go),
 		TEST(flows_with_the_same_addresses_get_tracks_of_their_own),
+		TEST(records_of_the_first_captures_lack_what_a_receiver_sees),
 		TEST(damaged_records_give_nothing_outside_the_window),
 		cmocka_unit_test(addresses_print_as_people_write_them),
 	};

@@ -30,7 +30,9 @@ static bool trickles(const struct net_sleep *sleep, double rate)
 	    per_sleep(sleep, unfilled) >= 0.15 ||
 	    (asks && per_sleep(sleep, flow->segments[OUTBOUND]) >= 0.5))
 		return false;
-	return burst <= LARGEST_ARRIVAL || (double)sleep->period_ns <= 2 * MS;
+	/* A sleep that follows a large upload is for its answer. */
+	return fmax(burst, per_sleep(sleep, flow->totals[BYTES_SENT])) <= LARGEST_ARRIVAL ||
+	       (double)sleep->period_ns <= 2 * MS;
 }
 
 /* Whether recovery explains the sleep, by what a receiver sees. */
