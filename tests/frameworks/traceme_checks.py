@@ -135,6 +135,7 @@ def assert_merged_once(recording, folder):
     (space,) = readers.xspace_files(folder)
     # Older versions do not say which process they were, and the oldest not when.
     if report(space)["start_unix_ns"] is None:
+        assert "NOT ALIGNED" in run("merge", recording.folder, space, "-o", folder / "both").stdout
         return
     joined = "--pid", f"2={recording.report['processes'][0]['pid']}"
     is_named = report(space)["processes"][0]["pid"] == recording.report["processes"][0]["pid"]
