@@ -39,7 +39,7 @@ class Frames:
 class Terminal:
     def __init__(self, folder):
         self.command = ["tmux", "-u", "-f", "/dev/null", "-S", folder / "tmux"]
-        shell = f"env LC_ALL=C.UTF-8 TMPDIR={folder} HISTFILE= bash --norc"
+        shell = f"env LC_ALL=C.UTF-8 TMPDIR={folder} HISTFILE= LINES=30 COLUMNS=120 bash --norc"
         self.tmux("new-session", "-d", "-x", 120, "-y", 30, "-c", folder, shell)
 
     def tmux(self, *arguments, check=True):

@@ -48,6 +48,24 @@ static void retire(void *self, struct past *past, const struct record_header *re
 			  &descriptor->header, size);
 }
 
+/* Of the many that were kept, only those that a stack refers to are written. */
+static void use_descriptor(struct cut *cut, uint32_t id)
+{
+	size_t size;
+	const void *kept = past_find(cut->past, key_of_descriptor(id, 0), &size);
+
+	if (kept)
+		cut_copy(cut, kept, size);
+}
+
+static bool is_kept_descriptor(const struct cut *cut, const struct record_header *record)
+{
+	const struct descriptor_record *descriptor = (const void *)record;
+
+	return record->kind == SLEEPER_DESCRIPTOR &&
+	       past_find(cut->past, key_of_descriptor(descriptor->id, 0), NULL) == record;
+}
+
 static void cut_sleep(void *threads, struct cut *cut, const struct record_header *record,
 		      size_t size)
 {
@@ -56,7 +74,7 @@ static void cut_sleep(void *threads, struct cut *cut, const struct record_header
 	bool is_length = (record->kind == SLEEP_ENDED || record->kind == SLEEP_OPEN) &&
 			 size >= sizeof(*sleep);
 
-	if (is_length && record->time <= cut->start)
+	if ((is_length && record->time <= cut->start) || is_kept_descriptor(cut, record))
 		return;
 	if (is_length && record->kind == SLEEP_OPEN && record->time >= cut->end &&
 	    sleep->until == record->time)
@@ -67,6 +85,7 @@ static void cut_sleep(void *threads, struct cut *cut, const struct record_header
 		if (record->kind == SLEEPER_AT_END || seen->facts.since < cut->end)
 			thread->seen = *seen;
 		stacks_use(cut->keepers[SOURCE_ID_SAMPLES], cut, seen->stack.stack);
+		use_descriptor(cut, seen->facts.descriptor);
 	}
 
 	struct record_header *copy = cut_copy(cut, record, size);

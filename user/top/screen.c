@@ -4,6 +4,7 @@
 #include <langinfo.h>
 #include <locale.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -118,6 +119,12 @@ int screen_key(void)
 
 void screen_size(size_t *width, size_t *height)
 {
+	struct winsize size = { 0 };
+
+	/* ncurses keeps to an exported LINES or COLUMNS, whatever the terminal does. */
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col &&
+	    is_term_resized(size.ws_row, size.ws_col))
+		resizeterm(size.ws_row, size.ws_col);
 	*width = getmaxx(stdscr);
 	*height = getmaxy(stdscr);
 }
