@@ -201,7 +201,7 @@ static bool only_waits_longer(const struct diff *diff, const struct change *chan
 
 	if (change->new.op->is_wait)
 		return true;
-	if (!change->per_step)
+	if (!change->per_step || !step)
 		return base.on_call > 0.9 && new.on_call > 0.9;
 
 	double more_work = change->new.ns *(1 - new.idle) - change->base.ns *(1 - base.idle);
@@ -219,7 +219,7 @@ static bool has_stalled(const struct diff *diff, const struct change *step)
 	if (base)
 		usual = fmax(usual,
 			     fmax((double)base->longest_ns, (double)base->longest_unfinished_ns));
-	return (diff->baseline_ns || base->finished) &&
+	return (!base || base->finished) &&
 	       (double)new->longest_unfinished_ns > fmax(STALL_FACTOR * usual, NS_PER_S / 2.0);
 }
 
@@ -229,7 +229,7 @@ static enum change_remark why_not_compared(const struct diff *diff, const struct
 
 	if (!new->finished || (base && !base->finished))
 		return REMARK_UNFINISHED;
-	if (!change->is_step && (base->lasts_as_run || new->lasts_as_run))
+	if (!change->is_step && base && (base->lasts_as_run || new->lasts_as_run))
 		return REMARK_HOLDS_STEPS;
 	return REMARK_NONE;
 }

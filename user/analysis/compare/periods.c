@@ -6,15 +6,15 @@
 
 void periods_add(struct periods *periods, struct period period)
 {
-	struct period *last =
-		periods->may_extend ? &periods->list.items[periods->list.count - 1] : NULL;
+	size_t count = periods->list.count;
 
 	if (period.group == NO_GROUP) {
 		periods->may_extend = false;
 		return;
 	}
-	if (last && last->group == period.group) {
-		last->end = MAX(last->end, period.end);
+	if (count && periods->may_extend && periods->list.items[count - 1].group == period.group) {
+		periods->list.items[count - 1].end =
+			MAX(periods->list.items[count - 1].end, period.end);
 		return;
 	}
 	periods->is_full = periods->list.count == MAX_PERIODS;

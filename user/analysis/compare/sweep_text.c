@@ -133,7 +133,8 @@ static sheet_rows list_rows(const struct sheet *sheet, const struct matrix *matr
 			    const struct cells *cells, const struct op *ops)
 {
 	enum op_order order = matrix->of_categories ? ORDER_TOTAL : sheet->sweep->view.order;
-	struct table places = TABLE_OF(struct cell, size_t);
+	struct table by_cell = TABLE_OF(struct cell, struct sheet_row);
+	size_t position = 0;
 	sheet_rows rows = { 0 };
 
 	for (size_t i = 0; i < cells->list.count; i++) {
@@ -143,21 +144,17 @@ static sheet_rows list_rows(const struct sheet *sheet, const struct matrix *matr
 			continue;
 		cell.group = 0;
 
-		size_t *place = table_put(&places, &cell);
+		struct sheet_row *row = table_put(&by_cell, &cell);
 
-		if (!*place) {
-			vec_push(&rows, (struct sheet_row){ cell });
-			*place = rows.count;
-		}
-
-		struct sheet_row *row = &rows.items[*place - 1];
-
+		row->cell = cell;
 		if (op_order_adds_up(order))
 			add_saturating(&row->rank, ops[i].rank);
 		else
 			row->rank = MAX(row->rank, ops[i].rank);
 	}
-	table_free(&places);
+	for (const struct sheet_row *row; (row = table_next(&by_cell, &position, NULL));)
+		vec_push(&rows, *row);
+	table_free(&by_cell);
 	vec_sort(&rows, highest_first);
 	return rows;
 }
