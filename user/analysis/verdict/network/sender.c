@@ -112,19 +112,43 @@ struct ruling rule_on_sender(const struct net_sleep *sleep, enum direction direc
 	return ruling;
 }
 
+/*
+ * A peer that is not reading delays its ACKs, which lengthens the RTT and makes the sender seem
+ * held, though for a lesser part of the wait. It takes about ten readings to weigh that.
+ */
+static bool may_be_delayed_acks(const struct net_sleep *sleep)
+{
+	const struct connection *sender = sleep->connection;
+	struct window wide = sleep->time;
+	double length = window_ns(sleep->time);
+
+	for (int i = 0; i < 5; i++)
+		wide = window_widen(wide);
+	return connection_is_queued(sender) && sender->rtt <= DELAYED_ACK &&
+	       length <= 2 * LEAST_TIMEOUT &&
+	       connection_per_ns(sender, NS_HELD_BY_NETWORK, wide) * (double)sleep->period_ns <
+		       length / 2;
+}
+
 double time_under_way(const struct net_sleep *sleep, enum direction direction, struct holds holds)
 {
 	const struct connection *sender = sender_of(sleep->connection, direction);
-	double length = window_ns(sleep->time), period = (double)sleep->period_ns;
+	double length = window_ns(sleep->time);
+	bool link_was_full = holds.network > 0 &&
+			     hardware_limit(&sender->links[OUTBOUND],
+					    measure_rates(sleep, direction).rate / holds.network);
+
+	if (holds.peer < 0.5 && timed_out(sender, sleep, holds.network))
+		return length;
+	if (direction == OUTBOUND && !link_was_full && may_be_delayed_acks(sleep))
+		return 0;
+
 	/* A thread that waits for data is not the reason why its own window is shut. */
 	double share = holds.network + holds.buffer +
 		       (direction == OUTBOUND || is_long_path(sender) ? holds.peer : 0);
-	double held = share * (length > 2 * LEAST_TIMEOUT ? length : period);
-	bool is_certain = holds.network * sender->links[OUTBOUND].limit > 0 &&
-			  hardware_limit(&sender->links[OUTBOUND],
-					 measure_rates(sleep, direction).rate / holds.network);
+	double held = share * (length > 2 * LEAST_TIMEOUT ? length : (double)sleep->period_ns);
 
-	if (held >= 0.75 * length || (holds.peer < 0.5 && timed_out(sender, sleep, holds.network)))
+	if (held >= 0.75 * length)
 		return length;
-	return held >= 0.4 * length || held >= 2 * DELAYED_ACK || is_certain ? held : 0;
+	return held >= 0.4 * length || held >= 2 * DELAYED_ACK || link_was_full ? held : 0;
 }

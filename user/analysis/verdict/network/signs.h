@@ -38,10 +38,7 @@ struct holds holds_of(const struct connection *sender, const struct net_sleep *s
 /* What held the sender of one direction, which must have been recorded. */
 struct ruling rule_on_sender(const struct net_sleep *sleep, enum direction direction,
 			     struct holds holds, const struct softirq_load *load);
-/*
- * How much of the sleep one direction's data took to get through. A peer that is not reading
- * delays its ACKs, which makes the sender seem held for a small part of a wait that is the peer's.
- */
+/* How much of the sleep one direction's data took to get through. */
 double time_under_way(const struct net_sleep *sleep, enum direction direction, struct holds holds);
 
 /* receiver.c */
