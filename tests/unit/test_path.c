@@ -1,7 +1,7 @@
 /* The critical path of made-up threads, whose times are known exactly. */
 #include "tests/unit/made_up_threads.h"
 
-#define assert_ms(kind, ms) assert_int_equal(account->path.ns[VERDICT_##kind], (ms) * MS)
+#define assert_ms(kind, ms) assert_int_equal(account->path.ns[VERDICT_##kind], (ms)*MS)
 
 static const struct blame *most_to_blame(void)
 {
@@ -40,6 +40,31 @@ static void a_thread_that_was_at_work_before_the_step_makes_input(void **state)
 	assert_ms(CPU_COMPUTE, 20);
 }
 
+static void a_helper_that_once_needs_no_waking_is_still_a_helper(void **state)
+{
+	step(MAIN, 0, 50);
+	runs(MAIN, 0, 10);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 10, 49, HELPER);
+	step(MAIN, 50, 100);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 50, 99, HELPER);
+	sleeps(HELPER, BLOCKED_IN_FUTEX, 0, 9, MAIN);
+	runs(HELPER, 10, 100);
+	walk();
+	assert_ms(CPU_COMPUTE, 98);
+}
+
+static void a_prompt_waking_belongs_to_the_sleep(void **state)
+{
+	track_id track = timeline_track(timeline, (struct track){ TRACK_THREAD_STATE, PID, MAIN });
+
+	add(TRACK_THREAD_STATE, MAIN, CAT_SCHED, STATE_BLOCKED, 0, 10, ARGS(text(KEY_STATE, "D")));
+	timeline_add(timeline, track,
+		     &(struct event){ EVENT_SPAN, .name = timeline_intern(timeline, STATE_RUNNABLE),
+				      .start = START + 10 * MS, .duration = MS / 10 });
+	walk();
+	assert_int_equal(account->path.ns[VERDICT_DISK_IO], 10 * MS + MS / 10);
+}
+
 static void a_lock_keeps_the_blame_and_names_its_holder(void **state)
 {
 	step(MAIN, 0, 100);
@@ -58,7 +83,8 @@ static void a_lock_keeps_the_blame_and_names_its_holder(void **state)
 static void a_limit_is_told_from_a_rival(void **state)
 {
 	runs(MAIN, 0, 10);
-	queues(MAIN, 10, 70, ARGS(text(KEY_PREEMPTED_BY, "hog"), number(KEY_PREEMPTER_TID, STRANGER)));
+	queues(MAIN, 10, 70,
+	       ARGS(text(KEY_PREEMPTED_BY, "hog"), number(KEY_PREEMPTER_TID, STRANGER)));
 	runs(MAIN, 70, 80);
 	queues(MAIN, 80, 110, ARGS(text(KEY_PREEMPTED_BY, "hog"), number(KEY_THROTTLED, 1)));
 	walk();
@@ -144,10 +170,11 @@ static void among_very_many_scopes_no_step_or_wait_is_missed(void **state)
 		sleeps(MAIN, BLOCKED_IN_FILE, ms + 7, ms + 9, 0);
 		for (uint64_t ns = 0; ns < 7 * MS; ns += 2800)
 			for (int i = 0; i < 2; i++)
-				timeline_add(timeline, track,
-					     &(struct event){ EVENT_SPAN, .name = names[i],
-							      .start = START + ms * MS + ns + 2100UL * i,
-							      .duration = i ? 700 : 2100 });
+				timeline_add(
+					timeline, track,
+					&(struct event){ EVENT_SPAN, .name = names[i],
+							 .start = START + ms * MS + ns + 2100UL * i,
+							 .duration = i ? 700 : 2100 });
 	}
 	walk();
 	assert_int_equal(account->groups.count, 100);
@@ -164,6 +191,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(a_wait_is_followed_through_two_helpers_to_the_disk),
 		TEST(a_thread_that_was_at_work_before_the_step_makes_input),
+		TEST(a_helper_that_once_needs_no_waking_is_still_a_helper),
+		TEST(a_prompt_waking_belongs_to_the_sleep),
 		TEST(a_lock_keeps_the_blame_and_names_its_holder),
 		TEST(a_limit_is_told_from_a_rival),
 		TEST(idle_threads_have_no_vote),

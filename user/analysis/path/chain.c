@@ -5,13 +5,10 @@
 /* Only a deadlock, or damaged data, makes a longer chain. */
 #define MAX_LINKS 16
 #define MAX_LOCK_FUTEXES (1U << 16)
-
-/* One thread's part in a chain. */
-struct link {
-	enum activity activity;
-	name_id subject;
-	uint32_t awaited; /* the tid that will end its wait, or 0 */
-};
+/* An idle CPU can take this long to wake, which is a cost of the sleep and no sign of a rival. */
+#define WAKING_NS 200000
+/* A helper that is preempted on its way to sleep needs no waking, so it keeps its name a while. */
+#define HELPER_ROUNDS 8
 
 void chains_init(struct chains *chains, struct summary *summary, const struct account *account,
 		 struct error *error)
@@ -123,15 +120,27 @@ static struct link link_of_sleep(struct chains *chains, const struct follower *s
 	return (struct link){ ACTIVITY_WAITING, sleeper->wait_reason, waker };
 }
 
-static struct link link_of(struct chains *chains, const struct follower *thread, uint64_t now)
+static bool is_waking(const struct follower *thread)
+{
+	const struct thread_state *state = &thread->state;
+	enum activity slept = thread->last_sleep.activity;
+
+	return state->start == thread->last_sleep_end && state->end - state->start <= WAKING_NS &&
+	       slept != ACTIVITY_WAITING && slept != ACTIVITY_OTHER_PROCESS;
+}
+
+static struct link link_of(struct chains *chains, struct follower *thread, uint64_t now)
 {
 	const struct thread_state *state = &thread->state;
 
 	if (state->state == RUN_RUNNING)
 		return (struct link){ thread->on_cpu->handles_faults ? ACTIVITY_FAULTING
 								     : ACTIVITY_RUNNING };
-	if (state->state == RUN_BLOCKED)
-		return link_of_sleep(chains, thread, now);
+	if (state->state == RUN_BLOCKED) {
+		thread->last_sleep = link_of_sleep(chains, thread, now);
+		thread->last_sleep_end = state->end;
+		return thread->last_sleep;
+	}
 	if (state->throttled)
 		return (struct link){ ACTIVITY_THROTTLED };
 	/* It wakes only to ask for the GIL again, so a free CPU would not help it. */
@@ -140,6 +149,8 @@ static struct link link_of(struct chains *chains, const struct follower *thread,
 		return link_of_wait(chains, &thread->spans);
 	if (state->state == RUN_UNMEASURED)
 		return (struct link){ ACTIVITY_UNMEASURED };
+	if (state->mover != MOVER_PREEMPTER && is_waking(thread))
+		return (struct link){ thread->last_sleep.activity, thread->last_sleep.subject };
 	if (state->mover != MOVER_PREEMPTER)
 		return (struct link){ ACTIVITY_QUEUED };
 	if (followers_is_recorded(&chains->followers, state->mover_tid))
@@ -194,13 +205,23 @@ static bool may_be_starved(const struct chains *chains, const struct follower *l
 		(activity == ACTIVITY_OTHER_PROCESS && in == IN_PIPE));
 }
 
+/* A round is a step, or outside one the time since the leader's last wait. */
+static bool is_helper(struct follower *thread, uint64_t round_start)
+{
+	if (thread->last_dispatch >= round_start && thread->last_dispatch)
+		thread->rounds_as_helper = HELPER_ROUNDS;
+	else if (thread->rounds_as_helper && thread->last_round != round_start)
+		thread->rounds_as_helper--;
+	thread->last_round = round_start;
+	return thread->rounds_as_helper || !round_start;
+}
+
 /*
- * A helper is set to work within the step that waits for it, or since the leader's last wait if
- * there is no step. A producer was at work already, and runs no operators of the model. A process
- * that writes to a pipe is taken for a producer.
+ * A helper is set to work within the round that waits for it. A producer was at work already, and
+ * runs no operators of the model. A process that writes to a pipe is taken for a producer.
  */
 static bool is_producer(const struct chains *chains, const struct follower *leader,
-			const struct follower *thread, enum activity activity, uint64_t now)
+			struct follower *thread, enum activity activity, uint64_t now)
 {
 	enum blocked_in in = thread->state.blocked_in;
 	bool in_step = now < leader->spans.step.end;
@@ -211,7 +232,7 @@ static bool is_producer(const struct chains *chains, const struct follower *lead
 	if (activity == ACTIVITY_OTHER_PROCESS && (in == IN_PIPE || in == IN_POLL))
 		return true;
 	if (thread == leader || thread->has_steps || activity == ACTIVITY_UNMEASURED ||
-	    thread->last_dispatch >= (in_step ? leader->spans.step.start : leader->last_handover))
+	    is_helper(thread, in_step ? leader->spans.step.start : leader->last_handover))
 		return false;
 	return thread->thread->pid != leader->thread->pid ||
 	       (!thread->on_cpu->in_pool && now >= thread->spans.operator_end);
@@ -288,8 +309,11 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 			stretch->blame = blame_of(
 				thread, link,
 				fetches || is_producer(chains, leader, thread, link.activity, now));
-		if (link.activity == ACTIVITY_SOCKET)
-			stretch->socket = socket_sleep_of(chains, thread, now);
+		if (link.activity == ACTIVITY_SOCKET) {
+			if (thread->state.state != RUN_RUNNABLE)
+				thread->last_socket = socket_sleep_of(chains, thread, now);
+			stretch->socket = thread->last_socket;
+		}
 		thread = awaited;
 	}
 	stretch->in_step = now < leader->spans.step.end;

@@ -14,6 +14,13 @@ struct sample_reader {
 	name_id reason;
 };
 
+/* One thread's part in a chain of waits. */
+struct link {
+	enum activity activity;
+	name_id subject;
+	uint32_t awaited; /* the tid that will end its wait, or 0 */
+};
+
 struct follower {
 	const struct thread_times *thread;
 	bool is_python, has_steps;
@@ -27,6 +34,12 @@ struct follower {
 	/* From the next sample if it runs, and from this sleep's own, if it has one. */
 	const struct stack_traits *on_cpu, *asleep;
 	name_id wait_reason;
+
+	/* What the chains through it have found so far. */
+	struct link last_sleep;
+	struct socket_sleep last_socket;
+	uint64_t last_sleep_end, last_round;
+	unsigned rounds_as_helper;
 
 	struct timeline_cursor *states;
 	struct sample_reader on_cpu_samples, off_cpu_samples;
