@@ -1,6 +1,7 @@
 /*
  * Tells a wait for a cgroup's CPU quota from a wait for a CPU. Newer kernels stop each thread on
- * its way to user space. Older ones stop the cgroup's queue on a CPU, with all that is or gets in it.
+ * its way to user space. Older ones stop the cgroup's queue on a CPU, with all that is or gets in
+ * it.
  */
 #pragma once
 
@@ -44,7 +45,8 @@ static __always_inline void note_queue(struct sched_thread *thread, struct task_
 	thread->queue_throttled_ns = queue_of(task)->throttled_clock_pelt_time;
 }
 
-/* As it gets a CPU. The queue's total grows when it is released. It may be gone, so it is probed. */
+/* As it gets a CPU. The queue's total grows when it is released. It may be gone, so it is probed.
+ */
 static __always_inline bool was_throttled_meanwhile(struct sched_thread *thread, __u64 now)
 {
 	if (!throttles_queues())

@@ -161,7 +161,9 @@ def test_a_limit_above_the_targets_cgroup(cpu_cgroup, target, record):
     before = throttling(cpu_cgroup)
     wait_until(lambda: target.ask("spin 100") and throttling(cpu_cgroup)[0] >= before[0] + 3)
     limit_cpu(cpu_cgroup, None)
-    periods, ns = (after - first for after, first in zip(throttling(cpu_cgroup), before, strict=True))
+    periods, ns = (
+        after - first for after, first in zip(throttling(cpu_cgroup), before, strict=True)
+    )
     recording.stop()
     assert recording.report["cpu"]["limits"] == [
         {

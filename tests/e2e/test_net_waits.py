@@ -206,6 +206,12 @@ def test_a_slow_link_and_a_silent_host(hosts, start, record):
         inside = [b["dur"] for b in blocked if span["ts"] <= b["ts"] < end_of(span)]
         assert span["args"]["sleeps"] == len(inside) > 1
         assert span["args"]["asleep_ns"] / 1e3 == pytest.approx(sum(inside), abs=1)
+    assert {b["args"]["blocked_in"] for b in blocked if send["ts"] <= b["ts"] < end_of(send)} == {
+        "send"
+    }
+    ending = [b for b in blocked if sendfile["ts"] <= b["ts"] < end_of(sendfile)]
+    # The kernel may skip the probe at a sleep's end, which is when a sendfile is looked at.
+    assert {b["args"].get("blocked_in") for b in ending} - {None} == {"send"}
 
 
 def test_time_in_the_run_queue_is_not_the_peers(target, connect, start, record):

@@ -8,7 +8,13 @@
 #define MS 1000000UL
 #define START (1000 * MS)
 
-enum { PID = 10, MAIN = 10, HELPER = 11, THIRD = 12, STRANGER = 99 };
+enum {
+	PID = 10,
+	MAIN = 10,
+	HELPER = 11,
+	THIRD = 12,
+	STRANGER = 99
+};
 
 static struct timeline *timeline;
 static struct summary summary;
@@ -48,7 +54,7 @@ struct arg_pair {
 #define NO_ARGS ARGS({ 0 })
 
 static inline void add(enum track_kind kind, uint32_t tid, const char *category, const char *name,
-		uint64_t from, uint64_t to, struct arg_pair args)
+		       uint64_t from, uint64_t to, struct arg_pair args)
 {
 	timeline_add(timeline, timeline_track(timeline, (struct track){ kind, PID, tid }),
 		     &(struct event){ EVENT_SPAN, .name = timeline_intern(timeline, name),

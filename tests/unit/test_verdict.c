@@ -72,9 +72,10 @@ static void a_verdict_that_is_not_the_largest_says_so(void **state)
 	walk();
 	assert_primary("cpu_contention");
 	assert_true(primary->share == 0.4);
-	assert_string_equal(primary->headline,
-			    "40% of each step is spent waiting for a CPU, mostly behind 'hog', which "
-			    "is not part of the target; cpu_compute has more, 60%");
+	assert_string_equal(
+		primary->headline,
+		"40% of each step is spent waiting for a CPU, mostly behind 'hog', which "
+		"is not part of the target; cpu_compute has more, 60%");
 	assert_true(says(&primary->recommendations, "Stop 'hog'"));
 	assert_int_equal(summary.verdict.others.count, 1);
 	assert_true(summary.verdict.others.items[0].share == 0.6);

@@ -110,16 +110,19 @@ static void block_on_futex(const char *name)
 	pthread_mutex_timedlock(held_mutex(pthread_mutexattr_setpshared, 0), &later);
 	CASE("rust_mutex") syscall(SYS_futex, &contended, FUTEX_WAIT_BITSET_PRIVATE, 2, 0, 0, -1);
 	CASE("join") pthread_join(start(hold, mutex), NULL);
-	CASE("condition") {
+	CASE("condition")
+	{
 		pthread_mutex_lock(mutex);
 		pthread_cond_wait(calloc(1, sizeof(pthread_cond_t)), mutex);
 	}
-	CASE("semaphore") {
+	CASE("semaphore")
+	{
 		sem_init(&semaphore, 0, 0);
 		sem_wait(&semaphore);
 	}
 	/* In its second round, glibc's waits for the same value as a mutex. */
-	CASE("barrier") {
+	CASE("barrier")
+	{
 		pthread_barrier_init(barrier, NULL, 2);
 		start(meet, barrier);
 		pthread_barrier_wait(barrier);

@@ -41,7 +41,8 @@ static bool is_among(const char *name, const char *const *names)
 
 #define IS_AMONG(name, ...) is_among(name, (const char *const[]){ __VA_ARGS__, NULL })
 
-/* A sleep has its kind from sched, so the sources that only name files or functions do not count. */
+/* A sleep has its kind from sched, so the sources that only name files or functions do not count.
+ */
 static bool path_rests_on(const struct account *account, const char *source)
 {
 	enum verdict_kind kind = ranking_choose(&account->path);
@@ -147,8 +148,8 @@ void doubts_explain_unknown(const struct summary *summary, const struct verdict 
 {
 	struct tally_query query = { VERDICT_UNKNOWN, BY_ACTIVITY };
 	struct culprit most = tally_largest(&verdict->account, query);
-	struct phrase opening = phrase_of("%s of %s", phrase_percent(unknown->share).text,
-					  verdict_basis(verdict));
+	struct phrase opening =
+		phrase_of("%s of %s", phrase_percent(unknown->share).text, verdict_basis(verdict));
 
 	if (!most.ns)
 		return;
@@ -195,16 +196,16 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 				 : finished   ? "Only one step"
 					      : "No step");
 	else if (primary->kind != VERDICT_UNKNOWN && usual < primary->share / 2)
-		finding_evidence(primary,
-				 "That is an average: it is %s of the median step, and much more of "
-				 "the slow ones.",
-				 phrase_percent(usual).text);
+		finding_evidence(
+			primary,
+			"That is an average: it is %s of the median step, and much more of "
+			"the slow ones.",
+			phrase_percent(usual).text);
 	if (outside < NOTABLE_BETWEEN_STEPS)
 		return;
-	finding_evidence(primary,
-			 "Steps cover only %s of their threads' time. Between them it went to %s.",
-			 phrase_percent(1 - outside).text,
-			 phrase_shares(&account->between_steps).text);
+	finding_evidence(
+		primary, "Steps cover only %s of their threads' time. Between them it went to %s.",
+		phrase_percent(1 - outside).text, phrase_shares(&account->between_steps).text);
 	if (outside > 0.5 && primary->kind != VERDICT_UNKNOWN)
 		finding_extend_headline(primary, "; but %s of the time is between steps (%s)",
 					phrase_percent(outside).text,

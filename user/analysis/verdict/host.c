@@ -192,7 +192,8 @@ void host_name_hang(const struct summary *summary, struct finding *primary)
 		put_last_advice_first(primary);
 	} else if (summary->stall != STALL_NONE) {
 		finding_extend_headline(primary, "; %s, so the job may be hung",
-					summary->stall == STALL_NEVER_RAN ? "no thread ran at all"
-									  : "a main thread never ran");
+					summary->stall == STALL_NEVER_RAN
+						? "no thread ran at all"
+						: "a main thread never ran");
 	}
 }

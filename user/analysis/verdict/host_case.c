@@ -108,7 +108,8 @@ void case_list(const struct host_case *c, const char *label, unsigned facet, uns
 
 	vec_for_each(culprit, &named)
 		list = phrase_of("%s%s%s %s", list.text, culprit == named.items ? "" : ", ",
-				 name_facet(c, &culprit->blame).text, case_part(c, culprit->ns).text);
+				 name_facet(c, &culprit->blame).text,
+				 case_part(c, culprit->ns).text);
 	if (named.count && !goes_without_saying)
 		finding_evidence(c->finding, "Of that time, by %s: %s.", label, list.text);
 	vec_free(&named);

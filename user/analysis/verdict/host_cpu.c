@@ -15,9 +15,8 @@ static const char *plural(size_t count)
 
 static bool only_spins(const char *function)
 {
-	static const char *const parts[] = { "spin_lock",      "spin_wait",    "SpinLock",
-					     "sched_yield",    "barrier_wait", "kmp_wait",
-					     "kmp_flag",       "cpu_relax" };
+	static const char *const parts[] = { "spin_lock",    "spin_wait", "SpinLock", "sched_yield",
+					     "barrier_wait", "kmp_wait",  "kmp_flag", "cpu_relax" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		if (strstr(function, parts[i]))
@@ -62,10 +61,9 @@ static void recommend_for_hot_code(const struct host_case *c, struct culprit hot
 				  "or run fewer of them.",
 				  name.text);
 	else
-		finding_recommend(c->finding,
-				  "Speed up %s first: at twice the speed it would save %s of %s.",
-				  name.text, case_share(c, hot.ns / 2).text,
-				  verdict_basis(c->verdict));
+		finding_recommend(
+			c->finding, "Speed up %s first: at twice the speed it would save %s of %s.",
+			name.text, case_share(c, hot.ns / 2).text, verdict_basis(c->verdict));
 }
 
 /* An operator's time is exact, and says more than the Python function that happened to call it. */
@@ -93,8 +91,9 @@ void explain_cpu_compute(const struct host_case *c)
 	struct phrase where = { "" };
 
 	if (case_is_mostly(c, hot))
-		where = phrase_of(", mostly in %s",
-				  phrase_name(c->summary, hot.blame.function ?: hot.blame.scope).text);
+		where = phrase_of(
+			", mostly in %s",
+			phrase_name(c->summary, hot.blame.function ?: hot.blame.scope).text);
 	case_headline(c, "computing%s%s%s", is_helper ? " on " : "",
 		      is_helper ? phrase_thread(c->summary, worker.blame.thread).text : "",
 		      where.text);
@@ -105,7 +104,8 @@ void explain_cpu_compute(const struct host_case *c)
 		return;
 	describe_demand(c, demand);
 	if (interpreted >= 0.25) {
-		finding_evidence(c->finding, "%s of the job's CPU time is in Python's bytecode loop.",
+		finding_evidence(c->finding,
+				 "%s of the job's CPU time is in Python's bytecode loop.",
 				 phrase_percent(interpreted).text);
 		finding_recommend(c->finding, "Move the hot Python loops into NumPy, the "
 					      "framework's operators or compiled code.");
@@ -113,10 +113,11 @@ void explain_cpu_compute(const struct host_case *c)
 	if (isfinite(ipc))
 		finding_evidence(c->finding, "The job ran %.2f instructions a cycle.", ipc);
 	if (ipc < LOW_IPC)
-		finding_recommend(c->finding,
-				  "So few instructions a cycle suggest waits for memory. Check with "
-				  "--events cache-misses,cache-references, and work in smaller "
-				  "blocks.");
+		finding_recommend(
+			c->finding,
+			"So few instructions a cycle suggest waits for memory. Check with "
+			"--events cache-misses,cache-references, and work in smaller "
+			"blocks.");
 	if (demand.wanted < 1 + SLACK && c->finding->share >= 0.5)
 		finding_recommend(c->finding, "The work runs on one CPU at a time. If the host has "
 					      "idle ones, split it among threads or processes.");
@@ -125,12 +126,14 @@ void explain_cpu_compute(const struct host_case *c)
 static void blame_own_threads(const struct host_case *c, struct cpu_demand demand)
 {
 	if (demand.wanted > (double)demand.cpus + SLACK) {
-		case_headline(c, "waiting for a CPU, as the job's own threads want %.1f and run on %zu",
-			      demand.wanted, demand.cpus);
-		finding_recommend(c->finding,
-				  "Run no more than %zu busy thread%s (OMP_NUM_THREADS, the sizes of "
-				  "pools), or allow the job %.0f CPUs (taskset, its cpuset).",
-				  demand.cpus, plural(demand.cpus), ceil(demand.wanted - SLACK));
+		case_headline(
+			c, "waiting for a CPU, as the job's own threads want %.1f and run on %zu",
+			demand.wanted, demand.cpus);
+		finding_recommend(
+			c->finding,
+			"Run no more than %zu busy thread%s (OMP_NUM_THREADS, the sizes of "
+			"pools), or allow the job %.0f CPUs (taskset, its cpuset).",
+			demand.cpus, plural(demand.cpus), ceil(demand.wanted - SLACK));
 		return;
 	}
 	case_headline(c, "waiting for a CPU that another of the job's own threads has");
@@ -151,10 +154,11 @@ static void blame_outsider(const struct host_case *c, struct culprit taker)
 		finding_recommend(c->finding, "That is the recorder itself. Run it on other CPUs "
 					      "(taskset), or record less with --sources.");
 	else
-		finding_recommend(c->finding,
-				  "Stop %s or move it to other CPUs, or give the job CPUs of its own "
-				  "(taskset, a cpuset).",
-				  name.text);
+		finding_recommend(
+			c->finding,
+			"Stop %s or move it to other CPUs, or give the job CPUs of its own "
+			"(taskset, a cpuset).",
+			name.text);
 }
 
 void explain_cpu_contention(const struct host_case *c)
@@ -174,10 +178,11 @@ void explain_cpu_contention(const struct host_case *c)
 	} else if (case_is_mostly(c, case_largest(c, 0, ONLY(ACTIVITY_QUEUED))) &&
 		   mean_wait_ns < BRIEF_WAIT_NS && !fills_its_cpus) {
 		case_headline(c, "getting back onto a CPU after very many short sleeps");
-		finding_evidence(c->finding,
-				 "The job's threads leave their CPUs %s times a second, and then wait "
-				 "%s on average.",
-				 phrase_count(switches).text, phrase_ns(mean_wait_ns).text);
+		finding_evidence(
+			c->finding,
+			"The job's threads leave their CPUs %s times a second, and then wait "
+			"%s on average.",
+			phrase_count(switches).text, phrase_ns(mean_wait_ns).text);
 		finding_recommend(c->finding, "Sleep less often: do I/O and hand work between "
 					      "threads in larger pieces.");
 	} else if (own_ns > outside_ns || fills_its_cpus) {
@@ -205,7 +210,8 @@ void explain_cpu_throttled(const struct host_case *c)
 		case_headline(c, "held back by its cgroup's limit of %.3g CPUs", quota);
 		finding_evidence(c->finding, "%s was throttled in %.0f of %.0f periods, for %s.",
 				 row_text(limit, "cgroup") ?: "The cgroup",
-				 row_number(limit, "throttled_periods"), row_number(limit, "periods"),
+				 row_number(limit, "throttled_periods"),
+				 row_number(limit, "periods"),
 				 phrase_ns(row_number(limit, "throttled_ns")).text);
 	} else {
 		case_headline(c, "held back by its cgroup's CPU limit");

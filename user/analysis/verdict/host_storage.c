@@ -98,7 +98,8 @@ static void describe_disk(const struct host_case *c, const struct row *disk)
 	finding_evidence(c->finding,
 			 "The disk %s served %s of the job's requests, in %s at the median and %s "
 			 "at p99.",
-			 row_text(disk, "name") ?: "", phrase_count(row_number(disk, "requests")).text,
+			 row_text(disk, "name") ?: "",
+			 phrase_count(row_number(disk, "requests")).text,
 			 phrase_ns(row_number(disk, "p50_ns")).text,
 			 phrase_ns(row_number(disk, "p99_ns")).text);
 	if (each > 0 && each < SMALL_REQUEST)
@@ -129,7 +130,8 @@ void explain_disk_io(const struct host_case *c)
 	case_headline(c, "waiting for storage, mostly for %s on %s", work->words,
 		      name_mount(c, mount).text);
 	finding_evidence(c->finding, "The job waited %s for that mount in %s calls, %s on average.",
-			 phrase_ns(waited).text, phrase_count(calls).text, phrase_ns(waited / calls).text);
+			 phrase_ns(waited).text, phrase_count(calls).text,
+			 phrase_ns(waited / calls).text);
 	case_list(c, "call of 1 ms or more", BY_SUBJECT, 0);
 	describe_disk(c, find_disk(c, mount));
 	case_list(c, "thread", BY_THREAD, 0);
@@ -149,14 +151,16 @@ static void explain_paging_in(const struct host_case *c, const char *place)
 
 	if (!(row_number(mount, "faults") > 0)) {
 		case_headline(c, "waiting for page faults%s", place);
-		finding_recommend(c->finding,
-				  "Faults sleep for a file, for swap, or while another thread maps "
-				  "or unmaps memory. Touch the memory ahead of time, and reuse it.");
+		finding_recommend(
+			c->finding,
+			"Faults sleep for a file, for swap, or while another thread maps "
+			"or unmaps memory. Touch the memory ahead of time, and reuse it.");
 		return;
 	}
 	case_headline(c, "waiting%s for pages to be read from %s", place,
 		      name_mount(c, mount).text);
-	finding_evidence(c->finding, "%s faults slept for %s in all.", phrase_count(row_number(mount, "faults")).text,
+	finding_evidence(c->finding, "%s faults slept for %s in all.",
+			 phrase_count(row_number(mount, "faults")).text,
 			 phrase_ns(row_number(mount, "fault_wait_ns")).text);
 	if (strcmp(row_text(mount, "fstype") ?: "", "swap") == 0)
 		finding_recommend(c->finding, "The job is swapping. Give it more memory "
@@ -177,8 +181,7 @@ void explain_page_faults(const struct host_case *c)
 
 	if (isfinite(minor + major))
 		finding_evidence(c->finding, "The job takes %s minor and %s major faults a second.",
-				 phrase_count(minor).text,
-				 phrase_count(major).text);
+				 phrase_count(minor).text, phrase_count(major).text);
 	/* A major fault takes many times the CPU time of a minor one. */
 	if (activity == ACTIVITY_PAGE_IN || major > minor / 10) {
 		explain_paging_in(c, place.text);

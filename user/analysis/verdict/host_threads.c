@@ -47,7 +47,8 @@ static void name_busiest_function(const struct host_case *c, struct thread_id th
 
 		if (track->kind == TRACK_SAMPLES && track->pid == thread.pid &&
 		    track->tid == thread.tid)
-			failure = thread_stacks_read(timeline, id, &ends, count_sample, &count, &error);
+			failure = thread_stacks_read(timeline, id, &ends, count_sample, &count,
+						     &error);
 	}
 	if (!failure && count.busiest)
 		finding_evidence(
@@ -146,10 +147,11 @@ void explain_gil(const struct host_case *c)
 			hot.text,
 			phrase_percent((double)busiest->self_ns / (double)on_cpu->total_ns).text);
 	}
-	finding_recommend(c->finding,
-			  "Run %s in processes and not in threads (multiprocessing, "
-			  "ProcessPoolExecutor), or move it into native code that releases the GIL.",
-			  hot.text);
+	finding_recommend(
+		c->finding,
+		"Run %s in processes and not in threads (multiprocessing, "
+		"ProcessPoolExecutor), or move it into native code that releases the GIL.",
+		hot.text);
 	if (case_is_mostly(c, holder) && !case_is_leader(c, holder.blame.other))
 		finding_recommend(c->finding,
 				  "If the work of %s can wait, have it do less at a time, or lower "
@@ -171,8 +173,9 @@ static void recommend_more_producers(const struct host_case *c, enum activity ac
 			  "Input must come %s%.1f times as fast. Add workers (num_workers, "
 			  "num_parallel_calls)%s.",
 			  factor < 100 ? "about " : "over ", factor,
-			  activity == ACTIVITY_RUNNING ? " if there are CPUs to spare"
-						       : ", which costs little while they mostly wait");
+			  activity == ACTIVITY_RUNNING
+				  ? " if there are CPUs to spare"
+				  : ", which costs little while they mostly wait");
 }
 
 static void explain_outside_producer(const struct host_case *c)
@@ -183,10 +186,11 @@ static void explain_outside_producer(const struct host_case *c)
 
 	case_headline(c, "waiting for input from %s, which was not recorded", name.text);
 	case_list(c, "who ended the wait", BY_SUBJECT, ONLY(ACTIVITY_OTHER_PROCESS));
-	finding_recommend(c->finding,
-			  "Record %s too, to see why it is slow: add it with --pid, or use --cgroup "
-			  "or 'ebprof -- COMMAND'.",
-			  name.text);
+	finding_recommend(
+		c->finding,
+		"Record %s too, to see why it is slow: add it with --pid, or use --cgroup "
+		"or 'ebprof -- COMMAND'.",
+		name.text);
 }
 
 void explain_input_pipeline(const struct host_case *c)
@@ -202,9 +206,10 @@ void explain_input_pipeline(const struct host_case *c)
 	}
 	if (is_leader && activity == ACTIVITY_RUNNING) {
 		case_headline(c, "making input on the steps' own thread, computing%s", place.text);
-		finding_recommend(c->finding,
-				  "Make input in the background (num_workers above 0, prefetch), so "
-				  "that it overlaps the rest of the step.");
+		finding_recommend(
+			c->finding,
+			"Make input in the background (num_workers above 0, prefetch), so "
+			"that it overlaps the rest of the step.");
 	} else if (is_leader) {
 		case_headline(c, "fetching the next batch%s", place.text);
 		finding_recommend(c->finding,

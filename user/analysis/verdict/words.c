@@ -79,8 +79,9 @@ struct phrase phrase_shares(const struct shares *shares)
 
 struct formatted phrase_count(double count)
 {
-	return count >= 0 && count < (double)INT64_MAX ? format_count((uint64_t)(count + 0.5))
-						       : (struct formatted){ "an unknown number of" };
+	return count >= 0 && count < (double)INT64_MAX
+		       ? format_count((uint64_t)(count + 0.5))
+		       : (struct formatted){ "an unknown number of" };
 }
 
 struct formatted phrase_ns(double ns)
