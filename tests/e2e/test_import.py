@@ -56,7 +56,10 @@ FORMS = {
     "trailing commas": OBJECT.replace("\n]", ",\n]").replace('"ms"', '"ms",'),
     "trailing comma far from its bracket": BARE[:-1] + "," + " " * 3 * CHUNK + "]",
     "comma far from its event": BARE.replace("},\n {", "}," + " " * CHUNK + "{"),
-    "leading line ends": "\n\n" + OBJECT,
+    # An XSpace may begin with the same two bytes as each of these.
+    "a line end first": "\n" + OBJECT,
+    "a line end before an array": "\n" + BARE,
+    "two line ends first": "\n\n" + OBJECT,
     "CRLF": OBJECT.replace("\n", "\r\n"),
     "byte-order mark": OBJECT.encode("utf-8-sig"),
     "UTF-16": OBJECT.encode("utf-16"),

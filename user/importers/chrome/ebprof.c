@@ -301,8 +301,14 @@ static void finish(struct trace *trace)
 
 	/* A last 0 only brought the graph down. */
 	for (struct sample *last; (last = table_next(&self->rates, &position, &track));) {
-		if (last->value != 0 || !series_of(timeline, track)->until)
-			add_rate(trace, track, (struct sample){ timeline_info(timeline)->end });
+		uint64_t end = timeline_info(timeline)->end;
+
+		if (last->value != 0 || !series_of(timeline, track)->until) {
+			/* It was read after the end, so for how long it stood is not known. */
+			if (last->time == end)
+				series_add_unplaced(timeline, track, NAN);
+			add_rate(trace, track, (struct sample){ MAX(end, last->time + 1) });
+		}
 		series_end(timeline, track, series_of(timeline, track)->until);
 	}
 	table_free(&self->rates);
