@@ -70,7 +70,8 @@ void chrome_put_metadata(struct timeline *timeline, struct writer *out)
 
 	writer_puts(out, "\"displayTimeUnit\":\"ns\"");
 	if (info->start_unix_ns)
-		put_number(out, "baseTimeNanoseconds", info->start_unix_ns); /* as PyTorch writes it */
+		put_number(out, "baseTimeNanoseconds",
+			   info->start_unix_ns); /* as PyTorch writes it */
 	writer_puts(out, ",\n\"metadata\":{");
 	put_text(out, "producer", "ebprof");
 	put_text(out, "host", timeline_text(timeline, info->host));

@@ -38,7 +38,7 @@ struct export_target {
 	uint64_t json_limit;   /* the default writes no bigger JSON; 0 for what viewers can open */
 	uint64_t xspace_limit; /* a bigger XSpace is split; 0 for what protobuf allows */
 	const struct stat *input; /* a file that must not be replaced; may be NULL */
-	FILE *guide;           /* is told how to open each file; may be NULL */
+	FILE *guide;              /* is told how to open each file; may be NULL */
 };
 
 /* The format that the end of a file's name stands for, or 0. */

@@ -140,8 +140,8 @@ static void put_host_and_labels(struct sequence *sequence)
 {
 	struct timeline *timeline = sequence->timeline;
 	const struct timeline_info *info = timeline_info(timeline);
-	char *title = xasprintf("Recorded on %s",
-				info->host ? timeline_text(timeline, info->host) : "an unknown host");
+	char *title = xasprintf("Recorded on %s", info->host ? timeline_text(timeline, info->host)
+							     : "an unknown host");
 	struct arg *args = xcalloc(info->labels.count, sizeof(*args)), *arg = args;
 
 	vec_for_each(label, &info->labels) {

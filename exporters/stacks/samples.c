@@ -110,9 +110,10 @@ static int explain_absence(struct timeline *timeline, unsigned seen, struct erro
 				 "the capture has no off-CPU stacks, only on-CPU samples; export "
 				 "those with --format folded");
 	if (timeline_info(timeline)->format)
-		return error_set(error, ENODATA,
-				 "this format needs stack samples, and an imported trace gives none; "
-				 "export a capture, or choose chrome, xspace or perfetto");
+		return error_set(
+			error, ENODATA,
+			"this format needs stack samples, and an imported trace gives none; "
+			"export a capture, or choose chrome, xspace or perfetto");
 	if (!found)
 		return error_set(
 			error, ENODATA,

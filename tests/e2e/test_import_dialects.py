@@ -40,7 +40,9 @@ def kineto_step(number, host=77):
         span("cudaMemcpyAsync", at + 10, 10, "cuda_runtime", **on_host, correlation=first + 1),
         span("aten::mm", at + 30, 20, "cpu_op", **on_host, **{"Input Dims": [[8, 3], []]}),
         span("cudaLaunchKernel", at + 35, 10, "cuda_runtime", **on_host, correlation=first + 2),
-        span("cudaStreamSynchronize", at + 60, 920, "cuda_runtime", **on_host, correlation=first + 3),
+        span(
+            "cudaStreamSynchronize", at + 60, 920, "cuda_runtime", **on_host, correlation=first + 3
+        ),
         span(copy, at + 20, 50, "gpu_memcpy", **on_gpu, correlation=first + 1, bytes=4096),
         span("gemm", at + 70, 900, "kernel", **on_gpu, correlation=first + 2, grid=[8, 1, 1]),
         span("Stream Sync", at + 60, 920, "cuda_sync", **on_gpu, correlation=first + 3),
@@ -82,7 +84,9 @@ def test_pytorchs_kernels_are_gpu_work_of_the_process(write):
     assert (gpu["name"], gpu["sm_count"], gpu["memory_bytes"]) == ("Model 1", 80, 2**34)
     assert gpu["address"] is None and gpu["busy_ns"] == 9_500_000
     assert result["verdict"]["primary"] == "gpu_compute"
-    over = [op for op in result["ops"] if op["cat"] in ("Trace", "gpu_user_annotation", "cuda_sync")]
+    over = [
+        op for op in result["ops"] if op["cat"] in ("Trace", "gpu_user_annotation", "cuda_sync")
+    ]
     assert [(op["total_ns"] > 0, op["self_ns"]) for op in over] == [(True, 0)] * 3
 
     events = exported(path)
@@ -134,7 +138,9 @@ def test_onnx_runtimes_cuda_kernels_get_their_node_and_run(write):
         item
         for at in (0, 200, 400)
         for item in onnx_run(
-            at, cuda_work("MemcpyHostToDevice", at + 15, 5, "-1"), cuda_work("conv", at + 40, 50, "2")
+            at,
+            cuda_work("MemcpyHostToDevice", at + 15, 5, "-1"),
+            cuda_work("conv", at + 40, 50, "2"),
         )
     ]
     path = write(events)
@@ -163,7 +169,9 @@ def test_webgpu_is_a_gpu_and_vitis_ai_is_not(write):
     assert result["gpus"][0]["busy_ns"] == 30_000 and len(result["processes"]) == 1
 
     result = report(
-        write(onnx_run(0, span("run", 12, 10, "Api", 55, 56), span("DPU", 14, 40, "Kernel", 55, 56)))
+        write(
+            onnx_run(0, span("run", 12, 10, "Api", 55, 56), span("DPU", 14, 40, "Kernel", 55, 56))
+        )
     )
     assert {("run", "Api"), ("DPU", "kernel")} < categories(result) and not result["gpus"]
     assert {op["name"]: op["self_ns"] for op in result["ops"]}["conv1"] == 10_000
@@ -215,7 +223,9 @@ def test_our_own_trace_comes_back(capture, tmp_path):
     for key in "count", "mean_ns", "p99_ns":
         assert after["steps"][key] == before["steps"][key]
     states = ("tid", "running_ns", "runnable_ns", "blocked_ns", "preemptions")
-    timed = [[t for t in side["threads"] if t["running_ns"] is not None] for side in (before, after)]
+    timed = [
+        [t for t in side["threads"] if t["running_ns"] is not None] for side in (before, after)
+    ]
     assert by_name(timed[1], *states) == by_name(timed[0], *states)
     counters = [by_name(side["counters"], "sample_unit", "max") for side in (before, after)]
     for old, new in zip(*counters, strict=True):

@@ -1,4 +1,5 @@
-/* Changes Chrome JSON at random, while the sanitizers watch the importer and all that follows it. */
+/* Changes Chrome JSON at random, while the sanitizers watch the importer and all that follows it.
+ */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -26,7 +27,8 @@ static struct piece some_value(const struct text *text, uint64_t *seed)
 {
 	const char *key_end = strstr(text->bytes + random_below(seed, text->size), "\":");
 	const char *value = key_end ? key_end + 2 + (key_end[2] == ' ') : text->bytes;
-	size_t length = *value == '"' ? strcspn(value + 1, "\"") + 2 : strspn(value, "-.0123456789");
+	size_t length =
+		*value == '"' ? strcspn(value + 1, "\"") + 2 : strspn(value, "-.0123456789");
 	size_t at = value - text->bytes;
 
 	return (struct piece){ at, MIN(length, text->size - at) };
@@ -44,10 +46,32 @@ static void splice_in(struct text *text, struct piece old, const char *new, size
 static void mutate(struct text *text, const struct text *sample, uint64_t seed)
 {
 	static const char *const values[] = {
-		"0", "-1", "1e99999", "NaN", "-Infinity", "null", "true", "\"\"", "[[{}]]", "{}",
-		"1e-9", "4294967296", "18446744073709551615", "2305843009213693.9",
-		"-2305843009213693.9", "\"B\"", "\"E\"", "\"C\"", "\"i\"", "\"b\"", "\"e\"",
-		"\"\\ud800\"", "\"\\u0000\xff\"", "\"GPU \"", "\" 0 state\"", "\"%s (lane 2)\"",
+		"0",
+		"-1",
+		"1e99999",
+		"NaN",
+		"-Infinity",
+		"null",
+		"true",
+		"\"\"",
+		"[[{}]]",
+		"{}",
+		"1e-9",
+		"4294967296",
+		"18446744073709551615",
+		"2305843009213693.9",
+		"-2305843009213693.9",
+		"\"B\"",
+		"\"E\"",
+		"\"C\"",
+		"\"i\"",
+		"\"b\"",
+		"\"e\"",
+		"\"\\ud800\"",
+		"\"\\u0000\xff\"",
+		"\"GPU \"",
+		"\" 0 state\"",
+		"\"%s (lane 2)\"",
 	};
 
 	for (uint64_t n = 1 + random_below(&seed, 4 + sample->size / 200); n--;) {
@@ -75,11 +99,13 @@ static struct text read_sample(const char *path)
 	struct error error;
 
 	if (!strstr(path, ".json")) {
-		assert_int_equal(import_path(path, &(struct import_options){ 0 }, &timeline, &error), 0);
-		assert_int_equal(export_to_target(timeline,
-						  &(struct export_target){ .stream = fd, .name = "-" },
-						  &chrome, &error),
-				 0);
+		assert_int_equal(
+			import_path(path, &(struct import_options){ 0 }, &timeline, &error), 0);
+		assert_int_equal(
+			export_to_target(timeline,
+					 &(struct export_target){ .stream = fd, .name = "-" },
+					 &chrome, &error),
+			0);
 		timeline_free(timeline);
 	}
 	sample.size = io_read_at(fd, sample.bytes, ROOM, 0);
@@ -121,15 +147,18 @@ static void nothing_in_a_trace_breaks_a_reader(void **state)
 	free(sample.bytes);
 }
 
-#define ON(file) { file, nothing_in_a_trace_breaks_a_reader, .initial_state = "tests/data/" file }
+#define ON(file)                                                                              \
+	{                                                                                     \
+		file, nothing_in_a_trace_breaks_a_reader, .initial_state = "tests/data/" file \
+	}
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		ON("made-up-plain.json"),        ON("made-up-pytorch.json"),
-		ON("made-up-onnxruntime.json"),  ON("made-up-xla.json"),
-		ON("format-1.ebprof"),           ON("format-1-host.ebprof"),
-		ON("format-1-gpu-work.ebprof"),  ON("format-1-python.ebprof"),
+		ON("made-up-plain.json"),       ON("made-up-pytorch.json"),
+		ON("made-up-onnxruntime.json"), ON("made-up-xla.json"),
+		ON("format-1.ebprof"),          ON("format-1-host.ebprof"),
+		ON("format-1-gpu-work.ebprof"), ON("format-1-python.ebprof"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,7 +15,7 @@
 
 struct export_options {
 	const char *input, *output;
-	char *file; /* the one that the input stands for */
+	char *file;             /* the one that the input stands for */
 	export_formats formats; /* 0: none was named */
 	struct import_options import;
 	uint64_t split_size, json_size;

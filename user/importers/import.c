@@ -91,11 +91,12 @@ static int refuse(const char *name, const uint8_t *head, size_t size, struct err
 
 	while ((size_t)shown < MIN(size, MOST_SHOWN) && head[shown] >= ' ' && head[shown] <= '~')
 		shown++;
-	return error_set(error, EINVAL,
-			 "'%s' is not an ebprof capture, a Chrome JSON trace or an XSpace: at byte 0 "
-			 "it has %s%.*s%s; give one of those, or an output folder",
-			 name, shown ? "'" : "none of their beginnings", shown, (const char *)head,
-			 shown ? "', where JSON would have { or [" : "");
+	return error_set(
+		error, EINVAL,
+		"'%s' is not an ebprof capture, a Chrome JSON trace or an XSpace: at byte 0 "
+		"it has %s%.*s%s; give one of those, or an output folder",
+		name, shown ? "'" : "none of their beginnings", shown, (const char *)head,
+		shown ? "', where JSON would have { or [" : "");
 }
 
 static int read_any(struct import_stream *stream, const struct import_options *options,

@@ -59,7 +59,8 @@ static int ask_to_choose(const char *folder, const glob_t *found, struct error *
 int import_find_file(const char *path, char **file, struct error *error)
 {
 	struct stat status;
-	bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+	bool is_folder =
+		strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 
 	*file = is_folder ? xasprintf("%s/" CAPTURE_FILE_NAME, path) : xstrdup(path);
 	if (!is_folder || stat(*file, &status) == 0 || errno != ENOENT)
@@ -78,7 +79,8 @@ int import_find_file(const char *path, char **file, struct error *error)
 			return failure;
 	}
 	return error_set(error, ENOENT,
-			 "'%s' holds no " CAPTURE_FILE_NAME ", and no .json, .json.gz or .xplane.pb "
+			 "'%s' holds no " CAPTURE_FILE_NAME
+			 ", and no .json, .json.gz or .xplane.pb "
 			 "trace; give a folder that ebprof wrote, or a trace's path",
 			 path);
 }

@@ -106,7 +106,8 @@ static void settle_window(struct trace *trace)
 
 	info->start = ORIGIN;
 	info->end = ORIGIN + (trace->last - trace->first);
-	info->host = timeline_intern(trace->timeline, header_text(trace->headers[HEADER_HOST], NULL));
+	info->host =
+		timeline_intern(trace->timeline, header_text(trace->headers[HEADER_HOST], NULL));
 	if (trace->first >= TIME_LIMIT + LEAST_UNIX_NS)
 		trace_set_anchor(trace, 0, "its times, which count from 1970", 0);
 	else if (header_number(trace->headers[HEADER_BASE_TIME], NULL, &base) && base)
@@ -158,7 +159,8 @@ static void account(struct trace *trace)
 		timeline_warn(timeline, "found no end for %s of the spans; those are unfinished",
 			      format_count(trace->never_ended).text);
 	if (trace->is_unterminated)
-		add_note(timeline, &notes, "", "its array is not closed, so there may have been more");
+		add_note(timeline, &notes, "",
+			 "its array is not closed, so there may have been more");
 	if (trace->has_own_sources && !notes && !lost)
 		return;
 
@@ -175,20 +177,23 @@ static int refuse_empty(const struct trace *trace, struct error *error)
 {
 	if (timeline_info(trace->timeline)->truncated)
 		return error_set(error, EINVAL,
-				 "'%s' is cut off at byte %" PRIu64 ", before its first whole event; "
+				 "'%s' is cut off at byte %" PRIu64
+				 ", before its first whole event; "
 				 "copy it again, or let its writer finish",
 				 trace->name, trace->size);
 	if (!trace->has_event_list)
-		return error_set(error, EINVAL,
-				 "'%s' is JSON, but not a trace: it has no \"traceEvents\" array; give "
-				 "a profiler's Chrome trace, or a capture",
-				 trace->name);
+		return error_set(
+			error, EINVAL,
+			"'%s' is JSON, but not a trace: it has no \"traceEvents\" array; give "
+			"a profiler's Chrome trace, or a capture",
+			trace->name);
 	for (enum trace_omission omission = 0; omission < OMISSIONS; omission++)
 		if (trace->omitted[omission])
-			return error_set(error, EINVAL,
-					 "'%s' is JSON, but not a trace that ebprof can use: it has "
-					 "%s, and no event to keep; give a profiler's Chrome trace",
-					 trace->name, omission_phrase(trace, omission).text);
+			return error_set(
+				error, EINVAL,
+				"'%s' is JSON, but not a trace that ebprof can use: it has "
+				"%s, and no event to keep; give a profiler's Chrome trace",
+				trace->name, omission_phrase(trace, omission).text);
 	return error_set(error, EINVAL,
 			 "'%s' is a trace with no events; profile again while the program works",
 			 trace->name);

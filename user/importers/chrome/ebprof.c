@@ -108,10 +108,12 @@ static struct track track_by_title(struct trace *trace, const struct trace_row *
 	if (pid && (is_state || (is_lane && trace_arg(trace, first, KEY_TID) &&
 				 cut_number(title, " ", "", &tid)))) {
 		if (strcmp(title, "thread") != 0)
-			timeline_thread(timeline, pid, tid)->name = timeline_intern(timeline, title);
+			timeline_thread(timeline, pid, tid)->name =
+				timeline_intern(timeline, title);
 		return (struct track){ is_state ? TRACK_THREAD_STATE : TRACK_THREAD, pid, tid };
 	}
-	if (strncmp(title, "GPU ", 4) == 0 && title[4] && cut_number(title + 5, " stream ", "", &stream))
+	if (strncmp(title, "GPU ", 4) == 0 && title[4] &&
+	    cut_number(title + 5, " stream ", "", &stream))
 		return (struct track){ TRACK_DEVICE, pid, .stream = stream,
 				       .name = timeline_intern(timeline, title + 4) };
 	if (strncmp(title, "device ", 7) == 0 && cut_number(title, " stream ", "", &stream)) {

@@ -255,7 +255,8 @@ static size_t scan(struct feed *feed, size_t end)
 			at = scan_word(feed, at);
 		} else {
 			feed->in_string = sign == '"';
-			feed->token_length = sign >= '0' && sign <= '9' ? feed->token_length + 1 : 0;
+			feed->token_length =
+				sign >= '0' && sign <= '9' ? feed->token_length + 1 : 0;
 			at++;
 		}
 	}
@@ -276,13 +277,14 @@ static int report_malformed(struct feed *feed, struct error *error)
 		length--;
 	count_text(feed, feed->fed);
 
-	int failure = error_set(error, EINVAL,
-				"'%s' is malformed at byte %" PRIu64 "%s (line %" PRIu64
-				"): %.*s; mend it there, or cut it off there, and the events before "
-				"that are read",
-				import_stream_name(feed->stream), feed->offset,
-				import_stream_is_gzip(feed->stream) ? " of its unpacked text" : "",
-				feed->line, (int)length, cause);
+	int failure =
+		error_set(error, EINVAL,
+			  "'%s' is malformed at byte %" PRIu64 "%s (line %" PRIu64
+			  "): %.*s; mend it there, or cut it off there, and the events before "
+			  "that are read",
+			  import_stream_name(feed->stream), feed->offset,
+			  import_stream_is_gzip(feed->stream) ? " of its unpacked text" : "",
+			  feed->line, (int)length, cause);
 
 	yajl_free_error(feed->parser, (unsigned char *)message);
 	return failure;

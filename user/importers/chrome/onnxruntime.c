@@ -1,4 +1,5 @@
-/* ONNX Runtime's profiler. Runs and nodes get the names that the source `onnxruntime` gives them. */
+/* ONNX Runtime's profiler. Runs and nodes get the names that the source `onnxruntime` gives them.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
@@ -88,7 +89,8 @@ static void note_host_event(struct trace *trace, struct trace_event *event, bool
 	self->parent_start = span->start;
 	self->has_launched = false;
 	span->name = node ?: span->name;
-	span->category = node ? timeline_intern(trace->timeline, CAT_CPU_OP) : trace->default_category;
+	span->category =
+		node ? timeline_intern(trace->timeline, CAT_CPU_OP) : trace->default_category;
 }
 
 /* Then sealing gives the kernel its node and its run, as it does for any launch. */

@@ -48,7 +48,10 @@ struct word {
 	size_t length;
 };
 
-#define WORD(text) { text, sizeof(text) - 1 }
+#define WORD(text)                     \
+	{                              \
+		text, sizeof(text) - 1 \
+	}
 
 static const struct word event_keys[EVENT_KEYS] = {
 	[EVENT_KEY_PHASE] = WORD("ph"),     [EVENT_KEY_NAME] = WORD("name"),
@@ -309,7 +312,8 @@ static bool enter(struct parser *parser, bool is_object)
 	} else if (parser->place == IN_EVENT_LIST && is_object) {
 		parser->place = IN_EVENT;
 		parser->has_keys = false;
-		parser->parsed = (struct parsed_event){ .id = parser->id, .event.args = parser->args };
+		parser->parsed =
+			(struct parsed_event){ .id = parser->id, .event.args = parser->args };
 	} else if (parser->place == IN_EVENT && is_object && parser->event_key == EVENT_KEY_ARGS) {
 		parser->place = IN_ARGS;
 	} else {

@@ -88,9 +88,10 @@ void trace_add(struct trace *trace, struct track track, const struct event *even
 void trace_add_async(struct trace *trace, uint32_t pid, const char *title,
 		     const struct event *event)
 {
-	trace_add(trace,
-		  (struct track){ TRACK_ASYNC, pid, .name = timeline_intern(trace->timeline, title) },
-		  event);
+	trace_add(
+		trace,
+		(struct track){ TRACK_ASYNC, pid, .name = timeline_intern(trace->timeline, title) },
+		event);
 }
 
 void trace_add_gpu_work(struct trace *trace, struct track track, const char *gpu,

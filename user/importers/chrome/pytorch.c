@@ -10,9 +10,10 @@
 /* The process's own number for it. Its PCI address is not in the file. */
 #define GPU_KEY "cuda:%" PRIu32
 
-static const char *const host_categories[] = { CAT_CPU_OP,     CAT_USER_ANNOTATION, CAT_GPU_RUNTIME,
-					       CAT_GPU_DRIVER, "python_function",   "Operator",
-					       "Runtime",      NULL };
+static const char *const host_categories[] = { CAT_CPU_OP,        CAT_USER_ANNOTATION,
+					       CAT_GPU_RUNTIME,   CAT_GPU_DRIVER,
+					       "python_function", "Operator",
+					       "Runtime",         NULL };
 
 enum role {
 	ROLE_OTHER,
@@ -122,7 +123,8 @@ static void set_if_among(struct trace *trace, struct whole_event *whole, const c
 static void describe_copy(struct trace *trace, struct whole_event *whole)
 {
 	static const char *const directions[] = { "HtoD", "DtoH", "DtoD", "HtoH", "PtoP", NULL };
-	static const char *const places[] = { "pageable", "pinned", "device", "array", "managed", NULL };
+	static const char *const places[] = { "pageable", "pinned",  "device",
+					      "array",    "managed", NULL };
 	char direction[8] = "", from[16] = "", to[16] = "";
 
 	if (sscanf(timeline_text(trace->timeline, whole->event.name),
@@ -161,7 +163,8 @@ static void add_beside_work(struct trace *trace, struct trace_event *event, uint
 
 	snprintf(title, sizeof(title), "%.48s (device %" PRIu32 ", stream %" PRId32 ")",
 		 timeline_text(trace->timeline, event->whole->event.category),
-		 (uint32_t)event->row->pid, event->row->tid < ID_IS_TEXT ? (int32_t)event->row->tid : -1);
+		 (uint32_t)event->row->pid,
+		 event->row->tid < ID_IS_TEXT ? (int32_t)event->row->tid : -1);
 	trace_add_async(trace, pid, title, &event->whole->event);
 }
 

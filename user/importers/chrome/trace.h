@@ -18,8 +18,8 @@
 /* The events with one pid and tid. */
 struct trace_row {
 	uint64_t pid, tid;
-	name_id name;     /* from thread_name */
-	name_id category; /* of its latest span */
+	name_id name;                  /* from thread_name */
+	name_id category;              /* of its latest span */
 	uint64_t last_start, last_end; /* of its latest X event */
 	bool is_in_end_order;
 	track_id thread; /* plus one, once it has a track */
@@ -53,7 +53,7 @@ enum trace_omission {
 
 enum trace_queue {
 	STAGED_IN_ORDER,
-	STAGED_TWINS, /* spans just as long as the one before them, the last first */
+	STAGED_TWINS,  /* spans just as long as the one before them, the last first */
 	STAGED_HALVES, /* the begins and ends of pairs, by time */
 };
 
@@ -75,15 +75,16 @@ struct trace {
 	struct sorter staged;
 	uint64_t size, staged_count;
 	VEC(struct trace_row) rows;
-	struct table row_places;    /* from pid and tid to a place in `rows`, plus one */
-	struct table first_rows;    /* the same, from a category to the first row with such a span */
+	struct table row_places; /* from pid and tid to a place in `rows`, plus one */
+	struct table first_rows; /* the same, from a category to the first row with such a span */
 	struct table process_names; /* from pid */
 	yajl_val headers[HEADERS];  /* NULL if absent; what nests deeply in them is null */
 	uint64_t first, last;       /* staged times, which are the file's plus TIME_LIMIT */
 	bool begins_like_ours, has_usd_key, has_event_list, is_unterminated;
 	uint64_t omitted[OMISSIONS];
 
-	struct table ids; /* from pid or tid to the timeline's, where they differ or could collide */
+	struct table
+		ids; /* from pid or tid to the timeline's, where they differ or could collide */
 	uint32_t next_id;
 	bool has_own_sources; /* the dialect has said where the events came from */
 	uint64_t added, never_ended;

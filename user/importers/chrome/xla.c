@@ -42,7 +42,8 @@ static void *begin(struct trace *trace)
 	struct xla *self = xcalloc(1, sizeof(*self));
 
 	self->meanings = meanings_new(trace->timeline);
-	self->pid = trace_process(trace, (row_in(trace, HOST_PLANE) ?: row_in(trace, DEVICE_PLANE))->pid);
+	self->pid = trace_process(trace,
+				  (row_in(trace, HOST_PLANE) ?: row_in(trace, DEVICE_PLANE))->pid);
 	return self;
 }
 
