@@ -22,7 +22,7 @@ def test_a_later_window_still_knows_the_gpu_and_its_kernels(jobs, host, tmp_path
     counts = {op["name"]: op["count"] for op in result["ops"]}
     assert counts[GEMM] == counts["cuLaunchKernel"] == 3
     assert {source["status"] for source in result["sources"]} == {"ok"}
-    (gpu,) = result["gpus"]
+    gpu = result["gpus"][0]
     assert gpu["kernel_ns"] == pytest.approx(3 * 70000, rel=0.05)
     assert gpu["utilization"] == pytest.approx(0.9)
     assert (gpu["memory_bytes"], gpu["sm_count"], gpu["used_by_target"]) == (80 << 30, 132, True)

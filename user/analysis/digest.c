@@ -118,10 +118,9 @@ struct search {
 
 static struct field get(const field_list *fields, const char *key, enum field_type type)
 {
-	vec_for_each(field, fields)
-		if (field->type == type && strcmp(field->key, key) == 0)
-			return *field;
-	return (struct field){ key };
+	const struct field *field = fields_find(fields, key);
+
+	return field && field->type == type ? *field : (struct field){ key };
 }
 
 static void read_record(void *context, const struct record_header *record, size_t size)

@@ -58,3 +58,11 @@ bool fields_unpack(const char *bytes, size_t size, field_list *fields)
 	}
 	return true;
 }
+
+struct field *fields_find(const field_list *fields, const char *key)
+{
+	vec_for_each(field, fields)
+		if (strcmp(field->key, key) == 0)
+			return field;
+	return NULL;
+}

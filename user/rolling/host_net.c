@@ -10,14 +10,6 @@
 /* An interface that is there is heard from far more often. */
 #define GONE_AFTER (15 * NS_PER_S)
 
-static struct field *find(const field_list *fields, const char *key)
-{
-	vec_for_each(field, fields)
-		if (strcmp(field->key, key) == 0)
-			return field;
-	return NULL;
-}
-
 static bool unpack(const struct record_header *record, size_t size, field_list *fields)
 {
 	return record->kind != HOST_NET_CPUS &&
@@ -44,9 +36,9 @@ static void retire(void *self, struct past *past, const struct record_header *re
 	if (record->kind == HOST_NET_CPUS && !past_find(past, key_of(record, 0, 0), NULL))
 		past_keep(past, key_of(record, 0, 0), FOR_EVER, record, size);
 	if (unpack(record, size, &fields) &&
-	    !(record->kind == HOST_NET_DROPS && find(&fields, "packets")))
+	    !(record->kind == HOST_NET_DROPS && fields_find(&fields, "packets")))
 		past_merge(past, key_of_subject(record, &fields), WHILE_ROOM, record,
-			   sizeof(*record), (struct fields){ fields.items, fields.count });
+			   sizeof(*record), &fields);
 	vec_free(&fields);
 }
 
@@ -65,7 +57,7 @@ static void cut_cpus(struct cut *cut, const struct record_header *header, size_t
 /* They become counts from the window's start. The first of each only says where it stood. */
 static void cut_counts(struct cut *cut, const struct record_header *record, field_list *fields)
 {
-	const struct field *since = find(fields, "since"), *first = find(fields, "first");
+	const struct field *since = fields_find(fields, "since"), *first = fields_find(fields, "first");
 	struct past_key key = key_of_subject(record, fields);
 
 	for (size_t i = 2; i < fields->count; i++) {
@@ -88,7 +80,7 @@ static void cut_counts(struct cut *cut, const struct record_header *record, fiel
 /* False if the window has nothing of it. */
 static bool cut_reading(struct cut *cut, const struct record_header *record, field_list *fields)
 {
-	struct field *since = find(fields, "since"), *packets = find(fields, "packets");
+	struct field *since = fields_find(fields, "since"), *packets = fields_find(fields, "packets");
 	bool is_wanted = true;
 
 	if (record->kind == HOST_NET_DROPS && packets && since) {

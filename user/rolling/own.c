@@ -67,7 +67,7 @@ static void retire_row(struct past *past, const struct record_header *record, si
 
 		past_merge(past, key_of_field(table, row, ""), owner, record,
 			   sizeof(struct fields_record),
-			   (struct fields){ fields.items, fields.count });
+			   &fields);
 	} else {
 		past_keep(past, key_of_content(record, size), FOR_EVER, record, size);
 	}
@@ -76,11 +76,11 @@ static void retire_row(struct past *past, const struct record_header *record, si
 
 static double event_total(const struct cut *cut, const field_list *ratio, const char *which)
 {
-	vec_for_each(field, ratio)
-		if (field->type == FIELD_TEXT && strcmp(field->key, which) == 0)
-			return cut_total_so_far(cut,
-						key_of_field(TABLE_EVENTS, field->text, "total"));
-	return NAN;
+	const struct field *event = fields_find(ratio, which);
+
+	if (!event || event->type != FIELD_TEXT)
+		return NAN;
+	return cut_total_so_far(cut, key_of_field(TABLE_EVENTS, event->text, "total"));
 }
 
 /* Works out again what was worked out from counts. */

@@ -6,7 +6,6 @@
 #include "base/table.h"
 #include "base/units.h"
 #include "bpf/lifecycle.h"
-#include "capture/fields.h"
 
 #define BYTES_FOR_EACH_SOURCE (32 * MIB)
 /* Nothing says when these are no longer needed, so they do fill their share. */
@@ -162,16 +161,8 @@ void past_keep_two(struct past *past, uint32_t id, struct owner owner,
 	past_keep(past, key_of(record, id, 0), owner, record, size);
 }
 
-static bool has_field(struct fields fields, const char *key)
-{
-	for (size_t i = 0; i < fields.count; i++)
-		if (strcmp(fields.items[i].key, key) == 0)
-			return true;
-	return false;
-}
-
 void past_merge(struct past *past, struct past_key key, struct owner owner,
-		const struct record_header *record, size_t fixed, struct fields fields)
+		const struct record_header *record, size_t fixed, const field_list *fields)
 {
 	size_t size;
 	const char *old = past_find(past, key, &size);
@@ -180,11 +171,11 @@ void past_merge(struct past *past, struct past_key key, struct owner owner,
 
 	vec_reserve(&merged, fixed);
 	memcpy(merged.items, record, merged.count = fixed);
-	fields_pack(&merged, fields);
+	fields_pack(&merged, (struct fields){ fields->items, fields->count });
 	if (old)
 		fields_unpack(old + fixed, size - fixed, &former);
 	vec_for_each(field, &former)
-		if (!has_field(fields, field->key))
+		if (!fields_find(fields, field->key))
 			fields_pack(&merged, (struct fields){ field, 1 });
 	past_keep(past, key, owner, (const void *)merged.items, merged.count);
 	vec_free(&former);

@@ -1,7 +1,7 @@
 /* The records that have left a rolling window and are still needed, in bounded memory. */
 #pragma once
 
-#include "base/field.h"
+#include "capture/fields.h"
 #include "capture/reader.h"
 
 struct past;
@@ -52,7 +52,7 @@ void past_keep_two(struct past *past, uint32_t id, struct owner owner,
 		   const struct record_header *record, size_t size);
 /* Of a record that has `fields` after `fixed` bytes: named fields that it lacks stay as they were. */
 void past_merge(struct past *past, struct past_key key, struct owner owner,
-		const struct record_header *record, size_t fixed, struct fields fields);
+		const struct record_header *record, size_t fixed, const field_list *fields);
 /* NULL if there is none. `size` may be NULL. */
 const void *past_find(const struct past *past, struct past_key key, size_t *size);
 void past_drop(struct past *past, struct past_key key);
