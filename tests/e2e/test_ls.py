@@ -93,7 +93,9 @@ def test_a_large_capture_is_judged_once_and_not_while_it_grows(tmp_path):
     bare = listing(tmp_path)["bare.ebprof"]
     assert bare["verdict"] is None and bare["duration_ns"] == kept["duration_ns"]
     assert bare["command"] == kept["command"]
-    assert listing(tmp_path / "bare.ebprof", "--analyze")["bare.ebprof"]["verdict"] == kept["verdict"]
+    assert (
+        listing(tmp_path / "bare.ebprof", "--analyze")["bare.ebprof"]["verdict"] == kept["verdict"]
+    )
 
     # Another build has another id in its notes.
     program = EBPROF.read_bytes()

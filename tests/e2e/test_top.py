@@ -142,7 +142,9 @@ def test_a_flood_shortens_the_window(job, tmp_path):
 def test_the_screen_and_its_keys(job, terminal, tmp_path):
     job.ask("later")
     terminal.top("--pid", job.pid, "-o", "kept", "--format", "none")
-    terminal.wait_for(r"later \x1b[31m漢", r"idle\x1b]0;x\x07", "127.0.0.1:", "GPUs", "of each step")
+    terminal.wait_for(
+        r"later \x1b[31m漢", r"idle\x1b]0;x\x07", "127.0.0.1:", "GPUs", "of each step"
+    )
 
     terminal.type("4", "<", "<", "<")
     screen = terminal.wait_for("[4 Threads]", "Thread ^")

@@ -46,9 +46,10 @@ static void give_thread(struct rolling *rolling, unsigned kind, uint32_t tid)
 /* A stack of one frame, all with this number. */
 static void give_stack(struct rolling *rolling, uint32_t number, const char *function)
 {
-	const uint64_t numbers[] = { DEFINE_NAMED, number, FRAME_PYTHON, number, 0, 0, 0,
-				     DEFINE_STACK, number, number,       number,
-				     DEFINE_TEXT,  number, strlen(function) };
+	const uint64_t numbers[] = {
+		DEFINE_NAMED, number, FRAME_PYTHON, number, 0,           0,      0,
+		DEFINE_STACK, number, number,       number, DEFINE_TEXT, number, strlen(function)
+	};
 	uint8_t bytes[256], *end = bytes;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -104,7 +105,8 @@ static struct timeline *cut_now(struct rolling *rolling, off_t *size)
 	assert_int_equal(rolling_cut(rolling, UINT64_MAX, fd, &cut), 0);
 	assert_true(cut.extent.is_shortened);
 	assert_int_equal(
-		import_capture(fd, "window", -1, &(struct import_options){ 0 }, &timeline, &error), 0);
+		import_capture(fd, "window", -1, &(struct import_options){ 0 }, &timeline, &error),
+		0);
 	*size = lseek(fd, 0, SEEK_END);
 	rolling_cut_free(&cut);
 	close(fd);
@@ -143,10 +145,10 @@ static void test_stacks_outlast_renumbering_and_ended_threads_do_not(void **stat
 		assert_in_range(info->threads.count, 20, 100);
 		assert_int_equal(timeline_source(timeline, "samples")->status, SOURCE_OK);
 		for (track_id id = 0; id < timeline_track_count(timeline); id++)
-			thread_stacks_read(timeline, id,
-					   timeline_track_at(timeline, id)->tid == SLEEPER ? &sleeper
-											   : &other,
-					   check_sample, timeline, &error);
+			thread_stacks_read(
+				timeline, id,
+				timeline_track_at(timeline, id)->tid == SLEEPER ? &sleeper : &other,
+				check_sample, timeline, &error);
 		assert_true(sleeper.last.known);
 		assert_function(timeline, sleeper.last.stack, "asleep");
 		timeline_free(timeline);

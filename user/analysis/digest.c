@@ -126,7 +126,8 @@ static struct field get(const field_list *fields, const char *key, enum field_ty
 static void read_record(void *context, const struct record_header *record, size_t size)
 {
 	struct search *search = context;
-	uint64_t chunk = sizeof(struct chunk_header) + frame_bytes(size) + frame_bytes(sizeof(*record));
+	uint64_t chunk =
+		sizeof(struct chunk_header) + frame_bytes(size) + frame_bytes(sizeof(*record));
 	field_list fields = { 0 };
 
 #define NUMBER(key) get(&fields, key, FIELD_UINT).u
@@ -165,7 +166,8 @@ bool digest_read(int fd, uint64_t size, struct digest *digest)
 	struct search search = { digest, size };
 	uint64_t unreadable;
 
-	capture_read_part(fd, size - MIN(size, TAIL_BYTES), size, read_record, &search, &unreadable);
+	capture_read_part(fd, size - MIN(size, TAIL_BYTES), size, read_record, &search,
+			  &unreadable);
 	return search.found;
 }
 

@@ -52,8 +52,10 @@ static void write_fields(struct capture_writer *writer, enum part_record_kind ki
 void parts_write_head(struct capture_writer *writer, uint64_t start_ns, struct merged_window window)
 {
 	struct clocks_record first = { { .kind = RECORD_CLOCKS, .time = window.start },
-				       window.start_unix_ns, .ticks = 1 };
-	struct clocks_record last = { { .kind = RECORD_CLOCKS, .time = window.end + 1 }, .ticks = 2 };
+				       window.start_unix_ns,
+				       .ticks = 1 };
+	struct clocks_record last = { { .kind = RECORD_CLOCKS, .time = window.end + 1 },
+				      .ticks = 2 };
 	struct record_header begin = { .kind = RECORD_START, .time = window.start };
 	struct text_record warning = { { .kind = RECORD_WARNING } };
 
@@ -161,7 +163,8 @@ static void begin_part(struct unpacking *unpacking, const field_list *fields)
 	*part = (struct part){
 		.number = (uint32_t)find_field(fields, "number", FIELD_UINT).u,
 		.size = find_field(fields, "size", FIELD_UINT).u,
-		.aligned_by = ALIGNED_BY_NOTHING, /* also for a way that only a newer release knows */
+		.aligned_by =
+			ALIGNED_BY_NOTHING, /* also for a way that only a newer release knows */
 		.aligned_to = (uint32_t)find_field(fields, "aligned_to", FIELD_UINT).u,
 		.offset_ns = find_field(fields, "offset_ns", FIELD_INT).i,
 		.pid = (uint32_t)find_field(fields, "pid", FIELD_UINT).u,

@@ -1,6 +1,7 @@
 /*
  * A merged capture: the bytes of each input as it was, and how it is aligned. Its first record is
- * RECORD_MERGE. Each part is a RECORD_PART and then its bytes, after the part that it is aligned to.
+ * RECORD_MERGE. Each part is a RECORD_PART and then its bytes, after the part that it is aligned
+ * to.
  */
 #pragma once
 
@@ -32,7 +33,7 @@ enum alignment {
 	ALIGNED_AS_REFERENCE,
 	ALIGNED_BY_BOOT_CLOCK,
 	ALIGNED_BY_WALL_CLOCK,
-	ALIGNED_BY_OFFSET, /* its start is `offset_ns` after that of `aligned_to` */
+	ALIGNED_BY_OFFSET,  /* its start is `offset_ns` after that of `aligned_to` */
 	ALIGNED_BY_NOTHING, /* the two start together, for want of anything better */
 	ALIGNMENTS,
 };
@@ -55,9 +56,11 @@ struct merged_window {
 	uint64_t start_unix_ns; /* 0 if it is not known */
 };
 
-void parts_write_head(struct capture_writer *writer, uint64_t start_ns, struct merged_window window);
+void parts_write_head(struct capture_writer *writer, uint64_t start_ns,
+		      struct merged_window window);
 /* Fails if the file cannot be read. The writer has its own failures. */
-int parts_write(struct capture_writer *writer, const struct part *part, int fd, struct error *error);
+int parts_write(struct capture_writer *writer, const struct part *part, int fd,
+		struct error *error);
 
 /* By the first bytes of a file. */
 bool parts_are_in(const void *head, size_t size);

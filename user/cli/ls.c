@@ -37,8 +37,12 @@ static const struct command_syntax syntax = {
 };
 
 static const char *const state_names[] = {
-	[ENTRY_OK] = "ok",           [ENTRY_RECORDING] = "recording",   [ENTRY_TRUNCATED] = "truncated",
-	[ENTRY_DAMAGED] = "damaged", [ENTRY_UNREADABLE] = "unreadable", [ENTRY_NEWER] = "newer",
+	[ENTRY_OK] = "ok",
+	[ENTRY_RECORDING] = "recording",
+	[ENTRY_TRUNCATED] = "truncated",
+	[ENTRY_DAMAGED] = "damaged",
+	[ENTRY_UNREADABLE] = "unreadable",
+	[ENTRY_NEWER] = "newer",
 };
 
 static bool add(entry_list *entries, const char *path, bool thorough)
@@ -143,9 +147,9 @@ static void add_time(struct columns *table, uint64_t unix_ns)
 
 static void add_target(struct columns *table, const struct digest *digest)
 {
-	char *text = digest->processes > 1
-			     ? xasprintf("%s (+%u)", digest->command ?: UNKNOWN, digest->processes - 1)
-			     : xstrdup(digest->command ?: UNKNOWN);
+	char *text = digest->processes > 1 ? xasprintf("%s (+%u)", digest->command ?: UNKNOWN,
+						       digest->processes - 1)
+					   : xstrdup(digest->command ?: UNKNOWN);
 
 	columns_add_name(table, text, TARGET_WIDTH);
 	free(text);
@@ -203,7 +207,8 @@ static void print_text(const entry_list *entries)
 		fputs(text + 1, stdout);
 	free(text);
 	if (any_foreign)
-		puts("* As judged by the build of ebprof that recorded it; --analyze judges it anew.");
+		puts("* As judged by the build of ebprof that recorded it; --analyze judges it "
+		     "anew.");
 	if (any_unjudged)
 		puts("A large capture with no verdict of its own needs --analyze.");
 	if (any_unreadable)

@@ -164,7 +164,8 @@ static bool may_be_output(const char *folder, const struct stat *status)
 {
 	const char *name = strrchr(folder, '/') ? strrchr(folder, '/') + 1 : folder;
 
-	return (status->st_mode & 0777) == 0700 && name[0] != '.' && strcmp(name, "lost+found") != 0;
+	return (status->st_mode & 0777) == 0700 && name[0] != '.' &&
+	       strcmp(name, "lost+found") != 0;
 }
 
 bool entry_read(struct entry *entry, const char *path, bool thorough)

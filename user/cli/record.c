@@ -23,8 +23,8 @@ static int record_to_folder(const struct record_request *request, struct record_
 		/* The disk has refused the capture, so it would refuse the traces too. */
 		record_output_finish(folder, fd, &none, 0, stdout, &ignored);
 	} else if (result->started) {
-		failure = record_output_finish(folder, fd, request->formats, request->options.max_size,
-					stdout, error);
+		failure = record_output_finish(folder, fd, request->formats,
+					       request->options.max_size, stdout, error);
 	}
 	if (fd >= 0)
 		close(fd);

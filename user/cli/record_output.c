@@ -36,7 +36,7 @@ static bool exists(const char *path)
 }
 
 int record_output_open(const char *path, const export_formats *formats, struct folder **folder,
-		struct error *error)
+		       struct error *error)
 {
 	char *fresh = path ? NULL : record_output_free_name(NULL, exists);
 	int failure = folder_open(path ?: fresh, folder, error);
@@ -78,7 +78,7 @@ static int summarize(struct timeline *timeline, int capture_fd, uint64_t max_siz
 
 /* The summary comes even if an export fails, since the capture is whole. */
 int record_output_finish(struct folder *folder, int capture_fd, const export_formats *formats,
-		  uint64_t max_size, FILE *out, struct error *error)
+			 uint64_t max_size, FILE *out, struct error *error)
 {
 	char *guide = NULL, *name = xasprintf("%s/" CAPTURE_FILE_NAME, folder_path(folder));
 	struct timeline *timeline = NULL;

@@ -7,10 +7,10 @@
 char *record_output_free_name(const char *wanted, bool (*is_taken)(const char *path));
 /* With a NULL path, a new folder. Returns the descriptor of its capture, which is empty. */
 int record_output_open(const char *path, const export_formats *formats, struct folder **folder,
-		struct error *error);
+		       struct error *error);
 /*
  * Once the capture is whole: writes the formats, and the digest if the capture stays within
  * `max_size`. Prints the summary to `out`, unless that is NULL.
  */
 int record_output_finish(struct folder *folder, int capture_fd, const export_formats *formats,
-		  uint64_t max_size, FILE *out, struct error *error);
+			 uint64_t max_size, FILE *out, struct error *error);

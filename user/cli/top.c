@@ -110,7 +110,8 @@ static int save(void *context, int window_fd, struct error *error)
 
 	free(path);
 	if (is_whole) {
-		failure = record_output_finish(folder, fd, request->formats, UINT64_MAX, NULL, error);
+		failure =
+			record_output_finish(folder, fd, request->formats, UINT64_MAX, NULL, error);
 		fprintf(stderr, "saved to %s\n", folder_path(folder));
 	} else if (fd >= 0) {
 		folder_remove_file(folder, CAPTURE_FILE_NAME);
@@ -138,7 +139,8 @@ static void on_signal(int number, siginfo_t *sender, void *context)
 static void catch_signals(void)
 {
 	static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
-	struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART };
+	struct sigaction action = { .sa_sigaction = on_signal,
+				    .sa_flags = SA_SIGINFO | SA_RESTART };
 	struct sigaction before;
 
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)

@@ -18,9 +18,9 @@ void checkpoint_begin(struct recorder *recorder, uint64_t polled)
 	/* If the rings are a whole second behind, a new mark would never be reached. */
 	if (!recorder->tap || recorder->checkpoint.header.time)
 		return;
-	recorder->checkpoint = (struct checkpoint_record){
-		{ .kind = RECORD_CHECKPOINT, .time = polled }, clock_now()
-	};
+	recorder->checkpoint =
+		(struct checkpoint_record){ { .kind = RECORD_CHECKPOINT, .time = polled },
+					    clock_now() };
 	recorder->size_at_checkpoint = capture_writer_progress(recorder->writer).size;
 	rings_mark(recorder->rings);
 }
@@ -32,8 +32,8 @@ void checkpoint_tend(struct recorder *recorder, uint64_t now)
 	if (!checkpoint->header.time || !rings_have_passed_mark(recorder->rings))
 		return;
 
-	uint64_t since = capture_writer_progress(recorder->writer).size -
-			 recorder->size_at_checkpoint;
+	uint64_t since =
+		capture_writer_progress(recorder->writer).size - recorder->size_at_checkpoint;
 
 	/* In a flood, waiting would push out what came before the checkpoint. */
 	if (now < checkpoint->saved + SETTLING && since < recorder->tap->space / 4)

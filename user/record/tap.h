@@ -10,7 +10,8 @@
 struct recorder;
 
 struct record_tap {
-	/* From the rings' threads and the journal's, and never from the one that tends the target. */
+	/* From the rings' threads and the journal's, and never from the one that tends the target.
+	 */
 	capture_sink *take;
 	void *context;
 	uint64_t space; /* how much it can hold */

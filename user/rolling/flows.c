@@ -48,7 +48,8 @@ static void retire(void *self, struct past *past, const struct record_header *re
 	else if (record->kind == SOCKETS_UNLISTED)
 		past_drop(past, key_of_flow(((const struct flow_unlisted_record *)record)->id, 0));
 	else if (record->kind == SOCKETS_TOTALS)
-		past_keep(past, key_of(record, ((const struct flow_totals_record *)record)->protocol, 0),
+		past_keep(past,
+			  key_of(record, ((const struct flow_totals_record *)record)->protocol, 0),
 			  FOR_EVER, record, size);
 }
 

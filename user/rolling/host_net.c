@@ -49,7 +49,8 @@ static void cut_cpus(struct cut *cut, const struct record_header *header, size_t
 
 	for (size_t i = 0; i < (size - sizeof(*record)) / sizeof(record->cpus[0]); i++)
 		for (int kind = 0; kind < WORK_KINDS; kind++)
-			record->cpus[i].ns[kind] = (uint64_t)((double)record->cpus[i].ns[kind] * share);
+			record->cpus[i].ns[kind] =
+				(uint64_t)((double)record->cpus[i].ns[kind] * share);
 	record->since = cut_clamp(cut, record->since);
 	record->header.time = cut_clamp(cut, header->time);
 }
@@ -57,7 +58,8 @@ static void cut_cpus(struct cut *cut, const struct record_header *header, size_t
 /* They become counts from the window's start. The first of each only says where it stood. */
 static void cut_counts(struct cut *cut, const struct record_header *record, field_list *fields)
 {
-	const struct field *since = fields_find(fields, "since"), *first = fields_find(fields, "first");
+	const struct field *since = fields_find(fields, "since"),
+			   *first = fields_find(fields, "first");
 	struct past_key key = key_of_subject(record, fields);
 
 	for (size_t i = 2; i < fields->count; i++) {
@@ -80,12 +82,14 @@ static void cut_counts(struct cut *cut, const struct record_header *record, fiel
 /* False if the window has nothing of it. */
 static bool cut_reading(struct cut *cut, const struct record_header *record, field_list *fields)
 {
-	struct field *since = fields_find(fields, "since"), *packets = fields_find(fields, "packets");
+	struct field *since = fields_find(fields, "since"),
+		     *packets = fields_find(fields, "packets");
 	bool is_wanted = true;
 
 	if (record->kind == HOST_NET_DROPS && packets && since) {
 		packets->u = (uint64_t)round(
-			(double)packets->u * cut_share(cut, (struct interval){ since->u, record->time }));
+			(double)packets->u *
+			cut_share(cut, (struct interval){ since->u, record->time }));
 		is_wanted = packets->u;
 	} else if (has_counts(record)) {
 		cut_counts(cut, record, fields);

@@ -60,8 +60,8 @@ static void retire_probe(void *self, struct past *past, const struct record_head
 {
 	if (record->source == SOURCE_ID_FUNCS
 		    ? record->kind == FUNCS_NAME || record->kind == FUNCS_TRAITS
-		    : record->kind ==
-			      (record->source == SOURCE_ID_USDT ? USDT_SITE : SCOPE_CALL_BEGIN_SITE))
+		    : record->kind == (record->source == SOURCE_ID_USDT ? USDT_SITE
+									: SCOPE_CALL_BEGIN_SITE))
 		past_keep(past, key_of_content(record, size), FOR_EVER, record, size);
 }
 

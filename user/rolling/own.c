@@ -10,8 +10,8 @@
 #include "sources/pcie/tables.h"
 #include "timeline/counter_names.h"
 
-#define PCIE_COUNTS                                                                      \
-	" link_changes correctable_errors nonfatal_errors fatal_errors iommu_faults "    \
+#define PCIE_COUNTS                                                                   \
+	" link_changes correctable_errors nonfatal_errors fatal_errors iommu_faults " \
 	"mapped_to_device mapped_from_device mapped_either_way bounces bounced_bytes "
 
 /* The fields that count from the start of the recording. */
@@ -66,8 +66,7 @@ static void retire_row(struct past *past, const struct record_header *record, si
 					     : FOR_EVER;
 
 		past_merge(past, key_of_field(table, row, ""), owner, record,
-			   sizeof(struct fields_record),
-			   &fields);
+			   sizeof(struct fields_record), &fields);
 	} else {
 		past_keep(past, key_of_content(record, size), FOR_EVER, record, size);
 	}
@@ -165,8 +164,8 @@ static void retire(void *self, struct past *past, const struct record_header *re
 	else if (kind == RECORD_CLOCKS)
 		past_keep_two(past, 0, FOR_EVER, record, size);
 	else if (kind == RECORD_COMMAND_LINE && size >= sizeof(*text))
-		past_keep(past, key_of(record, text->subject, 0), WHILE_ALIVE(text->subject), record,
-			  size);
+		past_keep(past, key_of(record, text->subject, 0), WHILE_ALIVE(text->subject),
+			  record, size);
 	else if (kind >= RECORD_FACT && kind <= RECORD_SOURCE_NOTE)
 		past_keep(past, key_of_content(record, size),
 			  kind == RECORD_WARNING ? WHILE_ROOM : FOR_EVER, record, size);

@@ -102,12 +102,14 @@ static int by_last_kept(const void *a, const void *b)
 
 static bool is_orphan(const struct past *past, const struct kept *kept)
 {
-	return kept->owner.kind == OWNER_TASK && !past_find(past, key_of_task(kept->owner.id), NULL);
+	return kept->owner.kind == OWNER_TASK &&
+	       !past_find(past, key_of_task(kept->owner.id), NULL);
 }
 
 static void make_room(struct past *past, const struct kept *newest)
 {
-	size_t most = newest->owner.kind == OWNER_TASK ? BYTES_FOR_EACH_SOURCE : BYTES_WITH_NO_OWNER;
+	size_t most =
+		newest->owner.kind == OWNER_TASK ? BYTES_FOR_EACH_SOURCE : BYTES_WITH_NO_OWNER;
 	const size_t *bytes = bytes_like(past, newest);
 
 	if (newest->owner.kind == OWNER_RECORDING || *bytes <= most)

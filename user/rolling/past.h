@@ -50,7 +50,8 @@ void past_add(struct past *past, struct owner owner, const struct record_header 
 /* With the one before it of the same `id`. */
 void past_keep_two(struct past *past, uint32_t id, struct owner owner,
 		   const struct record_header *record, size_t size);
-/* Of a record that has `fields` after `fixed` bytes: named fields that it lacks stay as they were. */
+/* Of a record that has `fields` after `fixed` bytes: named fields that it lacks stay as they were.
+ */
 void past_merge(struct past *past, struct past_key key, struct owner owner,
 		const struct record_header *record, size_t fixed, const field_list *fields);
 /* NULL if there is none. `size` may be NULL. */

@@ -256,8 +256,9 @@ static void write_window(const struct rolling *rolling, struct cut *cut)
 		if (keepers[id] && keepers[id]->finish)
 			keepers[id]->finish(rolling->keepers[id], cut);
 		if (past_has_overflowed(rolling->past, id))
-			cut_remark(cut, id ? RECORD_SOURCE_LIMITED : RECORD_WARNING, id,
-				   "some names from before the window had no room, and are missing");
+			cut_remark(
+				cut, id ? RECORD_SOURCE_LIMITED : RECORD_WARNING, id,
+				"some names from before the window had no room, and are missing");
 	}
 	cut_moment(cut, RECORD_END, cut->end);
 }
@@ -266,8 +267,9 @@ static int cut_locked(struct rolling *rolling, uint64_t most_bytes, int fd,
 		      struct rolling_cut *result)
 {
 	uint64_t bytes = shorten(rolling, most_bytes), wanted = wanted_start(rolling);
-	struct cut cut = { rolling->origin, MAX(wanted, rolling->complete_from), rolling->end,
-			   &rolling->polls, rolling->past,  rolling->keepers };
+	struct cut cut = { rolling->origin, MAX(wanted, rolling->complete_from),
+			   rolling->end,    &rolling->polls,
+			   rolling->past,   rolling->keepers };
 
 	result->extent = (struct rolling_extent){ cut.origin, cut.start,          cut.end,
 						  bytes,      cut.start > wanted, rolling->ended };

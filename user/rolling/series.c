@@ -79,8 +79,10 @@ static struct known_series *next_sample(struct all_series *all, const struct rec
 	       varint_get(&in, end, &length) && varint_get(&in, end, &value)) {
 		uint64_t to = record->time + (uint64_t)zigzag_decode(offset);
 
-		*sample = (struct sample){ tag >> SAMPLE_KIND_BITS, tag % (1 << SAMPLE_KIND_BITS),
-					   { to - length, to }, unpack_double(value) };
+		*sample = (struct sample){ tag >> SAMPLE_KIND_BITS,
+					   tag % (1 << SAMPLE_KIND_BITS),
+					   { to - length, to },
+					   unpack_double(value) };
 		series = table_get(&all->known, &sample->number);
 	}
 	*at = in - first;
@@ -199,7 +201,8 @@ void rolling_series_finish(void *self, struct cut *cut)
 		if (series->began && !series->ended)
 			begin(all, cut, series, number, cut->end);
 		if (series->written && !series->closed)
-			put(all, cut, (struct sample){ number, SAMPLE_END, { cut->end, cut->end } });
+			put(all, cut,
+			    (struct sample){ number, SAMPLE_END, { cut->end, cut->end } });
 		series->written = series->closed = false;
 	}
 	flush(all, cut);

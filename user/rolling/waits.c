@@ -101,7 +101,8 @@ static void cut_gil(void *self, struct cut *cut, const struct record_header *rec
 		return;
 
 	struct gil_wait *latest = &waiter->latest;
-	uint64_t end = MAX(latest->start, MIN(record->time, waiter->asleep ? UINT64_MAX : latest->end));
+	uint64_t end =
+		MAX(latest->start, MIN(record->time, waiter->asleep ? UINT64_MAX : latest->end));
 	double total = cut_total(cut, key_of(record, record->tid, waiter->first_start),
 				 cut_polled(cut, record->time),
 				 (double)(waiter->earlier_ns + end - latest->start));

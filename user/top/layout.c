@@ -45,7 +45,7 @@ static void add_title(const struct layout *layout, struct lines *lines)
 	if (localtime_r(&seconds, &local))
 		strftime(clock, sizeof(clock), "%T", &local);
 	lines_print(lines, LINE_BOLD, "%s%s%sebprof top %s  %s", layout->state ? "[" : "",
-		  layout->state ?: "", layout->state ? "] " : "", clock, layout->view->target);
+		    layout->state ?: "", layout->state ? "] " : "", clock, layout->view->target);
 }
 
 static void add_window(const struct view *view, struct lines *lines)
@@ -56,10 +56,10 @@ static void add_window(const struct view *view, struct lines *lines)
 	if (view->lost)
 		snprintf(lost, sizeof(lost), "LOST %s of ", format_count(view->lost).text);
 	lines_print(lines, view->lost || extent->is_shortened ? LINE_BOLD : LINE_PLAIN,
-		  "Last %s%s: %s%s events%s%s", format_duration(extent->end - extent->start).text,
-		  extent->is_shortened ? " (shortened: events come too fast)" : "", lost,
-		  format_count(view->events + view->lost).text, view->steps ? "; " : "",
-		  view->steps ?: "");
+		    "Last %s%s: %s%s events%s%s", format_duration(extent->end - extent->start).text,
+		    extent->is_shortened ? " (shortened: events come too fast)" : "", lost,
+		    format_count(view->events + view->lost).text, view->steps ? "; " : "",
+		    view->steps ?: "");
 }
 
 static void add_tabs(const struct layout *layout, struct lines *lines)
@@ -70,8 +70,9 @@ static void add_tabs(const struct layout *layout, struct lines *lines)
 	for (enum panel panel = 0; panel < (layout->output ? PANELS : PANEL_OUTPUT); panel++) {
 		bool is_current = panel == layout->panel && !layout->shows_help;
 
-		used += snprintf(text + used, sizeof(text) - used, is_current ? "[%d %s] " : "%d %s  ",
-				 panel + 1, is_current || lines->width >= 80 ? panel_names[panel] : "");
+		used += snprintf(text + used, sizeof(text) - used,
+				 is_current ? "[%d %s] " : "%d %s  ", panel + 1,
+				 is_current || lines->width >= 80 ? panel_names[panel] : "");
 	}
 	lines_print(lines, LINE_PLAIN, "%s", text);
 }
@@ -86,14 +87,14 @@ static void add_grid(struct layout *layout, enum grid_id id, size_t first, size_
 
 	if (!count) {
 		lines_print(lines, LINE_PLAIN, "%s: %s", panel_names[PANEL_FIRST_GRID + id],
-			  grid->why_empty);
+			    grid->why_empty);
 		return;
 	}
 	lines_add_grid(lines, grid, layout->orders[id], first, shown);
 	if (is_partial)
 		lines_print(lines, LINE_PLAIN, "(%zu to %zu of %s%s)", first + 1, first + shown,
-			  format_count(all).text,
-			  grid->left_out ? "; only the busiest are sorted and listed" : "");
+			    format_count(all).text,
+			    grid->left_out ? "; only the busiest are sorted and listed" : "");
 }
 
 /* Deals the lines out one at a time, to those that have a use for them. */
@@ -131,7 +132,8 @@ static void add_text_panel(struct layout *layout, size_t height, struct lines *l
 	for (size_t i = 0; layout->shows_help && i < ARRAY_SIZE(help); i++)
 		lines_add_wrapped(&text, LINE_PLAIN, help[i], SIZE_MAX);
 	if (is_log)
-		lines_add_log(&text, layout->panel == PANEL_OUTPUT ? layout->output : layout->messages);
+		lines_add_log(&text,
+			      layout->panel == PANEL_OUTPUT ? layout->output : layout->messages);
 	else if (!layout->shows_help)
 		vec_for_each(sentence, &layout->view->details)
 			lines_add_wrapped(&text, LINE_PLAIN, *sentence, SIZE_MAX);
@@ -182,7 +184,8 @@ void layout_screen(struct layout *layout, size_t height, struct lines *lines)
 	lines_keep(lines, 0, body);
 	if (body < height)
 		lines_print(lines, LINE_BAR, "%s",
-			  layout->notice ?: "q quit  s save  p pause  Tab panel  < > sort  ? help");
+			    layout->notice
+				    ?: "q quit  s save  p pause  Tab panel  < > sort  ? help");
 }
 
 void layout_frame(struct layout *layout, struct lines *lines)

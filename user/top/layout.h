@@ -21,8 +21,8 @@ struct layout {
 	size_t scroll;
 	size_t page; /* set by laying out: how many lines scroll at once */
 
-	const char *state;  /* such as "paused"; NULL while all is well */
-	const char *notice; /* in place of the keys, or NULL */
+	const char *state;             /* such as "paused"; NULL while all is well */
+	const char *notice;            /* in place of the keys, or NULL */
 	const char *messages, *output; /* the latter is NULL without a command */
 };
 

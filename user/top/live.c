@@ -302,14 +302,16 @@ static int show(struct display *display, struct error *error)
 
 int live_on_screen(const struct live *live, struct error *error)
 {
-	struct display display = { live, { live->watch, PTHREAD_MUTEX_INITIALIZER,
-					   PTHREAD_COND_INITIALIZER, eventfd(0, EFD_CLOEXEC) } };
+	struct display display = { live,
+				   { live->watch, PTHREAD_MUTEX_INITIALIZER,
+				     PTHREAD_COND_INITIALIZER, eventfd(0, EFD_CLOEXEC) } };
 	struct desk *desk = &display.desk;
 	pthread_t worker;
 	int failure = desk->wake_fd < 0 ? -errno : thread_start_deaf(&worker, work, desk);
 
 	if (failure)
-		return error_set(error, failure, "cannot start: %s; check the limits with ulimit -a",
+		return error_set(error, failure,
+				 "cannot start: %s; check the limits with ulimit -a",
 				 strerror(-failure));
 	failure = show(&display, error);
 	session_stop(live->watch->session);

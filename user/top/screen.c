@@ -102,11 +102,16 @@ int screen_fd(void)
 int screen_key(void)
 {
 	static const int keys[][2] = {
-		{ ERR, SCREEN_NO_KEY },        { KEY_UP, SCREEN_UP },
-		{ KEY_DOWN, SCREEN_DOWN },     { KEY_LEFT, SCREEN_LEFT },
-		{ KEY_BTAB, SCREEN_LEFT },     { KEY_RIGHT, SCREEN_RIGHT },
-		{ KEY_PPAGE, SCREEN_PAGE_UP }, { KEY_NPAGE, SCREEN_PAGE_DOWN },
-		{ KEY_HOME, SCREEN_HOME },     { KEY_END, SCREEN_END },
+		{ ERR, SCREEN_NO_KEY },
+		{ KEY_UP, SCREEN_UP },
+		{ KEY_DOWN, SCREEN_DOWN },
+		{ KEY_LEFT, SCREEN_LEFT },
+		{ KEY_BTAB, SCREEN_LEFT },
+		{ KEY_RIGHT, SCREEN_RIGHT },
+		{ KEY_PPAGE, SCREEN_PAGE_UP },
+		{ KEY_NPAGE, SCREEN_PAGE_DOWN },
+		{ KEY_HOME, SCREEN_HOME },
+		{ KEY_END, SCREEN_END },
 		{ KEY_F(1), '?' },
 	};
 	int key = wgetch(stdscr);

@@ -92,7 +92,9 @@ static void ignore(int number)
  */
 static void disregard_signals(void)
 {
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU };
+	static const int numbers[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU
+	};
 	struct sigaction action = { .sa_handler = ignore, .sa_flags = SA_RESTART }, before;
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -133,9 +135,10 @@ static _Noreturn void record(struct session *session, const struct session_plan 
 	int failure = thread_start_deaf(&thread, serve, &server);
 
 	if (failure) {
-		outcome->failure = error_set(&outcome->error, failure,
-					     "cannot start a thread: %s; raise the limit on processes",
-					     strerror(-failure));
+		outcome->failure =
+			error_set(&outcome->error, failure,
+				  "cannot start a thread: %s; raise the limit on processes",
+				  strerror(-failure));
 		_exit(0);
 	}
 	outcome->failure =
@@ -220,7 +223,8 @@ static struct reply ask(struct session *session, struct request request)
 	ssize_t got = send(session->channel, &request, sizeof(request), MSG_NOSIGNAL);
 
 	for (bool waits = got > 0 && session->relays; waits;) {
-		waits = poll(&(struct pollfd){ session->channel, POLLIN }, 1, RELAY_INTERVAL_MS) <= 0;
+		waits = poll(&(struct pollfd){ session->channel, POLLIN }, 1, RELAY_INTERVAL_MS) <=
+			0;
 		log_relay(&session->messages, STDERR_FILENO);
 	}
 	if (got > 0)
@@ -269,7 +273,8 @@ bool session_is_over(struct session *session, int *failure, struct error *error)
 				     "the recorder ended on signal %d (%s); the target is released",
 				     WTERMSIG(status), strsignal(WTERMSIG(status)));
 	else if (!session->outcome->released)
-		*failure = error_set(error, EIO, "the recorder ended early; the target is released");
+		*failure =
+			error_set(error, EIO, "the recorder ended early; the target is released");
 	return true;
 }
 

@@ -11,13 +11,16 @@
 #define MAX_ROWS 2000
 #define LEAST_SHARE 0.01
 
-#define TEXT(value) { NAN, xstrdup(value) }
-#define ADD_ROW(grid, ...)                                                           \
-	do {                                                                         \
-		if ((grid)->rows.count < MAX_ROWS)                                   \
+#define TEXT(value)                 \
+	{                           \
+		NAN, xstrdup(value) \
+	}
+#define ADD_ROW(grid, ...)                                                             \
+	do {                                                                           \
+		if ((grid)->rows.count < MAX_ROWS)                                     \
 			vec_push(&(grid)->rows, (struct grid_row){ { __VA_ARGS__ } }); \
-		else                                                                 \
-			(grid)->left_out++;                                          \
+		else                                                                   \
+			(grid)->left_out++;                                            \
 	} while (0)
 
 static const struct grid_column span_columns[] = {
@@ -27,20 +30,22 @@ static const struct grid_column span_columns[] = {
 };
 
 static const struct grid_column thread_columns[] = {
-	{ "Thread", CELL_TEXT, 9 },   { "TID", CELL_ID, 7 },         { "PID", CELL_ID, 1 },
-	{ "Running", CELL_SHARE, 8 }, { "Runnable", CELL_SHARE, 6 }, { "Blocked", CELL_SHARE, 5 },
-	{ "GIL", CELL_SHARE, 3 },     { "Preempted", CELL_COUNT, 2 }, { "Waiting for", CELL_TEXT, 4 },
+	{ "Thread", CELL_TEXT, 9 },      { "TID", CELL_ID, 7 },
+	{ "PID", CELL_ID, 1 },           { "Running", CELL_SHARE, 8 },
+	{ "Runnable", CELL_SHARE, 6 },   { "Blocked", CELL_SHARE, 5 },
+	{ "GIL", CELL_SHARE, 3 },        { "Preempted", CELL_COUNT, 2 },
+	{ "Waiting for", CELL_TEXT, 4 },
 };
 
 static const struct grid_column network_columns[] = {
-	{ "Peer", CELL_TEXT, 9 },     { "Local", CELL_TEXT, 2 }, { "Sent", CELL_RATE, 8 },
-	{ "Received", CELL_RATE, 7 }, { "RTT", CELL_TIME, 5 },   { "Retransmits", CELL_COUNT, 4 },
+	{ "Peer", CELL_TEXT, 9 },       { "Local", CELL_TEXT, 2 }, { "Sent", CELL_RATE, 8 },
+	{ "Received", CELL_RATE, 7 },   { "RTT", CELL_TIME, 5 },   { "Retransmits", CELL_COUNT, 4 },
 	{ "Limited by", CELL_TEXT, 6 },
 };
 
 static const struct grid_column gpu_columns[] = {
-	{ "GPU", CELL_TEXT, 9 },   { "Utilization", CELL_SHARE, 8 }, { "Busy", CELL_SHARE, 7 },
-	{ "Memory", CELL_SIZE, 6 }, { "MHz", CELL_COUNT, 2 },        { "Watts", CELL_COUNT, 3 },
+	{ "GPU", CELL_TEXT, 9 },      { "Utilization", CELL_SHARE, 8 }, { "Busy", CELL_SHARE, 7 },
+	{ "Memory", CELL_SIZE, 6 },   { "MHz", CELL_COUNT, 2 },         { "Watts", CELL_COUNT, 3 },
 	{ "Celsius", CELL_COUNT, 1 }, { "Throttled", CELL_SHARE, 5 },
 };
 
@@ -86,7 +91,8 @@ static void add_threads(struct grid *grid, const struct summary *summary)
 	vec_for_each(thread, &summary->threads) {
 		const struct thread_stack *last = &thread->stacks.last;
 
-		ADD_ROW(grid, TEXT(name_of(summary, thread->name)), { thread->tid }, { thread->pid },
+		ADD_ROW(grid, TEXT(name_of(summary, thread->name)), { thread->tid },
+			{ thread->pid },
 			{ number_if(thread->measured, (double)thread->running_ns / window) },
 			{ number_if(thread->measured, (double)thread->runnable_ns / window) },
 			{ number_if(thread->measured, (double)thread->blocked_ns / window) },
@@ -142,8 +148,8 @@ static void add_network(struct grid *grid, const struct summary *summary)
 		double rest = row_number(all, "unlisted_flows");
 
 		if (rest > 0)
-			ADD_ROW(grid, { NAN, xasprintf("(%.0f more, %s)", rest, all->key) }, TEXT(""),
-				{ row_number(all, "unlisted_sent_bytes") / seconds },
+			ADD_ROW(grid, { NAN, xasprintf("(%.0f more, %s)", rest, all->key) },
+				TEXT(""), { row_number(all, "unlisted_sent_bytes") / seconds },
 				{ row_number(all, "unlisted_received_bytes") / seconds }, { NAN },
 				{ NAN }, TEXT(""));
 	}
@@ -160,8 +166,9 @@ static void add_gpus(struct grid *grid, const struct summary *summary)
 
 		ADD_ROW(grid, { NAN, xasprintf("%s %s", gpu->key, row_text(gpu, "name") ?: "") },
 			{ row_number(gpu, "utilization") }, { row_number(gpu, "busy_share") },
-			{ row_number(gpu, "peak_memory_bytes") }, { row_number(gpu, "sm_clock_mhz") },
-			{ row_number(gpu, "power_watts") }, { row_number(gpu, "peak_temperature_c") },
+			{ row_number(gpu, "peak_memory_bytes") },
+			{ row_number(gpu, "sm_clock_mhz") }, { row_number(gpu, "power_watts") },
+			{ row_number(gpu, "peak_temperature_c") },
 			{ row_number(gpu, "throttled_share") });
 	}
 }

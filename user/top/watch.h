@@ -11,10 +11,11 @@ struct watch {
 	struct session *session;
 	window_saver *save;
 	void *context;
-	bool is_thrifty; /* a window is shortened if it would take long to analyze */
+	bool is_thrifty;     /* a window is shortened if it would take long to analyze */
 	uint64_t most_bytes; /* private */
 };
 
-/* Waits for the next window, and leaves it in `slot`. It fails as session_cut does, or with -EIO. */
+/* Waits for the next window, and leaves it in `slot`. It fails as session_cut does, or with -EIO.
+ */
 int watch_next(struct watch *watch, int slot, struct view **view, struct error *error);
 int watch_save(struct watch *watch, int slot, struct error *error);

@@ -57,7 +57,10 @@ struct definitions *definitions_new(struct recorder *recorder, struct modules *m
 {
 	struct definitions *self = xcalloc(1, sizeof(*self));
 
-	*self = (struct definitions){ recorder, modules, symbolizer, .numbering = 1,
+	*self = (struct definitions){ recorder,
+				      modules,
+				      symbolizer,
+				      .numbering = 1,
 				      .frames = TABLE_OF(struct frame_key, uint32_t),
 				      .stacks = TABLE_OF(struct stack, uint32_t) };
 	names_init(&self->texts);
@@ -162,9 +165,7 @@ static uint32_t frame_number(struct definitions *self, const struct unwound_fram
 
 static void tell_tap(struct definitions *self, uint32_t named, bool renumbered)
 {
-	struct named_record record = { { SOURCE_ID_SAMPLES, SAMPLES_NAMED },
-				       named,
-				       renumbered };
+	struct named_record record = { { SOURCE_ID_SAMPLES, SAMPLES_NAMED }, named, renumbered };
 
 	recorder_write(self->recorder, &record.header, sizeof(record), NULL, 0);
 }
