@@ -23,7 +23,7 @@ struct flow_tracks {
 	struct timeline *timeline;
 	struct flow_record last;
 	bool has_levels;
-	track_id rates[ARRAY_SIZE(rates)], limits[FLOW_LIMITS], rtt, window, disorder;
+	track_id rates[ARRAY_SIZE(rates)], limits[FLOW_LIMITS], rtt, window, peer_window, disorder;
 	uint64_t drawn[FLOW_COUNTS], until;
 	__u32 readings[FLOW_NOT_SENDING], out_of_order;
 };
@@ -99,6 +99,7 @@ struct flow_tracks *flow_tracks_new(struct timeline *timeline, const char *name,
 		tracks->rtt = add_track(tracks, name, SERIES_LEVEL, "RTT", "ns");
 		tracks->window =
 			add_track(tracks, name, SERIES_LEVEL, "congestion window", "bytes");
+		tracks->peer_window = add_track(tracks, name, SERIES_LEVEL, "peer window", "bytes");
 	}
 	return tracks;
 }
@@ -157,6 +158,7 @@ void flow_tracks_add(struct flow_tracks *tracks, const struct flow_record *recor
 		series_add_level(tracks->timeline, tracks->rtt, start,
 				 (double)(flow->rtt_us * NS_PER_US));
 		series_add_level(tracks->timeline, tracks->window, start, flow->congestion_window);
+		series_add_level(tracks->timeline, tracks->peer_window, start, flow->peer_window);
 	}
 	tracks->until = end;
 }
@@ -179,6 +181,7 @@ void flow_tracks_end(struct flow_tracks *tracks)
 	if (tracks->has_levels && tracks->last.flow.end && tracks->until < end) {
 		series_add_level(tracks->timeline, tracks->rtt, tracks->until, NAN);
 		series_add_level(tracks->timeline, tracks->window, tracks->until, NAN);
+		series_add_level(tracks->timeline, tracks->peer_window, tracks->until, NAN);
 	}
 	free(tracks);
 }

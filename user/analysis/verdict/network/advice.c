@@ -2,6 +2,8 @@
 #include "analysis/verdict/network/story.h"
 #include "sources/pcie/labels.h"
 
+#define NOTABLE_INTERRUPTS 0.25
+
 static struct formatted size(double bytes)
 {
 	return format_size(bytes >= 0 && bytes < (double)INT64_MAX ? (uint64_t)bytes : 0);
@@ -99,7 +101,13 @@ static void advise_on_rate(const struct story *story)
 {
 	struct finding *finding = story->finding;
 	const struct net_link *link = story->link;
+	const struct row *cpu = story->network->load.cpu;
 
+	if (story->sum.cause == CAUSE_PATH && row_number(cpu, "share") >= NOTABLE_INTERRUPTS)
+		finding_evidence(finding,
+				 "CPU %s spent %.0f%% of its time in interrupts, so this host may "
+				 "be a part of the limit.",
+				 cpu->key, 100 * row_number(cpu, "share"));
 	if (story->sum.cause == CAUSE_PATH && story->sender)
 		finding_recommend(
 			finding,

@@ -62,6 +62,16 @@ static bool follows_pcie_fault(const struct net_sleep *sleep)
 	       link->bytes && curve_mean(link->bytes, sleep->time) < link->bytes->high / 2;
 }
 
+/* A poll does not say which way it waits, but a busy connection that only sends does. */
+static bool waits_for_room(const struct net_sleep *sleep)
+{
+	const struct connection *flow = sleep->connection;
+
+	return sleep->call == CALL_SENDS ||
+	       (sleep->call == CALL_POLLS && !flow->totals[BYTES_RECEIVED] &&
+		flow->busy_ns >= 0.9 * window_ns(flow->life));
+}
+
 static struct sleep_ruling throughout(struct ruling ruling)
 {
 	return (struct sleep_ruling){ .rest = ruling };
@@ -82,7 +92,7 @@ struct sleep_ruling rule_on_sleep(const struct net_sleep *sleep, const struct so
 
 	struct holds own = holds_of(flow, sleep);
 	double length = window_ns(sleep->time);
-	double sending = sleep->call == CALL_SENDS ? length : time_under_way(sleep, OUTBOUND, own);
+	double sending = waits_for_room(sleep) ? length : time_under_way(sleep, OUTBOUND, own);
 	struct sleep_ruling ruling = { .first_ns = (uint64_t)sending };
 
 	if (sending > 0)

@@ -190,6 +190,8 @@ void connection_prepare(struct connections *connections, struct connection *conn
 						    row_text(row, "track"), quantities[i].series);
 	for (enum direction direction = 0; direction < DIRECTIONS; direction++)
 		connection->links[direction] = link_find(&connections->curves, row, direction);
+	connection->peer_windows = curves_find(&connections->curves, connection->pid,
+					       row_text(row, "track"), "peer window");
 	connection->drops = drops_near(connections->curves.timeline, row);
 	connection->segments[OUTBOUND] = row_number(row, "sent_segments");
 	connection->segments[INBOUND] = row_number(row, "received_segments");

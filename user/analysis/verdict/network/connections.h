@@ -26,7 +26,7 @@ struct connection {
 
 	/* The rest is set by connection_prepare. NaN stands for what was not measured. */
 	bool is_prepared;
-	const struct curve *curves[QUANTITIES];
+	const struct curve *curves[QUANTITIES], *peer_windows;
 	struct net_link links[DIRECTIONS];
 	const struct row *drops;
 	double segments[DIRECTIONS], segment_bytes;

@@ -6,11 +6,23 @@
 #define LARGEST_ARRIVAL (128.0 * KIB)
 /* A mean below this, about half of what Ethernet allows, shows messages and no stream. */
 #define SMALL_SEGMENT 700
+#define MANY_GAPS 0.05
 
 /* How many of something that its life has `total` of fall to this sleep. */
 static double per_sleep(const struct net_sleep *sleep, double total)
 {
 	return total * (double)sleep->period_ns / window_ns(sleep->connection->life);
+}
+
+/* There are about as many small requests as such sleeps. */
+static bool awaits_an_answer(const struct net_sleep *sleep)
+{
+	const struct connection *flow = sleep->connection;
+	double sent = flow->totals[BYTES_SENT];
+
+	return sent < flow->totals[BYTES_RECEIVED] / 4 &&
+	       sent < SMALL_SEGMENT * flow->segments[OUTBOUND] &&
+	       per_sleep(sleep, flow->segments[OUTBOUND]) >= 0.5;
 }
 
 /*
@@ -24,11 +36,9 @@ static bool trickles(const struct net_sleep *sleep, double rate)
 	double unfilled = segments - bytes / flow->segment_bytes - flow->totals[OUT_OF_ORDER];
 	double burst =
 		fmax(rate / 8 / NS_PER_S * (double)sleep->period_ns, per_sleep(sleep, bytes));
-	bool asks = flow->totals[BYTES_SENT] < SMALL_SEGMENT * flow->segments[OUTBOUND];
 
 	if (flow->is_local || !(bytes > SMALL_SEGMENT * segments) ||
-	    per_sleep(sleep, unfilled) >= 0.15 ||
-	    (asks && per_sleep(sleep, flow->segments[OUTBOUND]) >= 0.5))
+	    per_sleep(sleep, unfilled) >= 0.15 || awaits_an_answer(sleep))
 		return false;
 	/* A sleep that follows a large upload is for its answer. */
 	return fmax(burst, per_sleep(sleep, flow->totals[BYTES_SENT])) <= LARGEST_ARRIVAL ||
@@ -105,6 +115,11 @@ struct ruling rule_on_arrivals(const struct net_sleep *sleep, const struct softi
 	else
 		ruling.cause = CAUSE_PATH;
 
+	/* Amid so many gaps, a thread may sleep although data comes. */
+	if (ruling.cause == CAUSE_SILENCE && !awaits_an_answer(sleep) &&
+	    flow->totals[OUT_OF_ORDER] > MANY_GAPS * flow->segments[INBOUND] &&
+	    happened_near(flow, OUT_OF_ORDER, sleep))
+		ruling.cause = CAUSE_UNCLEAR;
 	/* Without the size of a segment, or the single sleeps, a burst looks like a trickle. */
 	if ((ruling.cause == CAUSE_PATH && isnan(flow->segment_bytes) && length > 2 * MS) ||
 	    (ruling.cause == CAUSE_SILENCE && sleep->is_whole_call &&

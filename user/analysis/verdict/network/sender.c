@@ -112,6 +112,19 @@ struct ruling rule_on_sender(const struct net_sleep *sleep, enum direction direc
 	return ruling;
 }
 
+/* What a peer leaves unread comes off the window that it offered in the second before. */
+static bool peer_lets_data_lie(const struct net_sleep *sleep)
+{
+	const struct curve *windows = sleep->connection->peer_windows;
+	double meanwhile = curve_mean(windows, sleep->time);
+	uint64_t tenth = NS_PER_S / 10, end = sleep->time.start;
+
+	for (int i = 0; i < 10 && end >= tenth; i++, end -= tenth)
+		if (meanwhile < 0.85 * curve_mean(windows, (struct window){ end - tenth, end }))
+			return true;
+	return false;
+}
+
 /*
  * A peer that is not reading delays its ACKs, which lengthens the RTT and makes the sender seem
  * held, though for a lesser part of the wait. It takes about ten readings to weigh that.
@@ -124,8 +137,13 @@ static bool may_be_delayed_acks(const struct net_sleep *sleep)
 
 	for (int i = 0; i < 5; i++)
 		wide = window_widen(wide);
-	return connection_is_queued(sender) && sender->rtt <= DELAYED_ACK &&
-	       length <= 2 * LEAST_TIMEOUT &&
+	if (!connection_is_queued(sender) || sender->rtt > DELAYED_ACK)
+		return false;
+	/* Data that waits behind a gap lies unread too. */
+	if (sender->totals[RETRANSMITS] < COSTLY_LOSS * sender->segments[OUTBOUND] &&
+	    peer_lets_data_lie(sleep))
+		return true;
+	return length <= 2 * LEAST_TIMEOUT &&
 	       connection_per_ns(sender, NS_HELD_BY_NETWORK, wide) * (double)sleep->period_ns <
 		       length / 2;
 }
@@ -141,7 +159,7 @@ double time_under_way(const struct net_sleep *sleep, enum direction direction, s
 	if (holds.peer < 0.5 && timed_out(sender, sleep, holds.network))
 		return length;
 	if (direction == OUTBOUND && !link_was_full && may_be_delayed_acks(sleep))
-		return 0;
+		holds.network = 0;
 
 	/* A thread that waits for data is not the reason why its own window is shut. */
 	double share = holds.network + holds.buffer +
