@@ -7,6 +7,7 @@ FILES   ?= $(sort $(shell find $(FOLDERS) -type f))
 C_FILES      = $(filter %.c %.cc %.cpp %.cu %.h %.hpp,$(FILES))
 C_UNITS      = $(filter-out %.cu %.h %.hpp,$(C_FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
+PAGE_FILES   = $(filter %.js %.css,$(FILES))
 TYPED_FILES  = $(filter-out tests/% examples/%,$(PYTHON_FILES))
 SHELL_FILES  = $(shell grep -slIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh$$' /dev/null $(FILES))
 
@@ -27,6 +28,8 @@ lint/tests/gpu/programs/agent_buffer.c: LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOU
 lint/%:                    LINT_CC = $(CC)
 lint/bpf/%:                LINT_CC = $(CLANG)
 
+BIOME = $(VENV)/bin/python tests/e2e/biome.py
+
 .PHONY: lint lint-text format FORCE
 
 lint: install-lint
@@ -37,6 +40,7 @@ lint-text:
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff check --quiet $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff format --quiet --diff $(PYTHON_FILES))
 	$(if $(TYPED_FILES),@$(VENV)/bin/mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_FILES))
+	$(if $(PAGE_FILES),@$(BIOME) check --error-on-warnings $(PAGE_FILES))
 	$(if $(SHELL_FILES),@shellcheck $(SHELL_FILES))
 
 # One file to a run: given several, clang-tidy 14 takes every va_list for uninitialized.
@@ -49,3 +53,4 @@ format: install-lint
 	$(if $(C_FILES),@clang-format -i $(C_FILES))
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff check --quiet --select I --fix $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),@$(VENV)/bin/ruff format --quiet $(PYTHON_FILES))
+	$(if $(PAGE_FILES),@$(BIOME) check --write --linter-enabled=false $(PAGE_FILES))

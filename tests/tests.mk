@@ -39,6 +39,7 @@ $(INSTALLS): install-%:
 	@$(PACKAGES) install build $*
 	@scripts/venv $(VENV)
 	@$(VENV)/bin/python tests/gpu/toolkits.py
+	$(if $(filter lint,$*),@$(BIOME) --version >/dev/null)
 
 $(BUILD)/sanitized/%.o: %.c | check-packages $(SKELETONS)
 	@mkdir -p $(@D)

@@ -49,14 +49,19 @@ def linked_to_exporters(source):
     program = BUILD / "tests/programs" / source.stem
     objects = [
         BUILD / path.relative_to(ROOT).with_suffix(".o")
-        for part in ("exporters", "user/base", "user/timeline")
+        for part in ("exporters", "gpu", "user")
         for path in (ROOT / part).rglob("*.c")
+        if "inside" not in path.parts
     ]
     newest = max(path.stat().st_mtime for path in (source, *objects, *ROOT.glob("tests/unit/*.h")))
     if not program.exists() or program.stat().st_mtime < newest:
         program.parent.mkdir(parents=True, exist_ok=True)
         flags = ["-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/user", "-lxxhash", "-lz", "-lm"]
-        subprocess.run(["gcc", source, *objects, *flags, "-o", program], check=True)
+        # From an archive, the linker takes only what the program needs.
+        archive = program.with_suffix(".a")
+        archive.unlink(missing_ok=True)
+        subprocess.run(["ar", "qcsT", archive, *objects], check=True)
+        subprocess.run(["gcc", source, archive, *flags, "-o", program], check=True)
     return program
 
 

@@ -7,7 +7,7 @@
 #define KB 1000UL
 
 #define BUDGET_PAGE (120 * KB) /* the scripts and the styles */
-#define BUDGET_LOOSE (60 * KB) /* keys, brackets and the few values that are in no list */
+#define BUDGET_LOOSE (90 * KB) /* keys, brackets and the few values that are in no list */
 
 #define BUDGET_FACTS (25 * KB)   /* each of sources, warnings, processes and labels */
 #define BUDGET_PRIMARY (25 * KB) /* each of its evidence and its recommendations */

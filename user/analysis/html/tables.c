@@ -91,6 +91,8 @@ static void write_recording(struct summary *summary, struct writer *out)
 	data_measure(out, "start_unix_ns", info->start_unix_ns, info->start_unix_ns);
 	data_name(out, "host", text_or_null(summary, info->host), TITLE_WIDTH);
 	data_name(out, "kernel", text_or_null(summary, info->kernel_release), TITLE_WIDTH);
+	data_text(out, "format", text_or_null(summary, info->format));
+	data_name(out, "producer", text_or_null(summary, info->producer), TITLE_WIDTH);
 	data_uint(out, "deadlocks", summary->deadlocks.count);
 	vec_for_each(process, &info->processes)
 		if (process->traced)

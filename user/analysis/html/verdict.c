@@ -1,6 +1,7 @@
 /* The verdict, and the steps' time by what held them back. */
 #include "analysis/html/budget.h"
 #include "analysis/html/parts.h"
+#include "analysis/verdict/slow_steps.h"
 
 /* Of each list of a finding that is not the primary one. */
 #define LESSER_BUDGET (3 * KB)
@@ -65,10 +66,14 @@ static void write_account(const struct summary *summary, struct writer *out)
 	write_group(summary, out, "median", &account->median);
 	data_open(out, "slowest", '[');
 	vec_for_each(step, &account->slowest) {
+		char *explanation = slow_step_explain(account, step);
+
 		data_open(out, NULL, '{');
 		data_int(out, "number", step->number);
 		data_uint(out, "start", page_time(summary, step->start));
 		write_shares(out, "ns", &step->shares);
+		data_text(out, "explanation", explanation);
+		free(explanation);
 		data_close(out, '}');
 	}
 	data_close(out, ']');

@@ -1,9 +1,9 @@
 // Unpacks a flame graph's nodes, and gives each its place. See call_tree.c.
-import { nameColor, nameHash, pastel } from "./colors.js";
+import { NEUTRAL, nameColor, nameHash, pastel } from "./colors.js";
 import { sum } from "./data.js";
 
 const NODE_KINDS = ["native", "kernel", "python", "gap", "thread", "span"];
-const NEUTRAL = "#c3c9d4";
+
 export const FRAME_HUES = { python: 205, native: 28, kernel: 130 };
 
 function nodeColor(kind, name) {

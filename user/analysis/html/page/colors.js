@@ -37,7 +37,16 @@ export function nameHash(name) {
 // Light enough for dark text, in both themes.
 export const pastel = (hue, saturation = 58) => `hsl(${Math.round(hue)} ${saturation}% 72%)`;
 
-export const nameColor = (name) => pastel(360 * nameHash(name));
+const GOLDEN_ANGLE = 137.508;
+const nameColors = new Map();
+
+// Names are met in order of their time, so those that fill the page get hues that are far apart.
+export function nameColor(name) {
+  if (!nameColors.has(name)) nameColors.set(name, pastel(215 + GOLDEN_ANGLE * nameColors.size));
+  return nameColors.get(name);
+}
+
+export const NEUTRAL = "#c3c9d4";
 
 export const ON_PASTEL = "#14181f";
 

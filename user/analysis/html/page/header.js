@@ -23,7 +23,9 @@ export function header(data, sections) {
     duration(data.duration_ns),
     counted(data.events, "event"),
     threads && counted(threads, "thread"),
-    !data.lost && !data.lost_unknown && "none lost",
+    data.format
+      ? `from ${data.producer ?? "another tool"}`
+      : !data.lost && !data.lost_unknown && "none lost",
   ];
   const link = (part) => el("a", { href: `#${part.id}` }, part.getAttribute("aria-label"));
   return el(

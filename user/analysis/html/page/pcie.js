@@ -45,7 +45,7 @@ function nodeLine(node) {
     hasLink && node.speed_gts !== null && el("span", link === best ? link : `${link} of ${best}`),
     hasLink && node.link_state !== "full" && badge(level, spaced(node.link_state)),
     node.errors > 0 && badge("bad", `${counted(node.errors, "error")}${types}`),
-    node.acs_redirect && badge("warn", "ACS"),
+    node.acs_redirect && node.kind === "downstream_port" && badge(null, "ACS"),
     node.numa_local === false && badge("warn", "far node"),
     el("small", figures.filter(Boolean).join(" · ")),
   );

@@ -37,20 +37,24 @@ export function drawPlot(pen, theme, view, track) {
   pen.fillStyle = theme.accent;
   for (const [x, low] of lows.entries()) {
     if (Number.isNaN(low)) continue;
-    const top = y(highs[x - 1] < low ? highs[x] : Math.max(highs[x], lows[x - 1] || -Infinity));
+    // The band reaches to the column before, unless that is a gap.
+    const top = y(lows[x - 1] > highs[x] ? lows[x - 1] : highs[x]);
     const bottom = y(highs[x - 1] < low ? highs[x - 1] : low);
     pen.globalAlpha = 0.18;
     pen.fillRect(x, y(highs[x]), 1, y(0) - y(highs[x]));
     pen.globalAlpha = 0.4;
     pen.fillRect(x, top, 1, bottom - top);
     pen.globalAlpha = 1;
-    pen.fillRect(x, y(highs[x]) - 0.75, 1, 1.5);
+    const alone = !Number.isFinite(lows[x - 1]) && !Number.isFinite(lows[x + 1]);
+    if (alone) pen.fillRect(x - 1, y(highs[x]) - 1.5, 3, 3);
+    else pen.fillRect(x, y(highs[x]) - 0.75, 1, 1.5);
   }
 }
 
 export function plotRange({ min, max, unit }) {
   if (min > max) return "not measured";
-  return min === max ? `always ${quantity(max, unit)}` : `peak ${quantity(max, unit)}`;
+  if (min < 0 && min < max) return `${quantity(min, unit)} to ${quantity(max, unit)}`;
+  return min === max ? quantity(max, unit) : `peak ${quantity(max, unit)}`;
 }
 
 export function describePoint(view, track, { x }) {

@@ -1,22 +1,22 @@
 // Where the figures come from, what the page lacks, and what it reduced.
 import { sum } from "./data.js";
 import { el, note, section } from "./dom.js";
-import { count, counted, duration } from "./format.js";
+import { count, counted } from "./format.js";
 import { startTime } from "./header.js";
 import { table } from "./table.js";
 import { leftOutNote } from "./tables.js";
 
 function mergedSpans(tracks, { slowest, median }) {
-  const items = tracks.flatMap(({ rows = [], states = [] }) => [...rows, ...states].flat());
+  const byTrack = tracks.map(({ rows = [], states = [] }) => [...rows, ...states].flat());
+  const items = byTrack.flat();
   const blocks = items.filter((item) => item.count > 1);
   if (!blocks.length) return [];
   const total = (list) => count(sum(list.map((item) => item.count)));
   const step = (name, range) => {
     if (!range) return null;
-    const within = blocks.filter(({ start, end }) => start < range[1] && end > range[0]);
-    if (!within.length) return `${name} has every span of the tracks that are shown.`;
-    const widest = within.reduce((most, { start, end }) => Math.max(most, end - start), 0);
-    return `${name} has blocks too, of up to ${duration(widest)}.`;
+    const isMerged = (item) => item.count > 1 && item.start < range[1] && item.end > range[0];
+    const merged = byTrack.filter((track) => track.some(isMerged)).length;
+    return `${name} has every span${merged ? `, except in ${counted(merged, "track")}` : ""}.`;
   };
   return [
     `${total(blocks)} of the timeline's ${total(items)} spans and states are merged into ` +
@@ -51,14 +51,16 @@ function reductions({ timeline }, groups, graphs) {
 function absences(data, graphs) {
   const why = (name, found) => {
     const source = data.sources.find((each) => each.name === name);
-    if (!source) return `the source ${name} was not on`;
+    if (!source) return data.format ? "the trace has none" : `the source ${name} was not on`;
     return source.reason ?? found;
   };
   const hasPcie = data["pcie.devices"]?.length || data["pcie.bridges"]?.length;
   return [
     !data.steps[0].count && "Steps: none was marked or found. --step NAME makes a span the step.",
     !graphs.length &&
-      `Flame graph: no thread has spans, and ${why("samples", "none was sampled")}.`,
+      `Flame graph: no thread has spans. As to samples, ${why("samples", "none was taken")}.`,
+    data.threads.every((thread) => thread.running_ns === null) &&
+      `Thread states: ${why("sched", "none was seen")}.`,
     !data.ops.length && "Operations: no span was recorded.",
     !data["network.flows"]?.length && `Connections: ${why("net", "the target had none")}.`,
     !hasPcie && `PCIe: ${why("pcie", "no device was found")}.`,

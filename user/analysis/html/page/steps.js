@@ -66,7 +66,12 @@ function comparison({ account, timeline }, showTime) {
     el("b", duration(shares.total)),
     el("span.why", why),
   ];
-  return el("div", el("h3", "The slowest against the median"), el("div.versus", rows.map(line)));
+  return el(
+    "div",
+    el("h3", "The slowest against the median"),
+    el("div.versus", rows.map(line)),
+    note(account.slowest[0]?.explanation),
+  );
 }
 
 function betweenSteps({ path, between_steps: between }) {

@@ -46,7 +46,7 @@ export function operationsSection({ ops, ops_self_ns: allSelf }) {
 }
 
 export function threadsSection({ threads }) {
-  if (!threads.length) return null;
+  if (threads.every((thread) => (thread.running_ns ?? thread.wait_reason) === null)) return null;
   const columns = [
     { key: "name", title: "Thread" },
     { key: "pid", title: "PID", format: plain },

@@ -74,7 +74,7 @@ function groupElement({ title, tracks }, view) {
       const matches = `${title} ${track.title} ${track.detail}`.toLowerCase().includes(query);
       elements[i].hidden = query ? !matches : !all && !isFirst(track, i);
     }
-    const quiet = rest.every((track) => track.quiet) ? " with nothing but 0" : "";
+    const quiet = rest.every((track) => track.quiet) ? ", all 0 or not measured" : "";
     element.hidden = !!query && elements.every((each) => each.hidden);
     more.hidden = !!query || !rest.length;
     more.textContent = all ? "Show fewer" : `Show ${count(rest.length)} more${quiet}`;

@@ -1,12 +1,12 @@
 // Unpacks the timeline's data into tracks, and puts those in groups. See blocks.h and plots.c.
-import { nameColor } from "./colors.js";
+import { NEUTRAL, nameColor } from "./colors.js";
 import { count, counted } from "./format.js";
 
 function readLabels({ labels, names }) {
   return labels.map(([number, flags, args]) => {
     const [name, category] = names[number] ?? ["(name left out)", null];
     const [instant, unfinished, step, wait, lostArgs] = [1, 2, 4, 8, 16].map((bit) => flags & bit);
-    const color = wait || !number ? "#c3c9d4" : nameColor(name);
+    const color = wait || !number ? NEUTRAL : nameColor(name);
     const stepNumber = step && args?.match(/step_num: (-?\d+)/)?.[1];
     const text = stepNumber ? `${name} ${stepNumber}` : name;
     return { name, text, category, args, color, instant, unfinished, lostArgs };
@@ -105,13 +105,13 @@ const GROUPS = [
 
 export function readGroups({ timeline, duration_ns: length }) {
   const plots = timeline.plots
-    .toSorted((a, b) => !!a.source - !!b.source || a.order - b.order)
+    .toSorted((a, b) => !!a.source - !!b.source || !a.pid - !b.pid || a.order - b.order)
     .map((p) => plotTrack(p.name, p.pid ? `pid ${p.pid}` : "", p.unit, p.source, readPoints(p)));
   const tracks = [
     ...readSpanTracks(timeline),
     crowdTrack(timeline.other_states, "thread", "ran", Number(length)),
     crowdTrack(timeline.other_spans, "track", "were in a span", Number(length)),
-    ...plots.toSorted((a, b) => a.quiet - b.quiet),
+    ...plots.toSorted((a, b) => a.quiet - b.quiet || (a.min === a.max) - (b.min === b.max)),
   ].filter(Boolean);
   const groups = GROUPS.map(([title]) => ({ title, tracks: [] }));
   for (const track of tracks) groups[GROUPS.findIndex(([, has]) => has(track))].tracks.push(track);

@@ -4,6 +4,9 @@ import { el, note, section, swatch } from "./dom.js";
 import { count, percent, quantity } from "./format.js";
 import { shareBar, shareKey, sharesOf } from "./shares.js";
 
+// A smaller cause is only in the bar and its key.
+const NOTABLE_SHARE = 0.02;
+
 const sentences = (title, list) =>
   list.length > 0 &&
   el(
@@ -49,7 +52,8 @@ function breakdown(title, account, times) {
 }
 
 export function verdictSection({ verdict, account }) {
-  const { primary, others } = verdict;
+  const { primary } = verdict;
+  const others = verdict.others.filter(({ share }) => share >= NOTABLE_SHARE);
   const basis = account.by_steps ? "the steps" : "the busiest threads";
   const kind = el("span.kind", swatch(kindColor(primary.kind)), primary.kind);
   return section(
