@@ -159,6 +159,18 @@ def test_a_flame_graph_of_spans_zooms_and_searches(show):
     assert page.text("#flame output").startswith("Matches: 739 ms")
 
 
+def test_python_frames_alone_keep_the_time_of_native_ones(show):
+    capture = KEPT / "format-1-python.ebprof"
+    on_cpu, page = report(capture)["samples"]["on_cpu"], show(capture)
+    function = on_cpu["python_functions"][0]
+    share = f"{function['total_ns'] / on_cpu['total_ns']:.0%}"
+    page.type("#flame input", function["name"])
+    for tab, kinds in ("On CPU", "pythonnative"), ("On CPU, Python", "python"):
+        page.press("#flame", tab)
+        assert page.text("#flame .key").removesuffix("kernel") == kinds
+        assert page.text("#flame output").endswith(f", {share}")
+
+
 @pytest.mark.parametrize(
     ("name", "shown"),
     [

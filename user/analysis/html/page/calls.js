@@ -32,6 +32,7 @@ export function readCalls({ nodes: numbers, names }) {
       parent.children.push(Object.assign(rest, { children: [] }));
       nodes.push(rest);
     }
+    parent.children.sort((a, b) => (a.kind === "rest") - (b.kind === "rest") || b.total - a.total);
     let { left } = parent;
     for (const child of parent.children) {
       Object.assign(child, { left, depth: parent.depth + 1 });
@@ -39,6 +40,29 @@ export function readCalls({ nodes: numbers, names }) {
     }
   }
   return nodes;
+}
+
+// The same graph, in which native and kernel time is that of the Python function above it.
+// Null if it has no Python.
+export function pythonCalls({ nodes: numbers, names }) {
+  const kindOf = (name) => NODE_KINDS[names[name][2]];
+  if (!names.some((_, name) => kindOf(name) === "python")) return null;
+  const nodes = [0, numbers[1], numbers[2], Number(numbers[3])];
+  const standIns = [0];
+  const places = new Map();
+  for (let i = 4; i < numbers.length; i += 4) {
+    const [parent, name, total, self] = numbers.slice(i, i + 4).map(Number);
+    let place = standIns[parent];
+    if (kindOf(name) === "python" || kindOf(name) === "thread") {
+      const key = `${place} ${name}`;
+      if (!places.has(key)) places.set(key, nodes.push(place, name, 0, 0) / 4 - 1);
+      place = places.get(key);
+      nodes[4 * place + 2] += total;
+    }
+    nodes[4 * place + 3] += self;
+    standIns.push(place);
+  }
+  return { nodes, names };
 }
 
 // Marks the nodes that match, and returns their time. One within another counts once.

@@ -16,7 +16,7 @@ function scaled(value, step, units) {
   return `${digits}${units[unit]}`;
 }
 
-export const count = unlessNull((value) => BigInt(value).toLocaleString("en-US"));
+export const count = unlessNull((value) => String(BigInt(value)).replace(/\B(?=(\d{3})+$)/g, ","));
 
 export const duration = unlessNull((ns) => scaled(ns, 1000, [" ns", " µs", " ms", " s"]));
 

@@ -1,6 +1,7 @@
 // The title, and every reason to doubt the figures.
 import { el } from "./dom.js";
 import { count, counted, duration, percent } from "./format.js";
+import { leftOutNote } from "./tables.js";
 
 const FIRST_WARNINGS = 4;
 
@@ -52,12 +53,28 @@ function lossAlert({ lost, lost_unknown: uncounted, truncated, events, sources }
   );
 }
 
-function warningAlerts({ warnings }) {
-  const boxes = warnings.map(({ text }) => alertBox("warn", "Warning:", text));
+// A source is often unavailable only because the target has nothing for it, so these share a box.
+function unavailableAlert({ sources }) {
+  const missing = sources.filter(({ status }) => status === "unavailable");
+  const reasons = [...new Set(missing.map(({ reason }) => reason))];
+  const entry = (reason) => {
+    const names = missing.filter((source) => source.reason === reason).map(({ name }) => name);
+    return `${names.join(", ")}${reason ? ` (${reason})` : ""}`;
+  };
+  return missing.length > 0 && alertBox("plain", "Not recorded:", reasons.map(entry).join("; "));
+}
+
+function warningAlerts({ sources, warnings }) {
+  const boxes = [
+    ...sources
+      .filter(({ status }) => status === "partial")
+      .map(({ name, reason }) => alertBox("warn", `Source ${name} is partial:`, reason)),
+    ...warnings.map(({ text }) => alertBox("warn", "Warning:", text)),
+  ];
   const more = boxes.splice(FIRST_WARNINGS);
-  if (!more.length) return boxes;
-  const summary = el("summary", counted(more.length + warnings.leftOut, "more warning"));
-  return [boxes, el("details", summary, more)];
+  const total = more.length + warnings.leftOut;
+  const summary = el("summary", counted(total, "more warning"));
+  return [boxes, total > 0 && el("details", summary, more, leftOutNote(warnings, "warning"))];
 }
 
 export function alerts(data) {
@@ -68,9 +85,7 @@ export function alerts(data) {
     lossAlert(data),
     data.truncated && alertBox("bad", "Truncated.", cut),
     data.deadlocks > 0 && alertBox("bad", "Deadlock.", stuck),
-    data.sources
-      .filter(({ status }) => status !== "ok")
-      .map(({ name, status, reason }) => alertBox("warn", `Source ${name} is ${status}:`, reason)),
     warningAlerts(data),
+    unavailableAlert(data),
   );
 }

@@ -1,5 +1,5 @@
 // Puts the page together.
-import { readCalls } from "./calls.js";
+import { pythonCalls, readCalls } from "./calls.js";
 import { readData } from "./data.js";
 import { el } from "./dom.js";
 import { flameSection } from "./flame.js";
@@ -17,9 +17,15 @@ import { verdictSection } from "./verdict.js";
 const ENOUGH_SAMPLES = 20;
 
 function readGraphs({ flames }) {
-  const graphs = Object.entries({ on_cpu: "On CPU", off_cpu: "Off CPU", spans: "Spans" })
-    .filter(([key]) => flames[key])
-    .map(([key, title]) => ({ key, title, nodes: readCalls(flames[key]) }));
+  const graphs = [
+    ["on_cpu", "On CPU", flames.on_cpu],
+    ["on_cpu", "On CPU, Python", flames.on_cpu && pythonCalls(flames.on_cpu)],
+    ["off_cpu", "Off CPU", flames.off_cpu],
+    ["off_cpu", "Off CPU, Python", flames.off_cpu && pythonCalls(flames.off_cpu)],
+    ["spans", "Spans", flames.spans],
+  ]
+    .filter(([, , calls]) => calls)
+    .map(([key, title, calls]) => ({ key, title, nodes: readCalls(calls) }));
   if (flames.spans && flames.on_cpu_samples < ENOUGH_SAMPLES) graphs.unshift(graphs.pop());
   return graphs;
 }

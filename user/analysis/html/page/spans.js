@@ -35,7 +35,9 @@ function stateTimes(item) {
 function fillStates(pen, theme, { top, height }, x, width, times, whole) {
   let y = top + height;
   for (const [i, state] of STATES.entries()) {
-    const part = (height * times[i]) / (whole || 1);
+    // However brief, a turn on a CPU or a wait for one stays visible.
+    const least = times[i] && state !== "blocked" ? 1 : 0;
+    const part = Math.min(y - top, Math.max(least, (height * times[i]) / (whole || 1)));
     y -= part;
     pen.fillStyle = theme[state];
     if (part) pen.fillRect(x, y, width, part);
@@ -63,8 +65,7 @@ function drawWide(pen, theme, track, line, item, x, width) {
 }
 
 function drawColumn(pen, theme, track, line, { x, widest, busy, times }, pixel) {
-  if (line.ofStates)
-    return fillStates(pen, theme, line, x, 1, times, times[0] + times[1] + times[2]);
+  if (line.ofStates) return fillStates(pen, theme, line, x, 1, times, pixel);
   const { label } = widest;
   pen.fillStyle = spanColor(theme, track, label);
   pen.globalAlpha = label.instant ? 1 : fullness(busy / pixel);

@@ -109,7 +109,7 @@ export function readGroups({ timeline, duration_ns: length }) {
     .map((p) => plotTrack(p.name, p.pid ? `pid ${p.pid}` : "", p.unit, p.source, readPoints(p)));
   const tracks = [
     ...readSpanTracks(timeline),
-    crowdTrack(timeline.other_states, "thread", "ran", Number(length)),
+    crowdTrack(timeline.other_states, "thread", "were seen to run", Number(length)),
     crowdTrack(timeline.other_spans, "track", "were in a span", Number(length)),
     ...plots.toSorted((a, b) => a.quiet - b.quiet || (a.min === a.max) - (b.min === b.max)),
   ].filter(Boolean);
