@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "analysis/html/html.h"
 #include "analysis/report.h"
 #include "exporters/export.h"
 #include "tests/unit/unit.h"
@@ -23,6 +24,24 @@ static inline void assert_inside_window(struct timeline *timeline)
 	}
 }
 
+/* It is slow beside the rest, so only one timeline in this many gets it. */
+#define TIMELINES_PER_PAGE 16
+
+static inline void write_page(struct timeline *timeline)
+{
+	static unsigned calls;
+	struct writer page = WRITER_IN_MEMORY;
+	struct summary summary;
+	struct error error;
+
+	if (calls++ % TIMELINES_PER_PAGE)
+		return;
+	assert_int_equal(summary_compute(&summary, timeline, &error), 0);
+	assert_int_equal(html_encode(&summary, &page, &error), 0);
+	summary_free(&summary);
+	writer_free(&page);
+}
+
 static inline void write_everything(struct timeline *timeline, FILE *sink)
 {
 	static const char *const names[] = { "chrome", "xspace", "perfetto" };
@@ -32,6 +51,7 @@ static inline void write_everything(struct timeline *timeline, FILE *sink)
 
 	assert_int_equal(report_print(timeline, REPORT_FULL, sink, &error), 0);
 	assert_int_equal(report_print(timeline, REPORT_JSON, sink, &error), 0);
+	write_page(timeline);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		export_formats format;
 
