@@ -25,7 +25,7 @@ EXPECTED = {name: kind for kind, names in KINDS.items() for name in names.split(
 
 
 def blocked(compiler=None):
-    return build("blocked.c", "-w", compiler=compiler)
+    return build("blocked.c", compiler=compiler)
 
 
 def block(target, names):

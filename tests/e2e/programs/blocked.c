@@ -44,8 +44,8 @@ static void *hold(void *mutex)
 {
 	prctl(PR_SET_NAME, "holder");
 	pthread_mutex_lock(mutex);
-	for (;;)
-		pause();
+	pause();
+	return NULL;
 }
 
 static pthread_mutex_t *held_mutex(int (*set)(pthread_mutexattr_t *, int), int value)
