@@ -89,7 +89,9 @@ def test_a_tpus_planes_are_only_shifted_and_xprof_opens_them(merge, tmp_path):
     first = min(spans(chrome_events(result["folder"]), name="fusion.2"), key=lambda e: e["ts"])
     assert first["ts"] == 5000 + 1700
 
-    with viewers.serving(tmp_path / "logs", both=result["folder"]) as xprof:
+    gpu = merge(made_up.save(made_up.gpu_job(), tmp_path / "gpu.pb"))
+    with viewers.serving(tmp_path / "logs", both=result["folder"], gpu=gpu["folder"]) as xprof:
+        assert xprof.rows("gpu", "kernel_stats", "kernel_name")["gemm"]["occurrences"] == STEPS
         events = xprof.tool("both", "trace_viewer@")["traceEvents"]
     processes = {e["args"]["name"] for e in events if e.get("name") == "process_name"}
     assert all(any(plane in name for name in processes) for plane in ("TPU:1", "/host:CPU"))
@@ -163,6 +165,23 @@ def test_twins_tell_which_thread_a_hash_is_and_pid_joins_a_containers_trace(merg
     assert (extra["pid"], extra["tid"]) == (pid, operators[-1].tid)
 
 
+def test_a_traces_kernel_gets_the_launch_that_a_capture_recorded(merge, tmp_path):
+    capture = DATA / "format-1-calls.ebprof"
+    alone = report(capture)
+    run("export", capture, "-o", tmp_path / "trace.json")
+    call = next(e for e in chrome_events(tmp_path) if "kernel" in e.get("args", {}))
+    start, length, number = call["ts"] * 1000, call["dur"] * 1000, made_up.Unsigned(9)
+    space = made_up.new(alone["host"])
+    host = made_up.Plane(space, "/host:CPU", process_id=call["pid"])
+    host.event(host.line(call["tid"], ""), call["name"], start, length - 100, correlation_id=number)
+    gpu = made_up.Plane(space, "/device:GPU:0")
+    gpu.event(gpu.line(7, "Stream #7"), "gemm", start + length, 5000, correlation_id=number)
+    made_up.anchor(space, alone["start_unix_ns"], alone["duration_ns"])
+    result = merge(capture, made_up.save(space, tmp_path / "gpu.pb"))
+    assert counts(result) == counts(alone) | {("gemm", "kernel"): 1}
+    assert [op["gpu_ns"] for op in result["ops"] if op["name"] == call["name"]] == [5000]
+
+
 def test_twins_are_found_across_a_skew_and_a_larger_one_is_pointed_out(merge, tmp_path):
     def profile(name, lag_ns, longer_ns):
         space = made_up.new()
@@ -174,6 +193,8 @@ def test_twins_are_found_across_a_skew_and_a_larger_one_is_pointed_out(merge, tm
 
     first = profile("a.pb", 0, 0)
     near = merge(first, profile("b.pb", 700_000, 3000))
+    preempted = merge(first, profile("d.pb", -4 * MS, 4 * MS + 3000))
+    assert list(counts(preempted).values()) == [5]
     assert list(counts(near).values()) == [5] and not warned(near, "counted twice")
     far = profile("c.pb", 8 * MS, 3000)
     assert warned(merge(first, far), "may be counted twice")

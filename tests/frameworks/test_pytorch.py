@@ -11,7 +11,7 @@ import environments
 import pytest
 import viewers
 from chrome_traces import report_of_real
-from harness import Recording, Target, build, chrome_events, run, spans, wait_until
+from harness import Recording, Target, build, chrome_events, report, run, spans, wait_until
 
 JOB = environments.PROGRAMS / "torch_training.py"
 CATEGORIES = ("cpu_op", "user_annotation", "step")
@@ -137,6 +137,21 @@ def test_torchs_own_trace_is_an_input(both):
     assert len(result["processes"]) == 1
     around = both.recording.report
     assert 0 < result["start_unix_ns"] - around["start_unix_ns"] < around["duration_ns"]
+
+
+def test_a_merge_with_torchs_own_trace_counts_each_operator_once(both, tmp_path):
+    def counts(result):
+        return {op["name"]: op["count"] for op in result["ops"] if op["cat"] == "cpu_op"}
+
+    inputs = both.recording.folder, both.folder / "during.json"
+    run("merge", *inputs, "--format", "none", "-o", tmp_path)
+    merged = report(tmp_path)
+    twins, extra = counts(report(inputs[1])), Counter(counts(merged))
+    extra.subtract(counts(both.recording.report))
+    # A long preemption between the two profilers' callbacks can part a few.
+    assert min(extra.values()) == 0 and extra.total() < sum(twins.values()) / 200
+    assert not extra.total() or "may be counted twice" in merged["warnings"][0]
+    assert merged["steps"]["count"] == both.recording.report["steps"]["count"]
 
 
 def test_shapes_and_types_are_those_of_torchs_profiler(both):

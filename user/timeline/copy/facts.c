@@ -252,7 +252,8 @@ static void keep_block(void *into, const void *bytes, size_t size)
 static int copy_planes(struct copying *copying, struct error *error)
 {
 	struct timeline *into = copying->into;
-	uint32_t number = copying->order->number, shared_with = 0;
+	uint32_t number = copying->order->number;
+	bool is_shared = false;
 	int failure = 0;
 
 	vec_for_each(plane, kept_planes(copying->from)) {
@@ -262,17 +263,14 @@ static int copy_planes(struct copying *copying, struct error *error)
 		*first = *first ?: number;
 		kept_begin_plane(into, name);
 		vec_for_each(piece, &plane->pieces) {
-			if (piece->is_line && *first != number)
-				shared_with = *first;
+			is_shared |= piece->is_line && *first != number;
 			kept_begin_piece(into, piece->is_line, piece->time + copying->shift);
 			failure = failure ?: kept_read(copying->from, piece, keep_block, into, error);
 		}
 	}
-	if (shared_with)
-		timeline_warn(into,
-			      "inputs %u and %u have device planes of one name; the XSpace has both "
-			      "unchanged, and XProf does not tell them apart",
-			      shared_with, number);
+	if (is_shared)
+		timeline_warn(into, "some inputs have device planes of one name; the XSpace has them "
+				    "all unchanged, and XProf does not tell them apart");
 	return failure;
 }
 

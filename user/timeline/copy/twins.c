@@ -14,6 +14,8 @@
 #include "timeline/vocabulary.h"
 
 #define TOLERANCE (2 * NS_PER_MS)
+/* A thread can be preempted between two recorders' callbacks, for about this long. */
+#define LONGEST_PAUSE (50 * NS_PER_MS)
 #define EXACT_TOLERANCE (50 * NS_PER_US)
 #define LIKE_DURATION (20 * NS_PER_US)
 #define WINDOW_SIZE 65536
@@ -27,6 +29,7 @@ enum {
 enum likeness {
 	UNLIKE,
 	SIMILAR,
+	NESTED, /* one within the other, on one thread */
 	OVERLAPPING,
 	EXACT,
 };
@@ -69,6 +72,7 @@ struct twins {
 	/* Of one pass over one process. */
 	struct candidate *window;
 	uint64_t oldest, newest;
+	uint64_t reach; /* of the window, either way */
 	struct table chains; /* by merged name */
 };
 
@@ -155,10 +159,13 @@ static void drop_oldest(struct twins *twins)
 
 static void slide_window(struct twins *twins, struct sorter_reader *earlier, uint64_t now)
 {
-	for (; earlier->valid && earlier->key <= now + TOLERANCE; sorter_next(earlier)) {
+	for (; earlier->valid && earlier->key <= now + twins->reach; sorter_next(earlier)) {
 		const struct earlier *event = earlier->record;
+		uint64_t count = twins->newest + 1 - twins->oldest;
 
-		if (twins->newest + 1 - twins->oldest == WINDOW_SIZE)
+		if (count >= WINDOW_SIZE / 2 && earlier->key > now + TOLERANCE)
+			break;
+		if (count == WINDOW_SIZE)
 			drop_oldest(twins);
 
 		struct chain *chain = table_put(&twins->chains, &event->name);
@@ -170,7 +177,7 @@ static void slide_window(struct twins *twins, struct sorter_reader *earlier, uin
 		chain->last = twins->newest;
 	}
 	while (twins->oldest <= twins->newest &&
-	       candidate_at(twins, twins->oldest)->start + TOLERANCE < now)
+	       candidate_at(twins, twins->oldest)->start + twins->reach < now)
 		drop_oldest(twins);
 }
 
@@ -179,7 +186,8 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return a > b ? a - b : b - a;
 }
 
-static enum likeness compare(const struct candidate *other, uint64_t start, const struct event *event)
+static enum likeness compare(const struct candidate *other, uint64_t start, uint32_t tid,
+ const struct event *event)
 {
 	uint64_t duration = other->event.duration, longer = MAX(duration, event->duration);
 	uint64_t from = MAX(start, other->start),
@@ -195,12 +203,16 @@ static enum likeness compare(const struct candidate *other, uint64_t start, cons
 			  (distance(start, other->start) <= EXACT_TOLERANCE &&
 			   to - from >= 10 * EXACT_TOLERANCE)))
 		return OVERLAPPING;
-	return distance(duration, event->duration) <= MAX(LIKE_DURATION, longer / 4) ? SIMILAR
-										     : UNLIKE;
+	if (to > from && tid == other->event.tid && to - from >= MIN(duration, event->duration) / 2)
+		return NESTED;
+	if (distance(start, other->start) <= TOLERANCE &&
+	    distance(duration, event->duration) <= MAX(LIKE_DURATION, longer / 4))
+		return SIMILAR;
+	return UNLIKE;
 }
 
 static struct candidate *find_best(struct twins *twins, struct chain *chain, uint64_t start,
-				   const struct event *event, enum likeness *likeness)
+				   uint32_t tid, const struct event *event, enum likeness *likeness)
 {
 	struct candidate *best = NULL;
 	uint64_t least = UINT64_MAX;
@@ -210,7 +222,7 @@ static struct candidate *find_best(struct twins *twins, struct chain *chain, uin
 		chain->first = candidate_at(twins, chain->first)->next;
 	for (uint64_t at = chain->first, tried = 0; at && tried < MOST_CANDIDATES; tried++) {
 		struct candidate *other = candidate_at(twins, at);
-		enum likeness like = compare(other, start, event);
+		enum likeness like = compare(other, start, tid, event);
 		uint64_t apart = distance(start, other->start);
 
 		if (like && (like > *likeness || (like == *likeness && apart < least))) {
@@ -218,7 +230,8 @@ static struct candidate *find_best(struct twins *twins, struct chain *chain, uin
 			least = apart;
 			best = other;
 		}
-		if (best && other->start > start + MAX(least, EXACT_TOLERANCE))
+		if (other->start > start + (*likeness >= OVERLAPPING ? MAX(least, EXACT_TOLERANCE)
+								     : MAX(event->duration, TOLERANCE)))
 			break;
 		at = other->next;
 	}
@@ -248,6 +261,7 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 	uint64_t track, doubtful = 0;
 
 	twins->oldest = twins->newest + 1;
+	twins->reach = needed == SIMILAR ? LONGEST_PAUSE : TOLERANCE;
 	sorter_open(&earlier, &twins->sorter, (struct queue){ QUEUE_EARLIER, process->own_pid },
 		    &record, sizeof(record));
 	sorter_open(&later, &twins->sorter, (struct queue){ QUEUE_LATER, process->own_pid }, &track,
@@ -257,8 +271,10 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 
 		struct chain *chain =
 			table_put(&twins->chains, &(uint64_t){ copy_name(twins->copying, event->name) });
+		const struct track *own = timeline_track_at(twins->copying->from, (track_id)track);
+		uint32_t tid = handle ? copy_tid(twins->copying, own->pid, own->tid) : own->tid;
 		enum likeness likeness;
-		struct candidate *twin = find_best(twins, chain, later.key, event, &likeness);
+		struct candidate *twin = find_best(twins, chain, later.key, tid, event, &likeness);
 
 		if (twin && !handle && twin->event.is_span) {
 			*(likeness == EXACT ? &process->exact : &process->inexact) += 1;
@@ -278,7 +294,7 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 							     : TWIN_WITHOUT_CORRELATION,
 			       twin ? (uint32_t)twin->event.tid : 0);
 	}
-	slide_window(twins, &earlier, UINT64_MAX - TOLERANCE);
+	slide_window(twins, &earlier, UINT64_MAX - LONGEST_PAUSE);
 	sorter_close(&earlier);
 	sorter_close(&later);
 
