@@ -224,13 +224,15 @@ static void put_environment(const struct space *space, struct writer *out)
 	if (info->start_monotonic_ns || !info->format)
 		plane_put_stat(&plane, STAT_NAME_BASE, uint_value(info->start));
 	if (info->host)
-		plane_put_stat(&plane, STAT_NAME_HOST, text_value(timeline_text(timeline, info->host)));
+		plane_put_stat(&plane, STAT_NAME_HOST,
+			       text_value(timeline_text(timeline, info->host)));
 	if (timeline_boot_id(timeline))
 		plane_put_stat(&plane, STAT_NAME_BOOT, text_value(timeline_boot_id(timeline)));
 	if (first_process(space) && !has_several_processes(space))
 		plane_put_stat(&plane, STAT_NAME_PID, int_value(first_process(space)));
 	vec_for_each(label, &info->labels) {
-		char *key = notes_label_key(timeline, label), *name = xasprintf(OWN_LABEL_PREFIX "%s", key);
+		char *key = notes_label_key(timeline, label),
+		     *name = xasprintf(OWN_LABEL_PREFIX "%s", key);
 
 		plane_put_stat(&plane, name, text_value(timeline_text(timeline, label->value)));
 		free(name);
@@ -267,8 +269,9 @@ static void put_warnings(const struct space *space, size_t part)
 				   format_duration(space->parts[part].from - info->start).text,
 				   format_duration(until - info->start).text));
 	if (space->gpu)
-		vec_push(&notes, xstrdup(OWN_GPU_NOTE ", though XProf shows them as 0. It guesses "
-					 "16-bit and Tensor Core use from kernels' names"));
+		vec_push(&notes,
+			 xstrdup(OWN_GPU_NOTE ", though XProf shows them as 0. It guesses "
+					      "16-bit and Tensor Core use from kernels' names"));
 	vec_for_each(note, &notes)
 		put_warning(&space->parts[part].output.writer, *note);
 	notes_free(&notes);

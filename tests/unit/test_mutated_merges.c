@@ -57,7 +57,8 @@ static size_t read_xspace(const char *path, uint8_t *bytes)
 	struct error error;
 
 	if (is_capture) {
-		assert_int_equal(import_path(path, &(struct import_options){ 0 }, &timeline, &error), 0);
+		assert_int_equal(
+			import_path(path, &(struct import_options){ 0 }, &timeline, &error), 0);
 		assert_int_equal(export_to_target(timeline, &target, &xspace, &error), 0);
 		timeline_free(timeline);
 	}
@@ -132,7 +133,8 @@ static void nothing_in_a_merges_records_breaks_a_reader(void **state)
 			uint8_t *frames = (uint8_t *)(chunk + 1);
 
 			if (!random_below(&seed, 3))
-				frames[random_below(&seed, chunk->size < 200 ? chunk->size : 200)] ^=
+				frames[random_below(&seed,
+						    chunk->size < 200 ? chunk->size : 200)] ^=
 					1 << random_below(&seed, 8);
 			chunk->checksum = chunk_checksum(chunk, frames);
 			at += sizeof(*chunk) + chunk->size;
@@ -148,8 +150,11 @@ static void nothing_in_a_merges_records_breaks_a_reader(void **state)
 	free(bytes);
 }
 
-#define ON(file) \
-	{ file, nothing_in_an_xspace_breaks_a_reader_or_a_merge, .initial_state = "tests/data/" file }
+#define ON(file)                                                       \
+	{                                                              \
+		file, nothing_in_an_xspace_breaks_a_reader_or_a_merge, \
+			.initial_state = "tests/data/" file            \
+	}
 
 int main(void)
 {

@@ -19,11 +19,10 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&merged_section,
-	&samples_section,      &hangs_section, &gpus_section,   &gpu_work_section,
-	&gpu_counters_section, &waits_section, &python_section, &flows_section,
-	&host_net_section,     &pcie_section,  &uncore_section, &io_section,
-	&counters_section, &device_levels_section,
+	&merged_section,   &samples_section,      &hangs_section,         &gpus_section,
+	&gpu_work_section, &gpu_counters_section, &waits_section,         &python_section,
+	&flows_section,    &host_net_section,     &pcie_section,          &uncore_section,
+	&io_section,       &counters_section,     &device_levels_section,
 };
 
 void sections_print_text(const struct page *page)

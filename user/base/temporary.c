@@ -15,9 +15,10 @@ static const char *folder(void)
 
 int temporary_failed(int failure, struct error *error)
 {
-	return error_set(error, failure,
-			 "cannot write a temporary file in %s: %s; set TMPDIR to a folder with room",
-			 folder(), strerror(-failure));
+	return error_set(
+		error, failure,
+		"cannot write a temporary file in %s: %s; set TMPDIR to a folder with room",
+		folder(), strerror(-failure));
 }
 
 int temporary_open(struct error *error)

@@ -47,10 +47,11 @@ static const struct command_syntax syntax = {
 		 "Makes one timeline of output folders, captures and other tools' traces, aligned\n"
 		 "by their clock anchors to the first capture. DIR is an input to any command.\n",
 	.options = option_specs,
-	.footer = "Examples:\n"
-		  "  ebprof merge run1 jax-logs -o both\n"
-		  "  ebprof merge run1 usd.json --offset usd.json=1.5s --pid usd.json=4242 -o both\n"
-		  "  ebprof merge rank0 rank1 --offset 2=-350us -o job\n",
+	.footer =
+		"Examples:\n"
+		"  ebprof merge run1 jax-logs -o both\n"
+		"  ebprof merge run1 usd.json --offset usd.json=1.5s --pid usd.json=4242 -o both\n"
+		"  ebprof merge rank0 rank1 --offset 2=-350us -o job\n",
 };
 
 static bool is_same_file(const char *first, const char *second)
@@ -80,10 +81,11 @@ static struct merge_input *find_input(struct merge_request *request, const char 
 	if (!found && !*end && place >= 1 && place <= request->inputs.count)
 		found = &request->inputs.items[place - 1];
 	if (!found)
-		error_usage(error,
-			    "--%s '%s' names none of the inputs; give one's path, or its place from "
-			    "1 to %zu",
-			    option, *value, request->inputs.count);
+		error_usage(
+			error,
+			"--%s '%s' names none of the inputs; give one's path, or its place from "
+			"1 to %zu",
+			option, *value, request->inputs.count);
 	free(name);
 	*value = equals + 1;
 	return found;
@@ -119,8 +121,10 @@ static int parse_offset(struct merge_request *request, const char *given, struct
 	if (!input)
 		return -EINVAL;
 	if (input->has_offset)
-		return error_usage(error, "--offset '%s' is the second for one input; give one, as "
-					  "INPUT=DURATION", given);
+		return error_usage(error,
+				   "--offset '%s' is the second for one input; give one, as "
+				   "INPUT=DURATION",
+				   given);
 	value += strspn(value, " ");
 	input->has_offset = true;
 	input->from_start = strncasecmp(value, FROM_START, strlen(FROM_START)) == 0;
@@ -153,7 +157,8 @@ static int parse(char **argv, struct merge_options *options, struct merge_reques
 	vec_for_each(path, &rest.operands) {
 		vec_for_each(earlier, &request->inputs)
 			if (!failure && is_same_file(earlier->path, *path))
-				failure = error_usage(error, "'%s' is given twice; give it once", *path);
+				failure = error_usage(error, "'%s' is given twice; give it once",
+						      *path);
 		vec_push(&request->inputs, (struct merge_input){ *path });
 	}
 	vec_free(&rest.operands);

@@ -28,7 +28,8 @@ struct merging {
 	struct copier *copier;
 	struct placed parts[MOST_PARTS_OF_MERGE + 1]; /* by number */
 	const struct placed *reference;
-	uint64_t monotonic_ns; /* at the reference's start; 0 if the merged clock is not its boot's */
+	uint64_t monotonic_ns; /* at the reference's start; 0 if the merged clock is not its boot's
+				*/
 	bool has_capture;
 	struct error skipped; /* why the first part that was left out was */
 };
@@ -115,9 +116,11 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 		     struct error *error)
 {
 	const struct timeline_info *own = timeline_info(from);
-	struct copy_order order = { placed->part.number, placed->start, placed->frame,
-				    placed->part.aligned_by == ALIGNED_BY_NOTHING, placed->part.pid,
- placed->part.aligned_to };
+	struct copy_order order = {
+		placed->part.number, placed->start,
+		placed->frame,       placed->part.aligned_by == ALIGNED_BY_NOTHING,
+		placed->part.pid,    placed->part.aligned_to
+	};
 
 	placed->is_read = true;
 	placed->name = timeline_intern(merging->into, placed->part.name);
@@ -255,10 +258,11 @@ int import_merged(int fd, const char *name, int spill_fd, const struct import_op
 	int failure = parts_read(fd, name, &merging->reading, error);
 
 	if (!failure && !merging->reference)
-		failure = error_set(error, EINVAL,
-				    "'%s' is a merge that is damaged or cut off in its first input; "
-				    "copy it again, or merge again%s%s",
-				    name, merging->skipped.text[0] ? ". " : "", merging->skipped.text);
+		failure = error_set(
+			error, EINVAL,
+			"'%s' is a merge that is damaged or cut off in its first input; "
+			"copy it again, or merge again%s%s",
+			name, merging->skipped.text[0] ? ". " : "", merging->skipped.text);
 	if (!failure) {
 		settle_clocks(merging);
 		warn_of_gaps(merging);

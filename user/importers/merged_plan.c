@@ -51,8 +51,8 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 		return error_set(error, errno, "cannot keep '%s' open: %s; raise 'ulimit -n'",
 				 part->name, strerror(errno));
 
-	int failure = import_descriptor(fd, part->name, &(struct import_options){ 0 }, &timeline,
-					error);
+	int failure =
+		import_descriptor(fd, part->name, &(struct import_options){ 0 }, &timeline, error);
 
 	if (failure) {
 		close(leaf.fd);
@@ -108,10 +108,11 @@ static int add_file(struct merge_plan *plan, int fd, const char *name, struct er
 
 	close(bytes);
 	if (!failure && (reading.is_damaged || plan->leaves.count == plan->first))
-		return error_set(error, EINVAL,
-				 "'%s' is a merge that is damaged or cut off; copy it again, or give "
-				 "the inputs that it was made from",
-				 name);
+		return error_set(
+			error, EINVAL,
+			"'%s' is a merge that is damaged or cut off; copy it again, or give "
+			"the inputs that it was made from",
+			name);
 	return failure;
 }
 
@@ -284,7 +285,8 @@ int merge_plan_write(struct merge_plan *plan, int fd, const char *name, struct e
 
 	vec_for_each(leaf, &plan->leaves) {
 		earliest = MIN(earliest, leaf->start);
-		latest = MAX(latest, leaf->start + (int64_t)MIN(leaf->clocks.duration, INT64_MAX / 2));
+		latest = MAX(latest,
+			     leaf->start + (int64_t)MIN(leaf->clocks.duration, INT64_MAX / 2));
 	}
 
 	/* The reference keeps its own clock, unless another input is from before that began. */

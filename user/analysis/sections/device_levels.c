@@ -1,4 +1,5 @@
-/* The report's part on what an imported device's firmware measured, such as a TPU's PCIe traffic. */
+/* The report's part on what an imported device's firmware measured, such as a TPU's PCIe traffic.
+ */
 #include "analysis/sections.h"
 #include "importers/xspace/xspace.h"
 

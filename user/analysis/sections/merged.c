@@ -35,8 +35,8 @@ static void add_alignment(struct columns *table, const struct row *input)
 	else if (is_aligned_by(input, ALIGNED_BY_NOTHING))
 		columns_add(table, "NOT ALIGNED");
 	else if (is_aligned_by(input, ALIGNED_BY_OFFSET))
-		columns_add_format(table, "--offset %s%s from the start of %" PRIu64, sign, size.text,
-				   base);
+		columns_add_format(table, "--offset %s%s from the start of %" PRIu64, sign,
+				   size.text, base);
 	else
 		columns_add_format(table, "%s clock anchor, to %" PRIu64 "%s%s%s%s%s",
 				   by_wall ? "wall" : "boot", base, offset ? ", and --offset " : "",
@@ -69,8 +69,9 @@ static void print_inputs(const struct page *page)
 	}
 	page_finish_table(page, &table, inputs->count, limit);
 	if (twins)
-		page_print_wrapped(page, "Duplicates are events that another input has too. Each is "
-					 "counted once.");
+		page_print_wrapped(page,
+				   "Duplicates are events that another input has too. Each is "
+				   "counted once.");
 }
 
 const struct section merged_section = { tables, print_inputs };

@@ -112,7 +112,8 @@ void counters_read_line(struct xplane *plane, const struct xline *line, const ch
 		const struct arg *only = event_arg(event, key_value);
 		const struct arg *first = only ?: event->args;
 		const struct arg *end = only ? only + 1 : event->args + event->arg_count;
-		name_id name = name_with(timeline, device ?: "", timeline_text(timeline, event->name));
+		name_id name =
+			name_with(timeline, device ?: "", timeline_text(timeline, event->name));
 
 		for (const struct arg *arg = first; arg < end; arg++) {
 			struct event sample = { EVENT_COUNTER, .name = name,
@@ -152,7 +153,8 @@ void device_add_row(struct xplane *plane, const char *key)
 		uint64_t number = xplane_number(plane, numbers[i][0]);
 
 		/* A minor version may be 0. */
-		if (number || (i + 1 == ARRAY_SIZE(numbers) && row_number(row, "compute_major") > 0))
+		if (number ||
+		    (i + 1 == ARRAY_SIZE(numbers) && row_number(row, "compute_major") > 0))
 			row_set(timeline, row, FIELDS(field_uint(numbers[i][1], number)));
 	}
 }
@@ -230,9 +232,9 @@ static void add_detail(struct reading *reading, const char *word, size_t length)
 		for (const char *at = value; at < end && isdigit((unsigned char)*at); at++)
 			number = 10 * number + (*at - '0');
 		xevents_put(&reading->events,
-			    detail->is_number
-				    ? (struct arg){ key, ARG_UINT, .u = number }
-				    : (struct arg){ key, ARG_TEXT, .text = { value, end - value } });
+			    detail->is_number ? (struct arg){ key, ARG_UINT, .u = number }
+					      : (struct arg){ key, ARG_TEXT,
+							      .text = { value, end - value } });
 	}
 }
 

@@ -19,7 +19,8 @@ static name_id thread_name(struct timeline *timeline, const char *name)
 	const char *slash = strrchr(name, '/');
 	bool has_id = slash && slash[1] && !slash[1 + strspn(slash + 1, "-0123456789")];
 
-	return timeline_intern_bytes(timeline, name, has_id ? (size_t)(slash - name) : strlen(name));
+	return timeline_intern_bytes(timeline, name,
+				     has_id ? (size_t)(slash - name) : strlen(name));
 }
 
 /* XLA names a launch after its kernel, and other calls after their function. */

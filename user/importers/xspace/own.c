@@ -15,9 +15,9 @@ static const char *const added_to_work[] = { "kernel_details", "memcpy_details",
 
 bool own_is_plane(const struct xplane *plane)
 {
-	return plane->space->is_own &&
-	       (strcmp(plane->name, HOST_PLANE_NAME) == 0 ||
-		has_prefix(plane->name, OWN_DEVICE_PREFIX) || xplane_text(plane, STAT_NAME_ADDRESS));
+	return plane->space->is_own && (strcmp(plane->name, HOST_PLANE_NAME) == 0 ||
+					has_prefix(plane->name, OWN_DEVICE_PREFIX) ||
+					xplane_text(plane, STAT_NAME_ADDRESS));
 }
 
 /* Cuts off an end such as " [pid 12]", and gives its number. */
@@ -116,7 +116,8 @@ static bool restore_arg(struct timeline *timeline, struct event *event, struct a
 	const char *key = timeline_text(timeline, arg->key);
 
 	if (strcmp(key, STAT_NAME_CATEGORY) == 0 && arg->type == ARG_TEXT) {
-		event->category = timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length);
+		event->category =
+			timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length);
 		return false;
 	}
 	if (strcmp(key, KEY_UNFINISHED) == 0) {
@@ -150,7 +151,8 @@ static bool is_wait(struct timeline *timeline, const struct event *event)
 static void restore(struct xevents *events, struct xspace *space, bool is_work)
 {
 	struct event *event = &events->event;
-	/* Beside a GPU plane that was passed on, the calls' correlation_id is still that plane's. */
+	/* Beside a GPU plane that was passed on, the calls' correlation_id is still that plane's.
+	 */
 	bool is_linked = is_work || space->has_own_gpus;
 	uint32_t kept = 0;
 

@@ -90,8 +90,8 @@ static size_t copy_text(struct xspace *space, const struct wire_field *field, ch
 {
 	size_t size = wire_copy(&space->wire, field->body, field->end, into, room);
 
-	space->saw_bad_text |= size == field->value && !text_is_utf8(into, size) &&
-			       !memchr(into, '\0', size);
+	space->saw_bad_text |=
+		size == field->value && !text_is_utf8(into, size) && !memchr(into, '\0', size);
 	return size;
 }
 
@@ -337,7 +337,8 @@ void xline_read(struct xline *line, struct xspace *space, const struct wire_fiel
 
 			if (times.is_aggregated)
 				continue;
-			line->first = line->has_events ? MIN(line->first, times.start) : times.start;
+			line->first =
+				line->has_events ? MIN(line->first, times.start) : times.start;
 			line->last = line->has_events ? MAX(line->last, times.end) : times.end;
 			line->has_events = true;
 		}

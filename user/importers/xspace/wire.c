@@ -25,9 +25,9 @@ enum wire_type {
 
 static void read_failed(struct wire *wire, int errnum)
 {
-	wire->failure = error_set(wire->error, errnum,
-				  "cannot read '%s': %s; check the file and its disk", wire->name,
-				  strerror(errnum));
+	wire->failure =
+		error_set(wire->error, errnum, "cannot read '%s': %s; check the file and its disk",
+			  wire->name, strerror(errnum));
 }
 
 void wire_open(struct wire *wire, int fd, const char *name, struct error *error)
@@ -172,8 +172,9 @@ bool wire_next(struct wire *wire, struct wire_field *field)
 		wire_malformed(wire, field->at, "field %u of %s is longer than protobuf allows",
 			       field->number, field->schema->name);
 	else if (field->end > field->limit)
-		wire_malformed(wire, field->at, "field %u runs %" PRIu64 " bytes past the end of %s",
-			       field->number, field->end - field->limit, field->schema->name);
+		wire_malformed(wire, field->at,
+			       "field %u runs %" PRIu64 " bytes past the end of %s", field->number,
+			       field->end - field->limit, field->schema->name);
 	field->is_cut = field->end > wire->size;
 	wire->is_cut |= field->is_cut;
 	return !wire->failure;

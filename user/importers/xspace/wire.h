@@ -28,9 +28,9 @@ struct wire_schema {
 
 struct wire_field {
 	uint32_t number;
-	uint64_t value;          /* a number, a double's bits, or a length */
-	uint64_t at, body, end;  /* where its tag is, its content, and the next field */
-	bool is_cut;             /* not all of its content is in the file */
+	uint64_t value;         /* a number, a double's bits, or a length */
+	uint64_t at, body, end; /* where its tag is, its content, and the next field */
+	bool is_cut;            /* not all of its content is in the file */
 
 	/* Of the message that it is in. */
 	const struct wire_schema *schema;

@@ -172,7 +172,8 @@ static void keep_bytes(struct xspace *space, uint64_t at, uint64_t end)
 {
 	char block[32 * KIB];
 
-	for (size_t size; (size = wire_copy(&space->wire, at, end, block, sizeof(block))); at += size)
+	for (size_t size; (size = wire_copy(&space->wire, at, end, block, sizeof(block)));
+	     at += size)
 		kept_append(space->timeline, block, size);
 }
 
@@ -221,14 +222,14 @@ static void read_plane(struct xplane *plane, struct meanings *meanings)
 			host_read_line(plane, &line, meanings);
 	}
 	if (space->aggregated > aggregated)
-		timeline_warn(space->timeline,
-			      "some events are sums with no place in time, so %s",
+		timeline_warn(space->timeline, "some events are sums with no place in time, so %s",
 			      is_kept ? "only an exported XSpace has them" : "they are left out");
 	if (is_kept && space->saw_bad_text)
-		timeline_warn(space->timeline,
-			      "%s has text that is not UTF-8, for which XProf refuses a whole file, "
-			      "so an exported XSpace lacks this plane",
-			      plane->name);
+		timeline_warn(
+			space->timeline,
+			"%s has text that is not UTF-8, for which XProf refuses a whole file, "
+			"so an exported XSpace lacks this plane",
+			plane->name);
 	else if (is_kept)
 		keep_plane(plane);
 }
@@ -300,7 +301,8 @@ static int conclude(struct xspace *space, struct error *error)
 		timeline_warn(timeline, "events that have no name in the file count as lost: %s",
 			      format_count(space->nameless).text);
 	if (space->reversed)
-		timeline_warn(timeline, "events that end before they start are shown as instants: %s",
+		timeline_warn(timeline,
+			      "events that end before they start are shown as instants: %s",
 			      format_count(space->reversed).text);
 	return 0;
 }

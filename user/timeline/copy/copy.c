@@ -35,11 +35,12 @@ static void take_step_rule(struct copying *copying)
 	rule->suggested = rule->suggested ?: copy_name(copying, own->suggested);
 	rule->wanted = rule->wanted ?: wanted;
 	if (wanted && wanted != rule->wanted && !copying->copier->is_step_given)
-		timeline_warn(copying->into,
-			      "input %u was recorded with --step '%s', and an earlier one with '%s', "
-			      "which stands",
-			      copying->order->number, timeline_text(copying->into, wanted),
-			      timeline_text(copying->into, rule->wanted));
+		timeline_warn(
+			copying->into,
+			"input %u was recorded with --step '%s', and an earlier one with '%s', "
+			"which stands",
+			copying->order->number, timeline_text(copying->into, wanted),
+			timeline_text(copying->into, rule->wanted));
 }
 
 static void warn_of_cpus(const struct copying *copying, uint32_t cpus_before)

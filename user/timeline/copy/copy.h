@@ -1,7 +1,7 @@
 /*
  * Copies sealed timelines into one that is being built, one after another. Steps and the links of
- * GPU work are left for its sealing to find again, across all of them. Where two inputs recorded the
- * same thing, the earlier stands.
+ * GPU work are left for its sealing to find again, across all of them. Where two inputs recorded
+ * the same thing, the earlier stands.
  */
 #pragma once
 

@@ -47,9 +47,10 @@ static const struct {
 
 struct events {
 	struct copying *copying;
-	VEC(uint8_t) roles;   /* by the input's own name */
-	VEC(track_id) tracks; /* by the input's own: one more than the merged one, once it is needed */
-	struct table covers;  /* as copier.covered, but this input's, with one stretch each */
+	VEC(uint8_t) roles; /* by the input's own name */
+	VEC(track_id)
+	tracks; /* by the input's own: one more than the merged one, once it is needed */
+	struct table covers; /* as copier.covered, but this input's, with one stretch each */
 	name_id key_pid, key_tid;
 	bool has_added_steps;
 	struct whole_event whole;
@@ -83,8 +84,9 @@ static track_id track_of(struct events *events, track_id own)
 	track_id *known = &events->tracks.items[own];
 
 	if (!*known) {
-		*known = 1 + timeline_track(copying->into,
-					    merged_track(copying, timeline_track_at(copying->from, own)));
+		*known = 1 + timeline_track(
+				     copying->into,
+				     merged_track(copying, timeline_track_at(copying->from, own)));
 		if (kept_has_track(copying->from, own))
 			kept_mark_track(copying->into, *known - 1);
 	}
@@ -122,7 +124,8 @@ static void copy_number(struct events *events, const struct track *own, const st
 	else if (role == ROLE_CPU && is_ours)
 		arg->u = copy_cpu(copying, arg->u);
 	else if (role == ROLE_STACK && own->kind == TRACK_SAMPLES)
-		arg->u = arg->u < copying->stacks.count ? copying->stacks.items[arg->u] : STACK_EMPTY;
+		arg->u = arg->u < copying->stacks.count ? copying->stacks.items[arg->u]
+							: STACK_EMPTY;
 }
 
 /* Valid until the next call. */
@@ -142,7 +145,8 @@ static struct event *translate(struct events *events, const struct track *own,
 	copy->arg_count = 0;
 	for (uint32_t i = 0; i < event->arg_count; i++) {
 		struct arg arg = event->args[i];
-		enum arg_role role = arg.key < events->roles.count ? events->roles.items[arg.key] : 0;
+		enum arg_role role =
+			arg.key < events->roles.count ? events->roles.items[arg.key] : 0;
 
 		if (role == ROLE_FROM_LINK && event->link && !event->link->is_call)
 			continue;
@@ -171,7 +175,8 @@ static void add_unless_twin(void *context, track_id own, const struct event *eve
 	if (is_added_step(events, event))
 		return;
 	if (!twin) {
-		outer_first_add(&copying->held, track_of(events, own), translate(events, track, event));
+		outer_first_add(&copying->held, track_of(events, own),
+				translate(events, track, event));
 		return;
 	}
 	copying->twins++;
@@ -223,7 +228,8 @@ static void add_state(struct events *events, track_id track, struct event *state
 	uint64_t end = state->start + state->duration;
 	bool added = false;
 
-	for (const struct stretch *cover; state->start < end; state->start = cover ? cover->to : end) {
+	for (const struct stretch *cover; state->start < end;
+	     state->start = cover ? cover->to : end) {
 		cover = cover_of(covered, state->start, end);
 		if (cover && cover->from <= state->start)
 			continue;
@@ -247,7 +253,8 @@ static void copy_series(struct copying *copying, const struct series *own, track
 	}
 	series->scaled |= own->scaled;
 	series->has_total &= own->has_total;
-	series->total += MAX(own->total - left_out / (own->kind == SERIES_SHARE ? 100 : NS_PER_S), 0);
+	series->total +=
+		MAX(own->total - left_out / (own->kind == SERIES_SHARE ? 100 : NS_PER_S), 0);
 	series->until = MAX(series->until, own->until ? own->until + copying->shift : 0);
 }
 
@@ -265,10 +272,12 @@ static int copy_track(struct events *events, track_id id, struct error *error)
 	const struct track *own = timeline_track_at(copying->from, id);
 	const struct series *series = series_of(copying->from, id);
 	track_id track = track_of(events, id);
-	struct track subject = subject_of(*timeline_track_at(copying->into, track),
-					  kept_has_track(copying->from, id) && own->kind != TRACK_DEVICE);
+	struct track subject =
+		subject_of(*timeline_track_at(copying->into, track),
+			   kept_has_track(copying->from, id) && own->kind != TRACK_DEVICE);
 	bool has_cover = own->kind != TRACK_THREAD && own->kind != TRACK_LOSSES &&
-			 own->kind != TRACK_CPU && (own->kind != TRACK_ASYNC || own->pid == HOST_PID);
+			 own->kind != TRACK_CPU &&
+			 (own->kind != TRACK_ASYNC || own->pid == HOST_PID);
 	const stretch_list *covered = table_get(&copying->copier->covered, &subject);
 	struct timeline_cursor *cursor = timeline_cursor_open(copying->from, id);
 	struct stretch seen = { UINT64_MAX };
@@ -312,8 +321,9 @@ int copy_events(struct copying *copying, struct twins *twins, struct error *erro
 	struct events events = { copying, .covers = TABLE_OF(struct track, struct stretch),
 				 .key_pid = timeline_intern(from, KEY_PID),
 				 .key_tid = timeline_intern(from, KEY_TID),
-				 .has_added_steps = from->info.step_origin == STEPS_FROM_CYCLE ||
-						    from->info.step_origin == STEPS_FROM_OPTIMIZER };
+				 .has_added_steps =
+					 from->info.step_origin == STEPS_FROM_CYCLE ||
+					 from->info.step_origin == STEPS_FROM_OPTIMIZER };
 	const struct stretch *cover;
 	struct track subject;
 

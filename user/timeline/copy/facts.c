@@ -18,7 +18,8 @@ name_id copy_name(struct copying *copying, name_id name)
 
 	name_id *known = &copying->names.items[name];
 
-	return *known = *known ?: timeline_intern(copying->into, timeline_text(copying->from, name));
+	return *known =
+		       *known ?: timeline_intern(copying->into, timeline_text(copying->from, name));
 }
 
 static name_id joined(struct timeline *timeline, const char *first, const char *between,
@@ -100,7 +101,8 @@ static name_id label_value(struct timeline *timeline, uint32_t pid, name_id key)
 
 static void add_label(struct timeline *into, uint32_t pid, name_id key, name_id value)
 {
-	timeline_set_label(into, pid, key, add_to_list(into, label_value(into, pid, key), ", ", value));
+	timeline_set_label(into, pid, key,
+			   add_to_list(into, label_value(into, pid, key), ", ", value));
 }
 
 /* Where inputs differ, the merge has all their values. Each process says which inputs have it. */
@@ -167,7 +169,8 @@ static void title_gpu(struct copying *copying, const struct row *own, struct row
 	char *plain = gpu_title(copying->from, timeline_intern(copying->from, own->key));
 	name_id title = copy_host_name(copying, timeline_intern(copying->from, plain));
 
-	row_set(copying->into, row, FIELDS(field_text("title", timeline_text(copying->into, title))));
+	row_set(copying->into, row,
+		FIELDS(field_text("title", timeline_text(copying->into, title))));
 	free(plain);
 }
 
@@ -238,7 +241,8 @@ static void copy_stacks(struct copying *copying)
 		frame.build_id = copy_name(copying, frame.build_id);
 		frame.file = copy_name(copying, frame.file);
 
-		stack_id copy = stack_push(copying->into, copying->stacks.items[stack.caller], &frame);
+		stack_id copy =
+			stack_push(copying->into, copying->stacks.items[stack.caller], &frame);
 
 		vec_push(&copying->stacks, copy);
 	}
@@ -265,12 +269,14 @@ static int copy_planes(struct copying *copying, struct error *error)
 		vec_for_each(piece, &plane->pieces) {
 			is_shared |= piece->is_line && *first != number;
 			kept_begin_piece(into, piece->is_line, piece->time + copying->shift);
-			failure = failure ?: kept_read(copying->from, piece, keep_block, into, error);
+			failure =
+				failure ?: kept_read(copying->from, piece, keep_block, into, error);
 		}
 	}
 	if (is_shared)
-		timeline_warn(into, "some inputs have device planes of one name; the XSpace has them "
-				    "all unchanged, and XProf does not tell them apart");
+		timeline_warn(into,
+			      "some inputs have device planes of one name; the XSpace has them "
+			      "all unchanged, and XProf does not tell them apart");
 	return failure;
 }
 

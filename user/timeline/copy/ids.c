@@ -45,8 +45,7 @@ void copy_find_host(struct copying *copying)
 	struct copier *copier = copying->copier;
 	struct host host = { copy_name(copying, copying->from->info.host),
 			     timeline_intern(copying->into, timeline_boot_id(copying->from) ?: ""),
-			     .frame = copying->order->frame,
-			     .first_cpu = copier->cpu_count,
+			     .frame = copying->order->frame, .first_cpu = copier->cpu_count,
 			     .first_input = copying->order->number };
 	bool needs_number = !host.name, has_frame = false;
 
@@ -62,7 +61,8 @@ void copy_find_host(struct copying *copying)
 		copying->host = UNKNOWN_HOST;
 		return;
 	}
-	host.title = needs_number || copying->order->is_unaligned ? input_title(copying) : host.name;
+	host.title =
+		needs_number || copying->order->is_unaligned ? input_title(copying) : host.name;
 	copying->host = (uint32_t)copier->hosts.count;
 	vec_push(&copier->hosts, host);
 }
@@ -89,8 +89,8 @@ static uint32_t take_id(struct copying *copying, uint32_t id, bool must_renumber
 	}
 
 	/* The importers' own ids stay recognisable. */
-	uint32_t fresh = id_is_made_up(id) ? id + copying->order->number * 0x10000
-					   : renumbered(copying, id);
+	uint32_t fresh =
+		id_is_made_up(id) ? id + copying->order->number * 0x10000 : renumbered(copying, id);
 
 	while (!fresh || table_get(users, &fresh))
 		fresh++;
@@ -189,9 +189,9 @@ static void describe_new(struct copying *copying, const struct timeline_process 
 	const struct host *host = other_host(copying);
 	name_id title = host ? host->title : copy->is_renumbered ? input_title(copying) : 0;
 	const char *plain = timeline_text(copying->from, own->name);
-	char *name = title ? xasprintf("%s [%s]", *plain ? plain : "process",
-				       timeline_text(into, title))
-			   : xstrdup(plain);
+	char *name =
+		title ? xasprintf("%s [%s]", *plain ? plain : "process", timeline_text(into, title))
+		      : xstrdup(plain);
 	name_id id = timeline_intern(into, name);
 
 	timeline_process(into, copy->pid)->name = id;
@@ -215,7 +215,8 @@ static void copy_process(struct copying *copying, const struct timeline_process 
 			copy.correlation_base = base;
 	member->first_input = member->first_input ?: copying->order->number;
 	member->frame = copying->order->frame;
-	member->may_have_other_pid |= !copying->from->info.format || !names_host(copier, copying->host);
+	member->may_have_other_pid |=
+		!copying->from->info.format || !names_host(copier, copying->host);
 	if (own->traced)
 		widen(&member->seen, copying->window);
 	if (!names_host(copier, copying->host))
@@ -262,11 +263,12 @@ static void warn_if_apart(struct copying *copying, uint32_t own_pid)
 		    !(other->may_have_other_pid || own->may_have_other_pid) ||
 		    !overlap(other->seen, copying->window))
 			continue;
-		timeline_warn(copying->into,
-			      "input %u has spans of the same names as another input, but seems to be "
-			      "of another process; if it is not, they are counted twice, so give that "
-			      "process with --pid %u=PID",
-			      number, number);
+		timeline_warn(
+			copying->into,
+			"input %u has spans of the same names as another input, but seems to be "
+			"of another process; if it is not, they are counted twice, so give that "
+			"process with --pid %u=PID",
+			number, number);
 		return;
 	}
 }
@@ -281,9 +283,10 @@ void copy_processes(struct copying *copying)
 
 	told = now ? *now : told;
 	if (told && !table_get(&copier->members, &told)) {
-		timeline_warn(copying->into,
-			      "--pid %u=%u names no process of the inputs that were merged before it",
-			      copying->order->number, told);
+		timeline_warn(
+			copying->into,
+			"--pid %u=%u names no process of the inputs that were merged before it",
+			copying->order->number, told);
 		told = 0;
 	}
 	vec_for_each(process, &copying->from->info.processes)
@@ -299,7 +302,8 @@ uint32_t copy_pid(struct copying *copying, uint32_t pid)
 	return copy ? copy->pid : pid && other_host(copying) ? renumbered(copying, pid) : pid;
 }
 
-static uint32_t find_thread(struct copying *copying, const struct timeline_thread *own, uint32_t pid)
+static uint32_t find_thread(struct copying *copying, const struct timeline_thread *own,
+			    uint32_t pid)
 {
 	const uint32_t *guess = table_get(&copying->guesses, (uint32_t[]){ own->pid, own->tid });
 	const uint32_t *known = table_get(&copying->copier->tids, (uint32_t[]){ pid, own->tid });
@@ -325,8 +329,8 @@ void copy_threads(struct copying *copying)
 
 		if (!tid && own->tid) {
 			tid = take_id(copying, own->tid, process && process->is_renumbered);
-			*(uint32_t *)table_put(&copying->copier->tids, (uint32_t[]){ pid, own->tid }) =
-				tid;
+			*(uint32_t *)table_put(&copying->copier->tids,
+					       (uint32_t[]){ pid, own->tid }) = tid;
 		}
 		*(uint32_t *)table_put(&copying->tids, (uint32_t[]){ own->pid, own->tid }) = tid;
 		*(uint32_t *)table_put(&copying->tids, (uint32_t[]){ 0, own->tid }) = tid;

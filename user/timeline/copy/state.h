@@ -36,12 +36,13 @@ struct copier {
 	VEC(struct host) hosts;
 	uint32_t cpu_count;
 	struct table input_hosts; /* by the input's number */
-	struct table pids;     /* an input's own pid and its host, to the merged pid */
-	struct table tids;     /* a merged pid and an input's own tid, to the merged tid */
+	struct table pids;        /* an input's own pid and its host, to the merged pid */
+	struct table tids;        /* a merged pid and an input's own tid, to the merged tid */
 	struct table id_users; /* a merged pid or tid, to the input that brought it; 0 if made up */
 	struct table members;  /* by merged pid */
-	struct table covered;  /* a struct track to the stretch_list that earlier inputs have of it */
-	struct table planes;   /* the name_id of a kept plane, to the input that brought it */
+	struct table
+		covered;     /* a struct track to the stretch_list that earlier inputs have of it */
+	struct table planes; /* the name_id of a kept plane, to the input that brought it */
 	VEC(name_id) warnings;
 	bool is_step_given, has_left_rows_out;
 };
@@ -59,11 +60,12 @@ struct copying {
 	struct timeline *from, *into;
 	const struct copy_order *order;
 	uint64_t shift;
-	struct stretch window; /* shifted */
-	uint32_t host;         /* a place in `hosts`, or UNKNOWN_HOST */
+	struct stretch window;  /* shifted */
+	uint32_t host;          /* a place in `hosts`, or UNKNOWN_HOST */
 	struct table processes; /* by its own pid */
-	struct table tids;      /* its own pid and tid, to the merged tid. With pid 0, any process's */
-	struct table guesses;   /* its own pid and a made-up tid, to the merged tid that it seems to be */
+	struct table tids; /* its own pid and tid, to the merged tid. With pid 0, any process's */
+	struct table
+		guesses; /* its own pid and a made-up tid, to the merged tid that it seems to be */
 	VEC(name_id) names;
 	VEC(stack_id) stacks;
 	struct outer_first held;

@@ -72,7 +72,7 @@ struct twins {
 	/* Of one pass over one process. */
 	struct candidate *window;
 	uint64_t oldest, newest;
-	uint64_t reach; /* of the window, either way */
+	uint64_t reach;      /* of the window, either way */
 	struct table chains; /* by merged name */
 };
 
@@ -107,15 +107,18 @@ static int sort_earlier(struct twins *twins, struct shared_process *process, str
 		for (const struct event *event; (event = timeline_cursor_next(cursor));) {
 			struct earlier record = { event->name, event->duration, track.tid,
 						  event->kind == EVENT_SPAN,
-						  event_arg(event, into->gpu.key_correlation) != NULL };
+						  event_arg(event, into->gpu.key_correlation) !=
+							  NULL };
 
 			if (event->start + TOLERANCE < copying->window.from ||
 			    event->start > copying->window.to + TOLERANCE)
 				continue;
 			process->earlier.from = MIN(process->earlier.from, event->start);
-			process->earlier.to = MAX(process->earlier.to, event->start + event->duration);
-			sorter_put(&twins->sorter, (struct queue){ QUEUE_EARLIER, process->own_pid },
-				   event->start, &record, sizeof(record), NULL);
+			process->earlier.to =
+				MAX(process->earlier.to, event->start + event->duration);
+			sorter_put(&twins->sorter,
+				   (struct queue){ QUEUE_EARLIER, process->own_pid }, event->start,
+				   &record, sizeof(record), NULL);
 		}
 		failure = timeline_cursor_close(cursor, error);
 	}
@@ -187,7 +190,7 @@ static uint64_t distance(uint64_t a, uint64_t b)
 }
 
 static enum likeness compare(const struct candidate *other, uint64_t start, uint32_t tid,
- const struct event *event)
+			     const struct event *event)
 {
 	uint64_t duration = other->event.duration, longer = MAX(duration, event->duration);
 	uint64_t from = MAX(start, other->start),
@@ -199,9 +202,9 @@ static enum likeness compare(const struct candidate *other, uint64_t start, uint
 	    distance(start, other->start) <= EXACT_TOLERANCE)
 		return EXACT;
 	/* One of the two may have been cut off by the end of its recording. */
-	if (to > from && (to - from >= longer / 2 ||
-			  (distance(start, other->start) <= EXACT_TOLERANCE &&
-			   to - from >= 10 * EXACT_TOLERANCE)))
+	if (to > from &&
+	    (to - from >= longer / 2 || (distance(start, other->start) <= EXACT_TOLERANCE &&
+					 to - from >= 10 * EXACT_TOLERANCE)))
 		return OVERLAPPING;
 	if (to > from && tid == other->event.tid && to - from >= MIN(duration, event->duration) / 2)
 		return NESTED;
@@ -230,8 +233,9 @@ static struct candidate *find_best(struct twins *twins, struct chain *chain, uin
 			least = apart;
 			best = other;
 		}
-		if (other->start > start + (*likeness >= OVERLAPPING ? MAX(least, EXACT_TOLERANCE)
-								     : MAX(event->duration, TOLERANCE)))
+		if (other->start > start + (*likeness >= OVERLAPPING
+						    ? MAX(least, EXACT_TOLERANCE)
+						    : MAX(event->duration, TOLERANCE)))
 			break;
 		at = other->next;
 	}
@@ -252,9 +256,9 @@ static void cast_vote(struct twins *twins, track_id own, uint32_t tid)
 static uint64_t run_pass(struct twins *twins, struct shared_process *process, twin_handler *handle,
 			 void *context)
 {
-	enum likeness needed = !handle                              ? EXACT
+	enum likeness needed = !handle                             ? EXACT
 			       : process->exact > process->inexact ? OVERLAPPING
-								    : SIMILAR;
+								   : SIMILAR;
 	struct sorter_reader earlier, later;
 	const struct event *event = &later.whole.event;
 	struct earlier record;
@@ -269,8 +273,8 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 	for (; later.valid; sorter_next(&later)) {
 		slide_window(twins, &earlier, later.key);
 
-		struct chain *chain =
-			table_put(&twins->chains, &(uint64_t){ copy_name(twins->copying, event->name) });
+		struct chain *chain = table_put(
+			&twins->chains, &(uint64_t){ copy_name(twins->copying, event->name) });
 		const struct track *own = timeline_track_at(twins->copying->from, (track_id)track);
 		uint32_t tid = handle ? copy_tid(twins->copying, own->pid, own->tid) : own->tid;
 		enum likeness likeness;
@@ -318,8 +322,8 @@ static void count_votes(struct twins *twins)
 
 		if (own->kind == TRACK_THREAD && 2 * vote->lead > vote->count &&
 		    (id_is_made_up(own->tid) || copy_pid(copying, own->pid) != own->pid))
-			*(uint32_t *)table_put(&copying->guesses, (uint32_t[]){ own->pid, own->tid }) =
-				vote->tid;
+			*(uint32_t *)table_put(&copying->guesses,
+					       (uint32_t[]){ own->pid, own->tid }) = vote->tid;
 	}
 }
 
