@@ -145,6 +145,7 @@ int import_open(const char *path, char **file, struct error *error)
 			    errno == EACCES ? "a recording is private to the user who made it"
 					    : "give an output folder, a capture file or a trace");
 	free(*file);
+	*file = NULL;
 	return failure;
 }
 

@@ -6,6 +6,7 @@
 #include "exporters/tracks.h"
 #include "importers/chrome/trace.h"
 #include "timeline/internal.h"
+#include "timeline/rows.h"
 #include "timeline/series.h"
 #include "timeline/vocabulary.h"
 
@@ -86,6 +87,16 @@ static uint32_t process_of(struct trace *trace, const struct trace_row *row)
 	return row->pid == HOST_STAND_IN_PID ? HOST_PID : trace_process(trace, row->pid);
 }
 
+/* The reverse of gpu_title. */
+static name_id gpu_by_title(struct timeline *timeline, const char *title)
+{
+	if (strncmp(title, "GPU ", 4) == 0)
+		return timeline_intern(timeline, title + 4);
+	row_set(timeline, rows_put(timeline, TABLE_GPUS, title),
+		FIELDS(field_text("title", title)));
+	return timeline_intern(timeline, title);
+}
+
 /* The reverse of tracks_row_name. The row's first event settles what its title leaves open. */
 static struct track track_by_title(struct trace *trace, const struct trace_row *row, char *title,
 				   struct whole_event *first)
@@ -112,14 +123,14 @@ static struct track track_by_title(struct trace *trace, const struct trace_row *
 				timeline_intern(timeline, title);
 		return (struct track){ is_state ? TRACK_THREAD_STATE : TRACK_THREAD, pid, tid };
 	}
-	if (strncmp(title, "GPU ", 4) == 0 && title[4] &&
-	    cut_number(title + 5, " stream ", "", &stream))
-		return (struct track){ TRACK_DEVICE, pid, .stream = stream,
-				       .name = timeline_intern(timeline, title + 4) };
 	if (strncmp(title, "device ", 7) == 0 && cut_number(title, " stream ", "", &stream)) {
 		cut_number(title, "device ", "", &index);
 		return (struct track){ TRACK_DEVICE, pid, .index = index, .stream = stream };
 	}
+	if (trace_arg(trace, first, "device") && trace_arg(trace, first, "stream") &&
+	    cut_number(title, " stream ", "", &stream))
+		return (struct track){ TRACK_DEVICE, pid, .stream = stream,
+				       .name = gpu_by_title(timeline, title) };
 	return (struct track){ TRACK_ASYNC, pid,
 			       .name = strcmp(title, "async spans") != 0
 					       ? timeline_intern(timeline, title)

@@ -32,18 +32,24 @@ static const struct trace_row *row_in(struct trace *trace, const char *plane)
 	return NULL;
 }
 
+/* One of the process that devices' work is given to. */
+static const struct trace_row *owner_of(struct trace *trace)
+{
+	return row_in(trace, HOST_PLANE) ?: row_in(trace, DEVICE_PLANE);
+}
+
 static bool recognizes(struct trace *trace)
 {
-	return row_in(trace, HOST_PLANE) || row_in(trace, DEVICE_PLANE);
+	return owner_of(trace);
 }
 
 static void *begin(struct trace *trace)
 {
 	struct xla *self = xcalloc(1, sizeof(*self));
+	const struct trace_row *owner = owner_of(trace);
 
 	self->meanings = meanings_new(trace->timeline);
-	self->pid = trace_process(trace,
-				  (row_in(trace, HOST_PLANE) ?: row_in(trace, DEVICE_PLANE))->pid);
+	self->pid = owner ? trace_process(trace, owner->pid) : HOST_PID;
 	return self;
 }
 

@@ -307,8 +307,8 @@ void story_advise(const struct story *story)
 		show_sleeps(story);
 		finding_recommend(
 			story->finding,
-			"The capture has no figures for these connections: record with the "
-			"`net` source, and for a second or more.");
+			"The input has no figures for these connections: give a capture, not its "
+			"export, recorded with the `net` source and for a second or more.");
 	} else if (cause == CAUSE_UNCLEAR || cause == CAUSE_MAYBE_TIMEOUT) {
 		show_sleeps(story);
 		ask_for_other_end(story,
