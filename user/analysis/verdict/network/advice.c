@@ -94,7 +94,8 @@ static void ask_for_other_end(const struct story *story, const char *purpose)
 				  far->pid, story->peer, purpose);
 	else
 		finding_recommend(story->finding, "Record the process at %s, %s.",
-				  story->flow ? story->peer : "the other end", purpose);
+				  story->flow && story->flow->peer ? story->peer : "the other end",
+				  purpose);
 }
 
 static void advise_on_rate(const struct story *story)

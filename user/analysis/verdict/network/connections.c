@@ -57,7 +57,9 @@ static long port_of(const char *address)
 /* A worker that was forked may have closed the listener, so the ports count too. */
 static bool serves(const struct row *row)
 {
-	if (!row_text(row, "peer") || row_says(row, "origin", "accepted"))
+	if (!row_text(row, "peer"))
+		return port_of(row_text(row, "local")) < FIRST_EPHEMERAL_PORT;
+	if (row_says(row, "origin", "accepted"))
 		return true;
 	return !row_says(row, "origin", "connected") &&
 	       (row_number(row, "listening") == 1 ||

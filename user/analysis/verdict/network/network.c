@@ -103,7 +103,8 @@ static void find_connection(struct network *network, struct sleeper *sleeper,
 		sleeper->named = found;
 		sleeper->named_at = sleeper->sleep.time.end;
 	} else if (socket->local) {
-		found = connections_find_alike(all, pid, socket->local, socket->peer);
+		found = socket->peer ? connections_find_alike(all, pid, socket->local, socket->peer)
+				     : NULL;
 	} else {
 		found = guess_connection(network, sleeper, pid);
 	}
@@ -122,7 +123,8 @@ static bool awaits_work(const struct network *network, const struct net_sleep *s
 		return false;
 	if (sleep->call == CALL_SENDS || sleep->call == CALL_CONNECTS)
 		return false;
-	if (socket->local && !socket->peer)
+	/* It polls a listener. */
+	if (socket->local && !socket->peer && !connection)
 		return true;
 	/* An event loop keeps connections that it expects nothing from. */
 	if (sleep->call == CALL_POLLS && socket->name &&

@@ -196,6 +196,9 @@ void network_explain(void *self, const struct verdict *verdict, struct finding *
 	/* Other judges have a part in some kinds. */
 	if (!own_ns || own_ns < WORTH_A_MENTION * kind_ns)
 		return;
+	/* That the source is missing is said with the other doubts. */
+	if (cause == CAUSE_UNCLEAR && !story.network->connections.all)
+		return;
 	gather(&story, cause);
 
 	struct formatted whole = phrase_percent(finding->share);
