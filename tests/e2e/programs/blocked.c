@@ -50,7 +50,7 @@ static void *hold(void *mutex)
 
 static pthread_mutex_t *held_mutex(int (*set)(pthread_mutexattr_t *, int), int value)
 {
-	pthread_mutex_t *mutex = malloc(sizeof(*mutex));
+	pthread_mutex_t *mutex = malloc(sizeof(pthread_mutex_t));
 	pthread_mutexattr_t attributes;
 
 	pthread_mutexattr_init(&attributes);
@@ -76,8 +76,8 @@ static int listener(struct sockaddr_in *address)
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 
 	*address = (struct sockaddr_in){ AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
-	bind(fd, (void *)address, sizeof(*address));
-	listen(fd, 1);
+	if (bind(fd, (void *)address, sizeof(*address)) || listen(fd, 1))
+		abort();
 	getsockname(fd, (void *)address, &(socklen_t){ sizeof(*address) });
 	return fd;
 }
@@ -88,7 +88,8 @@ static int connection(void)
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 
 	listener(&address);
-	connect(fd, (void *)&address, sizeof(address));
+	if (connect(fd, (void *)&address, sizeof(address)))
+		abort();
 	return fd;
 }
 
@@ -96,7 +97,7 @@ static int connection(void)
 
 static void block_on_futex(const char *name)
 {
-	pthread_mutex_t *mutex = calloc(1, sizeof(*mutex));
+	pthread_mutex_t *mutex = calloc(1, sizeof(pthread_mutex_t));
 	pthread_barrier_t *barrier = malloc(sizeof(*barrier));
 	struct timespec later = { time(NULL) + 3600 };
 	int contended = 2;
