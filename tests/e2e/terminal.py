@@ -1,4 +1,4 @@
-"""Two ways to watch `ebprof top`: its plain frames, and a shell in a terminal that tmux emulates."""
+"""Two ways to watch `ebprof top`: its plain frames, and a shell inside tmux."""
 
 import shlex
 import signal

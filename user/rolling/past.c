@@ -169,10 +169,8 @@ void past_merge(struct past *past, struct past_key key, struct owner owner,
 	size_t size;
 	const char *old = past_find(past, key, &size);
 	field_list former = { 0 };
-	byte_list merged = { 0 };
+	byte_list merged = { memcpy(xcalloc(1, fixed), record, fixed), fixed, fixed };
 
-	vec_reserve(&merged, fixed);
-	memcpy(merged.items, record, merged.count = fixed);
 	fields_pack(&merged, (struct fields){ fields->items, fields->count });
 	if (old)
 		fields_unpack(old + fixed, size - fixed, &former);

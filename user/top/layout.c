@@ -22,7 +22,7 @@ static const char *const help[] = {
 	"Ctrl-L       Draw the screen again",
 	"?, h         This help",
 	"",
-	"Every figure is of the window: the last few seconds. A span counts if it began there. "
+	"Every figure is of the window: the last few seconds. A span counts if it began there.",
 	"Threads' shares are of the window's length. '-' was not measured.",
 };
 

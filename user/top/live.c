@@ -306,7 +306,7 @@ int live_on_screen(const struct live *live, struct error *error)
 				   { live->watch, PTHREAD_MUTEX_INITIALIZER,
 				     PTHREAD_COND_INITIALIZER, eventfd(0, EFD_CLOEXEC) } };
 	struct desk *desk = &display.desk;
-	pthread_t worker;
+	pthread_t worker = 0;
 	int failure = desk->wake_fd < 0 ? -errno : thread_start_deaf(&worker, work, desk);
 
 	if (failure)
