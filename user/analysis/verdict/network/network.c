@@ -10,12 +10,13 @@
 #define LOYALTY_NS NS_PER_S
 /* A wait that is cut by the recording starts or ends this near to its edge. */
 #define EDGE_NS (10 * NS_PER_MS)
+#define WAKING_NS (250 * NS_PER_US)
 
 /* A thread's latest sleep on a socket, which may come as several stretches. */
 struct sleeper {
 	struct net_sleep sleep;
 	struct sleep_ruling ruling;
-	uint64_t call_start;
+	struct socket_sleep as_given;
 	bool is_guessed, is_counted;
 	struct connection *named;
 	uint64_t named_at;
@@ -163,7 +164,7 @@ static void begin_sleep(struct network *network, struct sleeper *sleeper,
 	uint64_t start = MIN(end - MIN(end, length), stretch->start);
 	uint64_t before = sleeper->sleep.time.end;
 
-	sleeper->call_start = socket->start;
+	sleeper->as_given = *socket;
 	sleeper->is_counted = false;
 	sleeper->sleep = (struct net_sleep){
 		.call = call_kind_of(timeline_text(network->summary->timeline, socket->call)),
@@ -205,6 +206,14 @@ static void count(struct network *network, struct sleeper *sleeper, const struct
 	sleeper->is_counted = true;
 }
 
+/* The thread's waking comes as a part of the sleep, just after its end. */
+static bool is_same_sleep(const struct sleeper *sleeper, const struct stretch *stretch)
+{
+	return stretch->socket.start == sleeper->as_given.start &&
+	       stretch->socket.sleep_ns == sleeper->as_given.sleep_ns &&
+	       stretch->start < sleeper->sleep.time.end + WAKING_NS;
+}
+
 static void settle_sleep(struct network *network, struct stretch *stretch)
 {
 	if (network->sleepers.count >= MAX_SLEEPERS)
@@ -212,8 +221,7 @@ static void settle_sleep(struct network *network, struct stretch *stretch)
 
 	struct sleeper *sleeper = table_put(&network->sleepers, &stretch->blame.thread);
 
-	if (stretch->start >= sleeper->sleep.time.end ||
-	    stretch->socket.start != sleeper->call_start)
+	if (!is_same_sleep(sleeper, stretch))
 		begin_sleep(network, sleeper, stretch);
 
 	uint64_t middle = sleeper->sleep.time.start + sleeper->ruling.first_ns;
@@ -222,7 +230,7 @@ static void settle_sleep(struct network *network, struct stretch *stretch)
 	if (stretch->start < middle) {
 		ruling = &sleeper->ruling.first;
 		stretch->end = MIN(stretch->end, middle);
-	} else if (stretch->start == middle) {
+	} else if (stretch->start == middle && sleeper->ruling.first_ns) {
 		sleeper->is_counted = false;
 	}
 	stretch->blame.kind = cause_kind(ruling->cause);
