@@ -3,6 +3,7 @@
 
 #include "analysis/path/stack_traits.h"
 #include "analysis/verdict/host_case.h"
+#include "timeline/vocabulary.h"
 
 #define VERY_BUSY 0.5
 #define NOTABLE_GIL_WAIT 0.05
@@ -161,6 +162,7 @@ void explain_gil(const struct host_case *c)
 
 static void recommend_more_producers(const struct host_case *c, enum activity activity)
 {
+	const row_list *pythons = rows_of(c->summary->timeline, TABLE_PYTHON);
 	double factor = 1 / fmax(1 - c->finding->share, 0.01);
 
 	if (activity == ACTIVITY_CROWDED) {
@@ -169,10 +171,9 @@ static void recommend_more_producers(const struct host_case *c, enum activity ac
 					      "prepare the data ahead of time.");
 		return;
 	}
-	finding_recommend(c->finding,
-			  "Input must come %s%.1f times as fast. Add workers (num_workers, "
-			  "num_parallel_calls)%s.",
-			  factor < 100 ? "about " : "over ", factor,
+	finding_recommend(c->finding, "Input must come %s %.1f times as fast. Add workers%s%s.",
+			  factor < 99 ? "about" : "over", factor,
+			  pythons && pythons->count ? " (num_workers, num_parallel_calls)" : "",
 			  activity == ACTIVITY_RUNNING
 				  ? " if there are CPUs to spare"
 				  : ", which costs little while they mostly wait");
