@@ -1,130 +1,5 @@
 /* The GPU's verdicts on made-up timelines, whose times are known exactly. Times are in us. */
-#include <math.h>
-
-#include "analysis/summary.h"
-#include "sources/pcie/tables.h"
-#include "tests/unit/made_up_gpu.h"
-#include "tests/unit/unit.h"
-
-#define US 1000UL
-#define START (1000000 * US)
-#define STEP 100000
-#define PINNED "Memcpy HtoD (Pinned -> Device)"
-#define PAGEABLE "Memcpy HtoD (Pageable -> Device)"
-#define ALL_REDUCE "ncclDevKernel_AllReduce"
-
-enum {
-	MAIN = 10,
-	HELPER = 11,
-	OTHER_RANK = 20
-};
-
-static struct summary summary;
-static const struct verdict *const verdict = &summary.verdict;
-static uint64_t correlation;
-
-/* Who makes the next calls, and where their work goes. */
-static track_id thread;
-static uint32_t pid;
-static const char *gpu;
-
-static void act_as(uint32_t process, uint32_t tid, const char *address)
-{
-	thread = thread_of(pid = process, tid);
-	gpu = address;
-}
-
-static int set_up(void **state)
-{
-	begin_timeline(START, 2 * US * STEP);
-	act_as(MAIN, MAIN, FIRST_GPU);
-	add_step(thread, 0, 0, STEP * US);
-	return 0;
-}
-
-static int tear_down(void **state)
-{
-	summary_free(&summary);
-	summary = (struct summary){ 0 };
-	timeline_free(timeline);
-	timeline = NULL;
-	return 0;
-}
-
-static void is_in_state(const char *name, uint64_t from, uint64_t to, struct fields fields)
-{
-	uint32_t tid = timeline_track_at(timeline, thread)->tid;
-
-	add_span(timeline_track(timeline, (struct track){ TRACK_THREAD_STATE, pid, tid }),
-		 CAT_SCHED, name, from * US, to * US, fields);
-}
-
-static void runs(uint64_t from, uint64_t to)
-{
-	is_in_state(STATE_RUNNING, from, to, NO_FIELDS);
-}
-
-static void sleeps(const char *in, uint64_t from, uint64_t to)
-{
-	is_in_state(STATE_BLOCKED, from, to,
-		    FIELDS(field_text(KEY_STATE, "S"), field_text(KEY_BLOCKED_IN, in)));
-}
-
-static void call(const char *name, uint64_t from, uint64_t to)
-{
-	add_call(thread, name, from * US, to * US, ++correlation);
-}
-
-static void kernel(const char *name, uint32_t stream, uint64_t launched, uint64_t from, uint64_t to)
-{
-	call("cudaLaunchKernel", launched, launched + 4);
-	add_kernel(stream_of(pid, gpu, stream), name, from * US, to * US, correlation);
-}
-
-/* At 10 GB/s. The call is the last that was made. */
-static void copy(const char *name, uint32_t stream, uint64_t from, uint64_t to)
-{
-	add_copy(stream_of(pid, gpu, stream), name, 10 * US * (to - from), from * US, to * US,
-		 correlation);
-}
-
-static void untraced_copy(const char *name, uint64_t bytes, uint64_t from, uint64_t to)
-{
-	add_span(thread, CAT_GPU_RUNTIME, name, from * US, to * US,
-		 FIELDS(field_uint(KEY_BYTES, bytes), field_text(KEY_DIRECTION, "HtoD")));
-}
-
-static void describe(const char *table, const char *key, struct fields fields)
-{
-	row_set(timeline, rows_put(timeline, table, key), fields);
-}
-
-static void level(const char *name, uint64_t time, double value)
-{
-	struct series_spec spec = { SERIES_LEVEL, HOST_PID, name, CAT_NVML, "" };
-
-	series_add_level(timeline, series_track(timeline, &spec), START + time * US, value);
-}
-
-static void judge(void)
-{
-	struct error error;
-
-	assert_int_equal(timeline_seal(timeline, &error), 0);
-	assert_int_equal(summary_compute(&summary, timeline, &error), 0);
-}
-
-#define assert_us(kind, us) assert_int_equal(verdict->account.path.ns[VERDICT_##kind], (us)*US)
-#define assert_idle_us(kind, us) assert_int_equal(verdict->gpu_idle.ns[VERDICT_##kind], (us)*US)
-#define assert_figure(name, value) assert_true(fabs(verdict->name - (value)) < 1e-9)
-
-static bool mentions(const sentence_list *list, const char *part)
-{
-	vec_for_each(sentence, list)
-		if (strstr(*sentence, part))
-			return true;
-	return false;
-}
+#include "tests/unit/made_up_gpu_job.h"
 
 static void host_time_under_awaited_work_is_the_gpus(void **state)
 {
@@ -309,6 +184,20 @@ static void with_no_states_the_step_waits_for_the_backward_threads_work(void **s
 	assert_us(GPU_COMPUTE, 80000);
 }
 
+static void with_no_steps_a_thread_asleep_in_a_wait_leads_and_not_a_watchdog(void **state)
+{
+	begin_timeline(START, STEP * US);
+	act_as(MAIN, HELPER, gpu);
+	runs(0, 5000);
+	sleeps(BLOCKED_IN_SLEEP, 5000, STEP);
+	act_as(MAIN, MAIN, gpu);
+	sleeps(BLOCKED_IN_POLL, 0, STEP);
+	add_probed(thread, "cudaStreamSynchronize", 0, 90000 * US);
+	judge();
+	assert_int_equal(verdict->account.path.total_ns, STEP * US);
+	assert_us(GPU_COMPUTE, 90000);
+}
+
 static void a_side_threads_wait_is_not_the_steps(void **state)
 {
 	runs(0, STEP);
@@ -380,10 +269,14 @@ static void a_launch_that_loads_its_kernel_first_is_the_hosts(void **state)
 
 static void with_no_states_and_no_waits_running_work_is_presumed_awaited(void **state)
 {
-	add_kernel(stream_of(pid, gpu, 7), "fusion", 10000 * US, 90000 * US, 1);
+	for (uint64_t time = 0; time < 2UL * STEP; time += 100)
+		add_kernel(stream_of(pid, gpu, 7), "fusion", (time + 20) * US, (time + 100) * US,
+			   time);
+	describe(TABLE_GPUS, gpu, FIELDS(field_text("title", "TPU:0")));
 	judge();
 	assert_us(GPU_COMPUTE, 80000);
 	assert_idle_us(UNKNOWN, 20000);
+	assert_contains(verdict->primary.headline, "TPU:0's kernels");
 	assert_true(mentions(&verdict->primary.evidence, "presumed"));
 }
 
@@ -596,6 +489,7 @@ int main(void)
 		TEST(a_host_that_cannot_keep_up_with_small_kernels),
 		TEST(with_no_states_a_backward_thread_launches_for_the_step),
 		TEST(with_no_states_the_step_waits_for_the_backward_threads_work),
+		TEST(with_no_steps_a_thread_asleep_in_a_wait_leads_and_not_a_watchdog),
 		TEST(a_side_threads_wait_is_not_the_steps),
 		TEST(a_launch_is_held_by_a_full_queue),
 		TEST(a_slow_launch_with_a_short_queue_is_the_hosts),

@@ -134,6 +134,8 @@ static void read_ops(struct summary *summary, track_id id, const struct track *t
 		     struct thread_times *thread, struct timeline_cursor *cursor)
 {
 	struct op_totals *totals = &summary->totals;
+	name_id runtime = timeline_intern(summary->timeline, CAT_GPU_RUNTIME);
+	name_id driver = timeline_intern(summary->timeline, CAT_GPU_DRIVER);
 
 	op_totals_begin_track(totals, id, track);
 	totals->in_gpu_process = gpu_totals_has_process(&summary->gpu, track->pid);
@@ -141,6 +143,8 @@ static void read_ops(struct summary *summary, track_id id, const struct track *t
 		op_totals_add(totals, event);
 		if (thread && event->kind == EVENT_SPAN)
 			note_span(thread, event);
+		if (thread && (event->category == runtime || event->category == driver))
+			add_saturating(&thread->gpu_call_ns, event->duration);
 		if (totals->on_gpu)
 			gpu_totals_add(&summary->gpu, track, event);
 	}

@@ -39,7 +39,8 @@ static double busyness(const struct summary *summary, const struct thread_times 
 
 	if (!thread->measured)
 		return (double)MAX(thread->sampled_ns, thread->spanned_ns) + main_bonus;
-	return (double)thread->running_ns + (double)thread->runnable_ns +
+	/* A wait for a GPU may spin or sleep, and is as busy either way. */
+	return (double)MAX(thread->running_ns, thread->gpu_call_ns) + (double)thread->runnable_ns +
 	       (double)(thread->is_deadlocked ? thread->blocked_ns : thread->held_up_ns) +
 	       (double)thread->ended_waits_ns / 5 + main_bonus;
 }

@@ -88,8 +88,10 @@ static void follow(struct retracing *state, uint32_t waiter)
 		} else if (piece.class != HOST_COPY) {
 			piece.class = HANDOVER;
 		}
-		/* A copy may take long to start, while the CPU stages it. */
-		if (is_prompt || was_queued || (piece.class == HOST_COPY && !was_held))
+		/* A gap is a launch's only if one was seen. The CPU may take long to stage a copy.
+		 */
+		if (is_prompt ? piece.launcher != 0
+			      : was_queued || (piece.class == HOST_COPY && !was_held))
 			claim(state, piece, ready, waiter);
 		state->now = MIN(state->now, ready);
 	}

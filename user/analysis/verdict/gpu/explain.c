@@ -72,15 +72,17 @@ static void explain_compute(const struct speech *speech)
 	} else {
 		finding_headline(
 			finding,
-			"%s is spent on the GPU's kernels, of which %s takes the most, %.0f%%",
-			speech->opening.text, name.text, speech_percent(speech, speech->most.ns));
+			"%s is spent on %.40s's kernels, of which %s takes the most, %.0f%%",
+			speech->opening.text, row_text(gpu, "title") ?: "the GPU", name.text,
+			speech_percent(speech, speech->most.ns));
 		finding_recommend(finding,
 				  "Make %s cheaper: use lower precision, fuse it with its "
 				  "neighbours, or give it shapes that suit the tensor cores.",
 				  name.text);
-		finding_recommend(finding,
-				  "Record with --gpu-counters to see whether arithmetic or "
-				  "memory limits it. A faster host would not help.");
+		if (speech->inquiry->launches)
+			finding_recommend(finding,
+					  "Record with --gpu-counters to see whether arithmetic or "
+					  "memory limits it. A faster host would not help.");
 	}
 	speech_list_work(speech);
 	tell_load(speech);
