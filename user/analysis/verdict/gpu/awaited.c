@@ -135,7 +135,8 @@ void gpu_find_awaited(struct inquiry *inquiry, const struct process *process)
 	if (state.reader.valid && last->end + QUEUED_GAP >= state.now &&
 	    last->previous_end > last->launched + LAUNCH_LATENCY &&
 	    last->previous_end + QUEUED_GAP >= last->start &&
-	    (!last->launcher || gpu_is_driver(inquiry, process, (uint32_t)last->launcher)))
+	    (last->launcher ? gpu_is_driver(inquiry, process, (uint32_t)last->launcher)
+			    : process->is_traced && process->launches))
 		follow(&state, (uint32_t)last->launcher);
 	for (; waits.valid && state.reader.valid; sorter_next(&waits))
 		if (wait.end <= state.now && gpu_is_driver(inquiry, process, (uint32_t)wait.tid))
