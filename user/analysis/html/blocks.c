@@ -125,14 +125,15 @@ struct block *blocks_add(struct blocks *blocks, uint32_t lane, uint32_t depth, u
 	added.zone = focus_zone(blocks->focus, span->start, span->end);
 	blocks_fit(blocks);
 
-	struct block *last = row->count ? &row->items[row->count - 1] : NULL;
+	vec_push(row, added);
 
-	if (last && belong_together(blocks, last, &added)) {
+	struct block *last = &row->items[row->count - 1];
+
+	if (row->count > 1 && belong_together(blocks, last - 1, last)) {
+		row->count--;
+		last--;
 		blocks->bytes[last->zone] -= size_of(row, last);
 		merge(last, &added);
-	} else {
-		vec_push(row, added);
-		last = &row->items[row->count - 1];
 	}
 	blocks->bytes[last->zone] += size_of(row, last);
 	return last->count == 1 ? last : NULL;

@@ -107,7 +107,7 @@ static void write_recording(struct summary *summary, struct writer *out)
 
 #define DURATION_KEYS "count unfinished mean_ns p50_ns p99_ns max_ns"
 
-static void write_durations(struct summary *summary, struct writer *out, struct op *op)
+static void write_durations(struct writer *out, struct op *op)
 {
 	struct distribution *finished = &op->finished;
 
@@ -131,7 +131,7 @@ static void write_op(struct summary *summary, struct writer *out, struct op *op)
 	data_uint(out, NULL, op->self_ns);
 	data_measure(out, NULL, op->in_gpu_process && !op->on_gpu, op->gpu_ns);
 	data_bool(out, NULL, op->wall_ns < op->total_ns);
-	write_durations(summary, out, op);
+	write_durations(out, op);
 }
 
 static void write_thread(struct summary *summary, struct writer *out,
@@ -190,11 +190,14 @@ static void write_row_table(struct summary *summary, struct writer *out,
 
 void html_write_tables(struct summary *summary, struct writer *out)
 {
-	VEC(struct op) steps = { &summary->totals.steps, 1 };
+	struct data_list steps = data_list_open(out, "steps", DURATION_KEYS, KB);
 	uint64_t self_ns = 0;
 
+	data_open(out, NULL, '[');
+	write_durations(out, &summary->totals.steps);
+	data_close(out, ']');
+	data_list_close(&steps, 1);
 	write_recording(summary, out);
-	WRITE_LIST("steps", DURATION_KEYS, KB, &steps, write_durations);
 	WRITE_LIST("ops", "name cat wall_ns self_ns gpu_ns recursive " DURATION_KEYS, BUDGET_OPS,
 		   &summary->totals.spans.ops, write_op);
 	vec_for_each(op, &summary->totals.spans.ops)
