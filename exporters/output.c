@@ -212,3 +212,13 @@ void output_close(struct output *output)
 	free(output->temporary);
 	free(output->name);
 }
+
+void output_close_target(const struct export_target *target, bool failed)
+{
+	if (target->stream >= 0)
+		close(target->stream);
+	if (failed)
+		folder_abandon(target->folder);
+	else
+		folder_close(target->folder);
+}

@@ -26,3 +26,5 @@ int output_finish(struct output *output, struct error *error);
 int output_publish(struct output *output, struct error *error);
 /* Call after any output_open, even one that failed. Removes a file that was not published. */
 void output_close(struct output *output);
+/* Closes its stream or folder. After a failure, removes the folders that were made for it. */
+void output_close_target(const struct export_target *target, bool failed);

@@ -247,11 +247,6 @@ int command_export(char **argv, struct error *error)
 		warn_user("the input is truncated or damaged, so the export lacks some events");
 	timeline_free(timeline);
 	free(options.file);
-	if (target.stream >= 0)
-		close(target.stream);
-	if (failure)
-		folder_abandon(target.folder);
-	else
-		folder_close(target.folder);
+	output_close_target(&target, failure);
 	return failure;
 }

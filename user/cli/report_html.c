@@ -146,11 +146,6 @@ int report_html(const char *input, const struct import_options *import, const ch
 				  : write_report(input, import, &output, json, error);
 		output_close(&output);
 	}
-	if (target.stream >= 0)
-		close(target.stream);
-	if (failure)
-		folder_abandon(target.folder);
-	else
-		folder_close(target.folder);
+	output_close_target(&target, failure);
 	return failure;
 }
