@@ -57,7 +57,7 @@ static inline struct wire_field wire_enter(const struct wire_field *parent,
 bool wire_next(struct wire *wire, struct wire_field *field);
 
 #define wire_for_each(field, wire, parent, schema) \
-	for (struct wire_field field = wire_enter(parent, schema); wire_next(wire, &field);)
+	for (struct wire_field(field) = wire_enter(parent, schema); wire_next(wire, &(field));)
 
 /* Copies up to `room` bytes of the file from `at` to `end`, and returns how many. */
 size_t wire_copy(struct wire *wire, uint64_t at, uint64_t end, void *into, size_t room);
