@@ -256,7 +256,7 @@ static void advise_on_silence(const struct story *story)
 				  "Make fewer round trips to %s: batch or pipeline requests, keep "
 				  "connections open, or move the two ends closer.",
 				  story->peer);
-		if (reads > 1000 * flow->segments[INBOUND] && !flow->totals[BYTES_SENT])
+		if (reads > 1000 * flow->segments[INBOUND] && connection_only_receives(flow))
 			finding_recommend(story->finding,
 					  "A stream that pauses for a round trip is "
 					  "short of SO_RCVBUF here or SO_SNDBUF there.");

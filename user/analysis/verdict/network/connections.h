@@ -60,3 +60,9 @@ void connection_prepare(struct connections *connections, struct connection *conn
 double connection_per_ns(const struct connection *connection, enum quantity quantity,
 			 struct window window);
 double connection_bytes(const struct connection *connection, enum direction direction);
+
+/* A download has a request, and some protocols answer now and then. */
+static inline bool connection_only_receives(const struct connection *connection)
+{
+	return connection->totals[BYTES_SENT] <= connection->totals[BYTES_RECEIVED] / 1000;
+}

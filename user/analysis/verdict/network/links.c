@@ -49,6 +49,8 @@ static const struct row *find_interface(const row_list *interfaces, const struct
 {
 	const struct row *best = NULL;
 
+	if (!interfaces)
+		return NULL;
 	vec_for_each(at, interfaces) {
 		const struct row *row = *at;
 		bool is_near = row_number(row, "netns") == row_number(flow, "netns") &&
@@ -100,8 +102,7 @@ static void find_pcie(struct curves *curves, struct net_link *link)
 struct net_link link_find(struct curves *curves, const struct row *flow, enum direction direction)
 {
 	const row_list *interfaces = rows_of(curves->timeline, "network.interfaces");
-	const struct row *row =
-		interfaces ? find_interface(interfaces, flow, direction, false) : NULL;
+	const struct row *row = find_interface(interfaces, flow, direction, false);
 
 	/* A container's traffic goes on through one of the host's NICs. Any carries a little. */
 	if (row_says(row, "kind", "veth") && isnan(limit_of(row, direction)) &&

@@ -53,7 +53,7 @@ static bool waits_for_lost_data(const struct net_sleep *sleep)
 	bool disordered = happened_near(flow, OUT_OF_ORDER, sleep);
 
 	/* The length of one that the recording cuts says nothing. */
-	if (sleep->is_cut && !flow->totals[BYTES_SENT] && length > DELAYED_ACK &&
+	if (sleep->is_cut && connection_only_receives(flow) && length > DELAYED_ACK &&
 	    (disordered || flow->last_timeout))
 		return true;
 	if (lasts_a_timeout(sleep) && (disordered || (flow->drops && flow->totals[OUT_OF_ORDER]))) {
@@ -62,11 +62,11 @@ static bool waits_for_lost_data(const struct net_sleep *sleep)
 	}
 	if (flow->last_timeout && sleep->time.start < flow->last_timeout + TIMEOUT_MEMORY)
 		return lasts_a_timeout(sleep) ||
-		       (disordered &&
-			(!flow->totals[BYTES_SENT] || length <= DELAYED_ACK + 3 * flow->min_rtt));
+		       (disordered && (connection_only_receives(flow) ||
+				       length <= DELAYED_ACK + 3 * flow->min_rtt));
 	/* The path stands empty for a part of each round trip, because the window stays small. */
 	return is_long_path(flow) && flow->totals[OUT_OF_ORDER] && length >= flow->min_rtt / 2 &&
-	       length <= 3 * flow->min_rtt && !flow->totals[BYTES_SENT];
+	       length <= 3 * flow->min_rtt && connection_only_receives(flow);
 }
 
 /* An answer of one segment that is lost leaves no trace but its delay. */
@@ -87,7 +87,7 @@ static bool gap_costs_nothing(const struct net_sleep *sleep)
 	const struct net_link *link = &flow->links[INBOUND];
 	double rate = 8 * NS_PER_S * flow->totals[BYTES_RECEIVED] / window_ns(flow->life);
 
-	return !flow->totals[BYTES_SENT] && !flow->is_local && is_steady(link->bytes) &&
+	return connection_only_receives(flow) && !flow->is_local && is_steady(link->bytes) &&
 	       rate > link->mean_rate / 2 && happened_near(flow, OUT_OF_ORDER, sleep);
 }
 

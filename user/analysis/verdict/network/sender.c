@@ -97,13 +97,11 @@ struct ruling rule_on_sender(const struct net_sleep *sleep, enum direction direc
 		ruling.cause = direction == INBOUND                        ? CAUSE_OWN_WINDOW
 			       : window_sets_the_rate(sender, ruling.rate) ? CAUSE_PEER_WINDOW
 									   : CAUSE_SLOW_READER;
-	else if (stalled)
-		ruling.cause = CAUSE_LOSS;
-	else if (softirqs_fill_a_cpu(load, sleep))
+	else if (!stalled && softirqs_fill_a_cpu(load, sleep))
 		ruling.cause = CAUSE_SOFTIRQ;
-	else if (holds.buffer > holds.network || buffer_sets_the_rate(sender))
+	else if (!stalled && (holds.buffer > holds.network || buffer_sets_the_rate(sender)))
 		ruling.cause = CAUSE_SEND_BUFFER;
-	else if (loss_sets_the_rate(sender))
+	else if (stalled || loss_sets_the_rate(sender))
 		ruling.cause = CAUSE_LOSS;
 	else if (!sender->is_local)
 		ruling.cause = CAUSE_PATH;
