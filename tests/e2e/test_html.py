@@ -62,9 +62,9 @@ def cell(value):
     return "–" if value is None else str(value)
 
 
-@pytest.mark.parametrize("name", ["host", "gpu-work", "hang", "pytorch"])
+@pytest.mark.parametrize("name", ["1-host", "1-gpu-work", "1-hang", "1-pytorch", "up-xla"])
 def test_the_figures_are_those_of_the_json(show, name):
-    capture = KEPT / f"format-1-{name}.ebprof"
+    (capture,) = KEPT.glob(f"*-{name}.*")
     expected, page = report(capture), show(capture)
     screenshot(page.browser, f"html-{name}")
 
