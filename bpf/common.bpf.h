@@ -107,7 +107,8 @@ static __always_inline bool is_target(const struct shared_state *state, struct t
 	__u32 pid = task_pid(state, task);
 
 	if (state->all)
-		return pid && pid != state->own_pid && !(task->flags & PF_KTHREAD);
+		return pid && pid != state->own_pid && pid != state->reader_pid &&
+		       !(task->flags & PF_KTHREAD);
 	return state->targets[pid / 64 & (PID_LIMIT / 64 - 1)] >> pid % 64 & 1;
 }
 

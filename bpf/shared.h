@@ -12,7 +12,7 @@ struct shared_state {
 	__u32 pid_level;     /* of ebprof's pid namespace; 0 for the host's */
 	__u64 pid_namespace; /* its address in the kernel */
 	__u32 cpus_per_ring;
-	__u32 unused;
+	__u32 reader_pid;              /* of ebprof's other process, such as top's view; or 0 */
 	__u64 targets[PID_LIMIT / 64]; /* one bit for each process id */
 };
 

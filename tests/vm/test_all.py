@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from counting import COUNTED, total
 from harness import Recording, Target, build
+from terminal import Frames
 
 pytestmark = pytest.mark.guest
 
@@ -76,3 +77,10 @@ def test_counters_are_of_every_process(machine, tmp_path):
     # The test's own process has a few faults too.
     for name in "faults", "minor-faults":
         assert 30000 <= total(recording, name) <= 32000
+
+
+def test_top_leaves_its_view_out(tmp_path):
+    top = Frames(tmp_path / "out", "--all", "--sources", "sched", "--format", "none")
+    top.wait_for("ebprof top", times=2)
+    names = {thread["name"] for thread in top.stop()["threads"]}
+    assert names and "ebprof" not in names

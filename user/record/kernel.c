@@ -73,6 +73,7 @@ int kernel_open(struct recorder *recorder, struct btf *types, struct error *erro
 			      format_size(plan.count * plan.size).text);
 	recorder->shared->all = options->all;
 	recorder->shared->own_pid = getpid();
+	recorder->shared->reader_pid = recorder->tap ? recorder->tap->reader : 0;
 	recorder->shared->cpus_per_ring = plan.cpus_per_ring;
 	recorder_describe(recorder, "ring buffers: %u of %s", plan.count,
 			  format_size(plan.size).text);
@@ -275,7 +276,7 @@ void kernel_set_target(struct recorder *recorder, pid_t pid, bool target)
 bool recorder_is_target(const struct recorder *recorder, pid_t pid)
 {
 	if (recorder->options->all)
-		return pid != getpid();
+		return pid != getpid() && !(recorder->tap && pid == recorder->tap->reader);
 	return __atomic_load_n(&recorder->shared->targets[pid % PID_LIMIT / 64],
 			       __ATOMIC_SEQ_CST) >>
 		       pid % 64 &
