@@ -55,7 +55,8 @@ static __attribute__((noinline)) void later_work(void)
 static void send_bytes(long count)
 {
 	for (long sent = 0; count > 0 && sent >= 0; count -= sent)
-		sent = write(sender, bytes, count < (long)sizeof(bytes) ? count : (long)sizeof(bytes));
+		sent = write(sender, bytes,
+			     count < (long)sizeof(bytes) ? count : (long)sizeof(bytes));
 }
 
 static void *step(void *unused)
