@@ -70,6 +70,12 @@ def test_the_first_cores_steps_stand_in_for_the_hosts(tmp_path):
     assert result["start_unix_ns"] is None
 
 
+def test_a_tpu_gets_no_verdict_or_advice_about_launches(tpu):
+    verdict = report(tpu)["verdict"]
+    assert verdict["path"]["by_cause_ns"].keys() == {"gpu_compute", "unknown"}
+    assert not re.search("CUDA|GPU|--gpu|tensor core", str(verdict))
+
+
 def test_firmware_counters_are_weighed_by_time_and_drawn(tpu, tmp_path):
     name = f"TPU:0 {made_up.PCIE_LINE}"
     counters = {counter["name"]: counter for counter in report(tpu)["counters"]}

@@ -117,6 +117,7 @@ static inline void judge(void)
 	assert_int_equal(summary_compute(&summary, timeline, &error), 0);
 }
 
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 #define assert_us(kind, us) assert_int_equal(verdict->account.path.ns[VERDICT_##kind], (us)*US)
 #define assert_idle_us(kind, us) assert_int_equal(verdict->gpu_idle.ns[VERDICT_##kind], (us)*US)
 #define assert_figure(name, value) assert_true(fabs(verdict->name - (value)) < 1e-9)

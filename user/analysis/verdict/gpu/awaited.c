@@ -13,9 +13,13 @@
 #define BACK_TO_BACK (10 * NS_PER_US)
 /* How far the GPU's clock may put the end of work after the end of the wait for it. */
 #define CLOCK_ERROR (50 * NS_PER_US)
-/* With fewer pieces queued, a slow launch was not held by a full queue. CUDA's holds about 1,000.
- */
+/* With fewer pieces queued, a slow launch was not held by CUDA's queue of about 1,000. */
 #define DEEP_QUEUE 128
+/* Staging pageable memory takes no longer than this, or than so many times the copy itself. */
+#define STAGING_START NS_PER_MS
+#define STAGING_RATIO 20
+#define RECENT_CALLS 8
+#define NEVER (UINT64_MAX / 2)
 
 struct retracing {
 	struct inquiry *inquiry;
@@ -25,6 +29,7 @@ struct retracing {
 	uint64_t now;       /* all that is later has been settled */
 	uint64_t passed;
 	uint64_t launches[DEEP_QUEUE]; /* a ring: when the pieces that were passed were launched */
+	uint64_t call_count, calls[RECENT_CALLS]; /* the same, for those that were followed */
 };
 
 static void pass_piece(struct retracing *state)
@@ -34,18 +39,21 @@ static void pass_piece(struct retracing *state)
 }
 
 /* Gives the time from `start` on to `piece`. */
-static void claim(struct retracing *state, struct piece piece, uint64_t start, uint32_t waiter)
+static void claim(struct retracing *state, struct piece piece, uint64_t start,
+		  const struct call *wait)
 {
 	piece.start = start;
 	piece.end = MIN(piece.end, state->now);
-	piece.waiter = waiter;
+	piece.waiter = wait->tid;
 	put_piece(state->inquiry, AWAITED, state->process->place, &piece);
 	state->now = MIN(state->now, start);
 }
 
-/* Leaves the reader at what ended last before `piece` could start, and says whether that held it.
+/*
+ * Leaves the reader at what ended last before `piece` could start, and says whether that held it.
+ * `queued` is a time by which it had been launched.
  */
-static bool find_holder(struct retracing *state, const struct piece *piece)
+static bool find_holder(struct retracing *state, const struct piece *piece, uint64_t queued)
 {
 	uint64_t latest = piece->previous_end + BACK_TO_BACK >= piece->start ? piece->previous_end
 									     : piece->start;
@@ -55,44 +63,69 @@ static bool find_holder(struct retracing *state, const struct piece *piece)
 	if (!state->reader.valid)
 		return false;
 	return piece->launcher ? state->piece.end > piece->launched + LAUNCH_LATENCY
-			       : state->piece.end + QUEUED_GAP >= piece->start;
+			       : state->piece.end + QUEUED_GAP >= MIN(piece->start, queued);
 }
 
-static void follow(struct retracing *state, uint32_t waiter)
+/* The earliest known time by which the call for `piece` had returned, as another had begun. */
+static uint64_t queued_by(const struct retracing *state, const struct piece *piece,
+			  const struct call *wait)
 {
-	uint64_t next_launch = UINT64_MAX / 2;
+	uint64_t time = NEVER;
+
+	if (wait->start > piece->launched && (!piece->launcher || piece->launcher == wait->tid))
+		time = wait->start;
+	for (size_t i = 0; i < RECENT_CALLS; i++)
+		if (state->calls[i] > piece->launched)
+			time = MIN(time, state->calls[i]);
+	return time;
+}
+
+/* All of a graph's work has one call, which is kept once. */
+static void note_call(struct retracing *state, const struct piece *piece)
+{
+	for (size_t i = 0; i < RECENT_CALLS; i++)
+		if (state->calls[i] == piece->launched)
+			return;
+	state->calls[state->call_count++ % RECENT_CALLS] = piece->launched;
+}
+
+static void follow(struct retracing *state, const struct call *wait)
+{
+	uint64_t next_launch = NEVER;
 
 	for (bool was_held = true; was_held;) {
 		struct piece piece = state->piece;
 
-		claim(state, piece, piece.start, waiter);
+		claim(state, piece, piece.start, wait);
 		pass_piece(state);
 		if (piece.is_declared)
 			return;
 
-		/* Its call had returned, and so was not what delayed it. */
-		bool was_queued =
-			next_launch > piece.launched && next_launch + QUEUED_GAP < piece.start;
+		uint64_t queued = queued_by(state, &piece, wait);
 
-		was_held = find_holder(state, &piece);
-		next_launch = piece.launcher ? piece.launched : next_launch;
+		note_call(state, &piece);
+		was_held = find_holder(state, &piece, queued);
+		next_launch = piece.launcher ? piece.launched : MIN(next_launch, queued);
 
 		uint64_t ready = was_held ? state->piece.end : MIN(next_launch, piece.start);
 		bool is_prompt = ready + QUEUED_GAP >= piece.start;
+		bool is_copy = piece.class == HOST_COPY;
+		/* Its call was not what delayed it: that had returned, or had little to stage. */
+		bool was_queued = queued + QUEUED_GAP < piece.start ||
+				  (is_copy && ready + STAGING_START < piece.start &&
+				   (piece.start - ready) / STAGING_RATIO > piece.end - piece.start);
 
 		piece.end = piece.start;
 		if (!is_prompt && was_queued) {
 			/* Behind work that was not traced, as that from before the recording. */
 			piece.class = COMPUTE;
 			piece.name = piece.scope = 0;
-		} else if (piece.class != HOST_COPY) {
+		} else if (!is_copy) {
 			piece.class = HANDOVER;
 		}
-		/* A gap is a launch's only if one was seen. The CPU may take long to stage a copy.
-		 */
-		if (is_prompt ? piece.launcher != 0
-			      : was_queued || (piece.class == HOST_COPY && !was_held))
-			claim(state, piece, ready, waiter);
+		/* A gap is a launch's only if one was seen. */
+		if (is_prompt ? piece.launcher != 0 : was_queued || (is_copy && !was_held))
+			claim(state, piece, ready, wait);
 		state->now = MIN(state->now, ready);
 	}
 }
@@ -117,7 +150,7 @@ static void retrace_wait(struct retracing *state, const struct call *wait)
 	    !queue_was_deep(state, wait->start))
 		return;
 	state->now = wait->end;
-	follow(state, (uint32_t)wait->tid);
+	follow(state, wait);
 }
 
 void gpu_find_awaited(struct inquiry *inquiry, const struct process *process)
@@ -137,7 +170,7 @@ void gpu_find_awaited(struct inquiry *inquiry, const struct process *process)
 	    last->previous_end + QUEUED_GAP >= last->start &&
 	    (last->launcher ? gpu_is_driver(inquiry, process, (uint32_t)last->launcher)
 			    : process->is_traced && process->launches))
-		follow(&state, (uint32_t)last->launcher);
+		follow(&state, &(struct call){ .tid = last->launcher });
 	for (; waits.valid && state.reader.valid; sorter_next(&waits))
 		if (wait.end <= state.now && gpu_is_driver(inquiry, process, (uint32_t)wait.tid))
 			retrace_wait(&state, &wait);

@@ -126,8 +126,8 @@ void gpu_explain_collectives(const struct speech *speech)
 	double overlap = speech->verdict->overlap_pct, links = row_number(gpu, "nvlinks");
 
 	finding_headline(finding, "%s is spent in collectives that no compute hides%s%s",
-			 speech->opening.text, speech->most.blame.subject ? ", the most in " : "",
-			 phrase_name(speech->inquiry->summary, speech->most.blame.subject).text);
+			 speech->opening.text, speech->work->blame.subject ? ", the most in " : "",
+			 phrase_name(speech->inquiry->summary, speech->work->blame.subject).text);
 	speech_list_work(speech);
 	if (!isnan(overlap))
 		finding_evidence(finding, "Compute hides %.0f%% of all communication.", overlap);

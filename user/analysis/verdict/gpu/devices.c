@@ -68,6 +68,11 @@ bool gpu_is_saturated(const struct device *device)
 	       !(row_number(device->row, "other_processes") > 0);
 }
 
+bool gpu_is_tpu(const struct device *device)
+{
+	return strncmp(row_text(device->row, "title") ?: "", "TPU", 3) == 0;
+}
+
 double gpu_path_rate(const struct device *device)
 {
 	return row_number(device->row, "pcie_path_bytes_per_s");

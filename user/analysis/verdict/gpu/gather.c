@@ -10,6 +10,7 @@
 /* Launches this close together leave the host time for little but dispatching them. */
 #define RUN_GAP (250 * NS_PER_US)
 #define RUN_LAUNCHES 4
+#define SLOW_LAUNCH NS_PER_MS
 /* Every stretch looks at each of a process's workers. Further GPUs count as the last. */
 #define MAX_WORKERS 64
 
@@ -22,8 +23,12 @@ struct gathering {
 
 static enum call_role role_of_name(const char *name)
 {
-	bool is_async = strstr(name, "Async");
+	/* XLA's traces call every copy "MemcpyH2D" or the like, whether or not it blocks. */
+	bool is_async = strstr(name, "Async") || strncmp(name, "Memcpy", 6) == 0;
 
+	/* Such as cudaGraphAddMemcpyNode, which only describes work. */
+	if (strstr(name, "Graph") && strstr(name, "Node"))
+		return CALL_OTHER;
 	if (strncmp(name, "nccl", 4) == 0 && isupper((unsigned char)name[4]))
 		return CALL_COLLECTIVE;
 	if (strstr(name, "Synchronize"))
@@ -218,12 +223,19 @@ static void end_run(struct inquiry *inquiry, struct thread_reading *thread)
 static void note_launch(struct inquiry *inquiry, struct thread_reading *thread,
 			const struct call *call)
 {
+	const char *name = timeline_text(inquiry->timeline, (name_id)call->name);
+
 	if (call->start > thread->run.end + RUN_GAP)
 		end_run(inquiry, thread);
 	if (!thread->run_launches++)
 		thread->run = (struct piece){ call->start, .launcher = thread->tid };
 	thread->run.end = call->end;
+	if (call->end - call->start >= SLOW_LAUNCH)
+		put_piece(inquiry, SLOW_CALLS, thread->process->place,
+			  &(struct piece){ call->start, call->end, .name = call->name });
 	thread->launches++;
+	inquiry->calls_cuda |= strncmp(name, "cu", 2) == 0;
+	inquiry->calls_hip |= strncmp(name, "hip", 3) == 0;
 	inquiry->launches++;
 	add_saturating(&inquiry->launch_ns, call->end - call->start);
 }
@@ -267,6 +279,9 @@ static void take_call(struct gathering *gathering, struct thread_reading *thread
 			     gpu_call_role(inquiry, span->name, span->category), span->name,
 			     thread->tid };
 
+	/* XLA's traces name a launch after its kernel. */
+	if (call.role == CALL_OTHER && span->link && span->duration)
+		call.role = inquiry->roles.items[span->name] = CALL_LAUNCH;
 	if (call.role == CALL_OTHER || call.start < thread->call_end ||
 	    (call.role == CALL_DECLARED && process->is_traced))
 		return;

@@ -70,6 +70,8 @@ static void count(void *self, const struct stretch *stretch)
 	const struct ruling *ruling = &inquiry->ruling;
 	enum verdict_kind kind = stretch->blame.kind;
 	uint64_t ns = stretch->end - stretch->start;
+	const struct open_call *call = &ruling->slow_call;
+	struct open_call *longest = &inquiry->longest_call[kind];
 
 	if (inquiry->by_steps && !stretch->in_step)
 		return;
@@ -85,7 +87,15 @@ static void count(void *self, const struct stretch *stretch)
 	if (ruling->is_guess)
 		add_saturating(&inquiry->guessed_ns[kind], ns);
 	if (ruling->is_presumed)
-		add_saturating(&inquiry->presumed_ns, ns);
+		add_saturating(&inquiry->presumed_ns[kind], ns);
+	if (ruling->is_unawaited)
+		add_saturating(&inquiry->unawaited_ns[kind], ns);
+	if (call->name && kind == VERDICT_GPU_LAUNCH)
+		add_saturating(&inquiry->slow_launch_ns, ns);
+	if (ruling->is_busy)
+		add_saturating(&inquiry->busy_ns, ns);
+	if (call->name && call->end - call->start > longest->end - longest->start)
+		*longest = *call;
 	if (ruling->late)
 		add_saturating(&ruling->late->delay_ns, ns);
 	if (ruling->device)
@@ -107,7 +117,8 @@ static void fill_figures(const struct inquiry *inquiry, struct verdict *verdict)
 			ns[class] += (double)worker->ns[class];
 		communication += (double)worker->communication_ns;
 		hidden += (double)worker->hidden_ns;
-		is_traced |= worker->process->is_traced;
+		/* A TPU's copies are not in its trace, and its collectives look like compute. */
+		is_traced |= worker->process->is_traced && !gpu_is_tpu(worker->device);
 	}
 	/* What a program does not declare may have run all the same. */
 	if (all > 0 && (is_traced || ns[HOST_COPY] > 0))
@@ -129,6 +140,7 @@ static void close_readers(struct inquiry *inquiry)
 		feed_close(&(*process)->guesses);
 		feed_close(&(*process)->side_guesses);
 		feed_close(&(*process)->runs);
+		feed_close(&(*process)->slow_calls);
 	}
 	vec_for_each(worker, &inquiry->workers) {
 		feed_close(&(*worker)->cover);

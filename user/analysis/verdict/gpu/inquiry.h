@@ -2,7 +2,7 @@
  * What the GPU's judge finds out before the walk. Nothing that grows with the events is in memory:
  * each stage reads sorted queues and fills others.
  *
- *   gather.c    the tracks          to WORK, COLLECTIVES, ENDS, WAITS, CALLS and RUNS
+ *   gather.c    the tracks          to WORK, COLLECTIVES, ENDS, WAITS, CALLS, RUNS and SLOW_CALLS
  *   arrivals.c  COLLECTIVES         to WORK and ENDS, knowing who came last
  *   cover.c     WORK                to COVER and BURSTS, and the sums
  *   awaited.c   ENDS and WAITS      to AWAITED
@@ -31,6 +31,7 @@ enum queue_kind {
 	/* Of a process, by start. */
 	CALLS,        /* struct call */
 	RUNS,         /* a thread's launches in quick succession */
+	SLOW_CALLS,   /* launches that do something besides, such as loading a kernel */
 	AWAITED,      /* the work that its drivers were to wait for */
 	GUESSES,      /* the same, by the calls alone */
 	SIDE_GUESSES, /* for its other threads */
@@ -139,7 +140,7 @@ struct process {
 	struct device *device; /* where it has just one, or else the nameless one */
 	VEC(struct worker *) workers;
 	uint64_t launches;
-	struct feed awaited, guesses, side_guesses, runs;
+	struct feed awaited, guesses, side_guesses, runs, slow_calls;
 	uint64_t helpers_run_until;
 	struct shares path; /* of its leaders */
 };
@@ -154,8 +155,10 @@ struct caller {
 struct ruling {
 	struct device *device;
 	struct worker *late;
-	struct process *process; /* the leader's */
+	struct process *process;    /* the leader's */
+	struct open_call slow_call; /* that takes the time, though it waits for no work */
 	bool is_guess, is_presumed;
+	bool is_unawaited;        /* the host was launching, ahead of this work */
 	bool knows_work, is_busy; /* of `process` */
 };
 
@@ -176,16 +179,20 @@ struct inquiry {
 	/* Of the whole recording. */
 	uint64_t kernels, kernel_ns;
 	uint64_t launches, launch_ns;
+	bool calls_cuda, calls_hip;
 	uint64_t untraced_collectives, untraced_collective_bytes, untraced_copy_bytes;
 
 	struct ruling ruling; /* on the stretch that is being settled */
 
 	/* Of the path. */
 	bool idle_is_measured;
-	uint64_t presumed_ns; /* given to work because nothing is known of the host */
 	struct shares idle;
-	uint64_t guessed_ns[VERDICT_KINDS]; /* which was told from the calls alone */
-	uint64_t hidden_ns[VERDICT_KINDS];  /* the host's, while a GPU ran work */
+	uint64_t busy_ns, slow_launch_ns;
+	struct open_call longest_call[VERDICT_KINDS];
+	uint64_t presumed_ns[VERDICT_KINDS];  /* given to work as nothing is known of the host */
+	uint64_t unawaited_ns[VERDICT_KINDS]; /* given to work that the host launched ahead of */
+	uint64_t guessed_ns[VERDICT_KINDS];   /* which was told from the calls alone */
+	uint64_t hidden_ns[VERDICT_KINDS];    /* the host's, while a GPU ran work */
 };
 
 static inline void put_piece(struct inquiry *inquiry, enum queue_kind kind, uint32_t owner,
@@ -227,6 +234,7 @@ void gpu_examine_devices(struct inquiry *inquiry);
 bool gpu_is_throttled(struct device *device, uint64_t now, uint64_t *until);
 /* Whether NVML says that it always had a kernel to run, and that nobody else used it. */
 bool gpu_is_saturated(const struct device *device);
+bool gpu_is_tpu(const struct device *device);
 /* Bytes a second, or NaN. */
 double gpu_path_rate(const struct device *device);
 double gpu_copy_rate(const struct copy_sum *sum);

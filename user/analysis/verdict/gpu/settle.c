@@ -3,13 +3,14 @@
 
 #include "analysis/verdict/gpu/inquiry.h"
 
-/* What a call may take for itself, and for its thread to wake, beyond the work that it waits for.
- */
+/* What a call may take, with the waking of its thread, beyond the work that it waits for. */
 #define CALL_OVERHEAD (200 * NS_PER_US)
 /* NCCL only queues a collective. A call that takes longer is meeting its peers. */
 #define SLOW_NCCL_CALL NS_PER_MS
 /* How long after the work a wait by other means, such as polling, may end. */
 #define POLL_DELAY NS_PER_MS
+/* A GPU that ends work this long after its launch is not short of launches. */
+#define BACKLOG NS_PER_MS
 
 struct hearing {
 	struct inquiry *inquiry;
@@ -258,11 +259,35 @@ static enum work_class class_of_call(const struct hearing *hearing)
 		       : HANDOVER;
 }
 
+/* `top` is the work that runs meanwhile, if the host is in a run of launches. */
+static void blame_launching(const struct hearing *hearing, const struct piece *top)
+{
+	struct ruling *ruling = &hearing->inquiry->ruling;
+	struct process *process = hearing->process;
+	const struct piece *slow = feed_at(hearing, &process->slow_calls,
+					   (struct queue){ SLOW_CALLS, process->place });
+
+	if (!process->is_traced && gpu_is_saturated(process->device)) {
+		blame_guess(hearing, &(struct piece){ .class = COMPUTE });
+	} else if (process->is_traced && top && !slow && top->end > top->launched + BACKLOG) {
+		ruling->is_unawaited = true;
+		blame_traced(hearing, top);
+	} else {
+		ruling->device = process->device;
+		ruling->is_guess = !process->is_traced;
+		if (slow)
+			ruling->slow_call = (struct open_call){ (name_id)slow->name, 0, slow->start,
+								slow->end };
+		hearing->stretch->blame.kind = VERDICT_GPU_LAUNCH;
+		hearing->stretch->blame.makes_input = false;
+	}
+}
+
 /* For time in which no work is known to be waited for. */
-static bool settle_host(const struct hearing *hearing)
+static bool settle_host(const struct hearing *hearing, const struct piece *top)
 {
 	struct stretch *stretch = hearing->stretch;
-	struct blame *blame = &stretch->blame;
+	const struct blame *blame = &stretch->blame;
 	const struct open_call *call = &stretch->gpu_call;
 	enum call_role role = hearing->role;
 	enum work_class class = class_of_call(hearing);
@@ -276,20 +301,15 @@ static bool settle_host(const struct hearing *hearing)
 	} else if (waits && call->end - stretch->start > CALL_OVERHEAD &&
 		   stretch->end - stretch->start > QUEUED_GAP) {
 		blame_guess(hearing, &(struct piece){ .class = COMPUTE });
+	} else if ((blame->activity == ACTIVITY_RUNNING ||
+		    blame->activity == ACTIVITY_UNMEASURED) &&
+		   is_dispatching(hearing)) {
+		blame_launching(hearing, top);
 	} else if (waits || role == CALL_LAUNCH || role == CALL_ASYNC_COPY ||
-		   role == CALL_COLLECTIVE ||
-		   ((blame->activity == ACTIVITY_RUNNING ||
-		     blame->activity == ACTIVITY_UNMEASURED) &&
-		    is_dispatching(hearing))) {
-		if (!hearing->process->is_traced && gpu_is_saturated(hearing->process->device)) {
-			blame_guess(hearing, &(struct piece){ .class = COMPUTE });
-			return true;
-		}
-		hearing->inquiry->ruling.device = hearing->process->device;
-		hearing->inquiry->ruling.is_guess = !hearing->process->is_traced;
-		blame->kind = VERDICT_GPU_LAUNCH;
-		blame->makes_input = false;
+		   role == CALL_COLLECTIVE) {
+		blame_launching(hearing, NULL);
 	} else {
+		hearing->inquiry->ruling.slow_call = *call;
 		return false;
 	}
 	return true;
@@ -334,7 +354,7 @@ static bool settle_in(struct hearing *hearing, const struct piece *top)
 	else if (guess)
 		blame_guess(hearing, guess);
 	else
-		return settle_host(hearing);
+		return settle_host(hearing, top);
 	return true;
 }
 

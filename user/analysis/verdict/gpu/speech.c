@@ -5,8 +5,6 @@
 #include "analysis/verdict/tally.h"
 #include "timeline/gpu/devices.h"
 
-#define NAMED_WORK 3
-
 struct phrase phrase_device(const struct speech *speech, const struct device *device)
 {
 	if (!device->address)
@@ -26,8 +24,9 @@ double speech_percent(const struct speech *speech, uint64_t ns)
 
 void speech_ask_for_work(const struct speech *speech, const char *purpose)
 {
-	if (speech->is_guess && !speech->inquiry->summary->gpu.any_work)
-		finding_recommend(speech->finding, "Record with --gpu to %s.", purpose);
+	if (speech->is_guess && !speech->inquiry->summary->gpu.any_work &&
+	    !speech->inquiry->calls_hip)
+		finding_recommend(speech->finding, "Record with 'ebprof --gpu' to %s.", purpose);
 }
 
 const struct clock_reason *main_clock_reason(const struct row *gpu)
@@ -42,27 +41,55 @@ const struct clock_reason *main_clock_reason(const struct row *gpu)
 	return cause;
 }
 
-void speech_list_work(const struct speech *speech)
+/* The variants of a template are shown by one name, and so count as one. */
+void speech_find_work(struct speech *speech)
 {
 	const struct summary *summary = speech->inquiry->summary;
-	const struct account *account = &speech->verdict->account;
-	struct tally_query query = { speech->finding->kind, BY_SUBJECT, .only_named = true };
-	culprit_list work = tally(account, query);
+	culprit_list work = tally(
+		&speech->verdict->account,
+		(struct tally_query){ speech->finding->kind, BY_SUBJECT, .only_named = true });
+	struct table sums = TABLE_OF(name_id, struct culprit); /* by the name that is shown */
+	struct culprit *sum;
 
-	for (size_t i = 0; i < work.count && i < NAMED_WORK; i++)
-		if (speech_percent(speech, work.items[i].ns) >= 1)
-			finding_evidence(speech->finding, "%.0f%% of %s goes to %s.",
-					 speech_percent(speech, work.items[i].ns),
-					 verdict_basis(speech->verdict),
-					 phrase_name(summary, work.items[i].blame.subject).text);
+	vec_for_each(each, &work) {
+		name_id shown = timeline_intern(summary->timeline,
+						phrase_name(summary, each->blame.subject).text);
+
+		sum = table_put(&sums, &shown);
+		sum->blame = each->blame;
+		add_saturating(&sum->ns, each->ns);
+	}
+	for (size_t position = 0; (sum = table_next(&sums, &position, NULL));)
+		for (size_t i = NAMED_WORK; i-- && sum->ns > speech->work[i].ns;) {
+			if (i + 1 < NAMED_WORK)
+				speech->work[i + 1] = speech->work[i];
+			speech->work[i] = *sum;
+		}
+	table_free(&sums);
 	vec_free(&work);
-	query.facets = BY_SCOPE;
+}
 
-	struct culprit span = tally_largest(account, query);
+void speech_list_work(const struct speech *speech)
+{
+	for (const struct culprit *work = speech->work; work < speech->work + NAMED_WORK; work++)
+		if (speech_percent(speech, work->ns) >= 1)
+			finding_evidence(
+				speech->finding, "%.0f%% of %s goes to %s.",
+				speech_percent(speech, work->ns), verdict_basis(speech->verdict),
+				phrase_name(speech->inquiry->summary, work->blame.subject).text);
+	speech_name_span(speech);
+}
+
+void speech_name_span(const struct speech *speech)
+{
+	const struct account *account = &speech->verdict->account;
+	struct culprit span =
+		tally_largest(account, (struct tally_query){ speech->finding->kind, BY_SCOPE,
+							     .only_named = true });
 
 	if (speech_percent(speech, span.ns) >= 1 && span.blame.scope != account->step_name)
 		finding_evidence(speech->finding,
 				 "The span with the most of it is %s, with %.0f%%.",
-				 phrase_name(summary, span.blame.scope).text,
+				 phrase_name(speech->inquiry->summary, span.blame.scope).text,
 				 speech_percent(speech, span.ns));
 }
