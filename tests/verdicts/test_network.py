@@ -74,7 +74,7 @@ def test_a_shaped_link_at_the_sender(client, server, rate, stage, expect):
     if expect(report, "network_bandwidth"):
         assert re.search(rf"sending to {PEER}, at \d+% of the link's rate", words_of(report))
         assert f"is shaped to {rate.removesuffix('mbit')} Mb/s" in words_of(report)
-        assert 0 < report["verdict"]["compute_to_comm_ratio"] < 1
+        assert 0 <= report["verdict"]["compute_to_comm_ratio"] < 1
 
 
 @cases(

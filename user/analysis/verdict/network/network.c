@@ -260,14 +260,17 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 	struct network *network = self;
 	double computing = (double)verdict->account.path.ns[VERDICT_CPU_COMPUTE], talking = 0;
 	size_t position = 0;
+	bool has_states = false;
 
+	vec_for_each(thread, &network->summary->threads)
+		has_states |= thread->measured;
 	for (struct net_tally *tally; (tally = table_next(&network->tallies, &position, NULL));)
 		talking += tally->cause == CAUSE_NO_REQUEST ? 0 : tally->ns;
 	position = 0;
 	for (struct rank *rank; (rank = table_next(&network->ranks.by_pid, &position, NULL));)
 		computing += (double)rank->meanwhile.ns[VERDICT_CPU_COMPUTE];
 	if (talking > 0 && !network->summary->gpu.any_work &&
-	    isnan(verdict->compute_to_comm_ratio) && computing > 0)
+	    isnan(verdict->compute_to_comm_ratio) && has_states)
 		verdict->compute_to_comm_ratio = computing / talking;
 	/* For explain_busy_talker. */
 	if (verdict->account.leaders.count)
