@@ -5,13 +5,16 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "base/varint.h"
+#include "bpf/python.h"
 #include "bpf/sleepers.h"
 #include "capture/append.h"
 #include "capture/records.h"
 #include "importers/import.h"
 #include "rolling/stacks.h"
 #include "tests/unit/unit.h"
+#include "timeline/rows.h"
 #include "timeline/thread_stacks.h"
+#include "timeline/vocabulary.h"
 
 #define SPACE (16 * KIB)
 #define PID 100
@@ -171,6 +174,44 @@ static void test_a_rise_is_shared_out_by_time(void **state)
 	close(fd);
 }
 
+static void give_gil_total(struct rolling *rolling, uint64_t time, uint64_t total)
+{
+	GIVE(rolling, struct gil_waiter_record,
+	     { SOURCE_ID_PYTHON, PYTHON_GIL_WAITER, 0, PID, time }, { 1, 1, PID }, 1, total);
+}
+
+static void test_a_recording_may_end_between_a_poll_and_its_checkpoint(void **state)
+{
+	struct rolling *rolling = rolling_new(NS_PER_S, MIB);
+	uint64_t origin = clock_now() - 3 * NS_PER_S, end = origin + 2100 * NS_PER_MS;
+	int fd = memfd_create("window", 0);
+	struct rolling_cut cut = { 0 };
+	struct timeline *timeline;
+	struct error error;
+
+	give_clocks(rolling);
+	GIVE(rolling, struct record_header, .kind = RECORD_START, .time = origin);
+	for (uint64_t second = 1; second <= 2; second++) {
+		give_gil_total(rolling, origin + second * NS_PER_S, 1000 * second);
+		GIVE(rolling, struct record_header, .kind = RECORD_POLLED,
+		     .time = origin + second * NS_PER_S);
+	}
+	GIVE(rolling, struct record_header, .kind = RECORD_END, .time = end);
+	give_gil_total(rolling, end, 2100);
+	give_clocks(rolling);
+	rolling_end(rolling);
+	assert_int_equal(rolling_cut(rolling, UINT64_MAX, fd, &cut), 0);
+	assert_int_equal(
+		import_capture(fd, "window", -1, &(struct import_options){ 0 }, &timeline, &error),
+		0);
+	assert_int_equal(row_get(rows_find(timeline, TABLE_GIL_WAITS, "100/100"), "wait_ns").u,
+			 1100);
+	timeline_free(timeline);
+	rolling_cut_free(&cut);
+	rolling_free(rolling);
+	close(fd);
+}
+
 static void test_records_with_no_owner_are_bounded(void **state)
 {
 	struct past *past = past_new();
@@ -190,6 +231,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_stacks_outlast_renumbering_and_ended_threads_do_not),
 		cmocka_unit_test(test_a_rise_is_shared_out_by_time),
+		cmocka_unit_test(test_a_recording_may_end_between_a_poll_and_its_checkpoint),
 		cmocka_unit_test(test_records_with_no_owner_are_bounded),
 	};
 

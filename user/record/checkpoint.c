@@ -15,6 +15,8 @@ struct record_tap *recorder_tap(const struct recorder *recorder)
 
 void checkpoint_begin(struct recorder *recorder, uint64_t polled)
 {
+	if (recorder->tap)
+		notice_moment(recorder, (unsigned)RECORD_POLLED, polled);
 	/* If the rings are a whole second behind, a new mark would never be reached. */
 	if (!recorder->tap || recorder->checkpoint.header.time)
 		return;

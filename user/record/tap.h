@@ -21,10 +21,9 @@ struct record_tap {
 	atomic_bool wants_names;
 };
 
-/*
- * About once a second, and only to a tap: every source saved its state as of the header's time,
- * and all that happened before then has been handed over.
- */
+/* Only to a tap, about once a second: every source has saved its state as of the header's time. */
+#define RECORD_POLLED 126
+/* Soon after most of those: all that happened before that time has been handed over. */
 #define RECORD_CHECKPOINT 127
 
 struct checkpoint_record {

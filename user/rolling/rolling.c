@@ -99,7 +99,8 @@ static void move_end(struct rolling *rolling, uint64_t end, uint64_t saved)
 	rolling->end = end;
 	rolling->saved = saved;
 	rolling->end_arrival = clock_now();
-	vec_push(polls, end);
+	if (!polls->count || polls->items[polls->count - 1] < end)
+		vec_push(polls, end);
 
 	uint64_t start = wanted_start(rolling);
 
@@ -126,6 +127,8 @@ static void notice(struct rolling *rolling, const struct record_header *record, 
 	if (record->kind == RECORD_START) {
 		rolling->polls.count = 0;
 		vec_push(&rolling->polls, rolling->origin = record->time);
+	} else if (record->kind == RECORD_POLLED) {
+		vec_push(&rolling->polls, record->time);
 	} else if (record->kind == RECORD_END) {
 		rolling->stopped = record->time;
 	} else if (record->kind == RECORD_CHECKPOINT && size >= sizeof(struct checkpoint_record)) {
