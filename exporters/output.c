@@ -13,6 +13,7 @@
 #include "base/invoker.h"
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 #include "capture/format.h"
 
 static bool is_input(const struct output *output)
@@ -79,23 +80,6 @@ static int open_in_folder(struct output *output)
 	return fd;
 }
 
-static int open_spool(struct error *error)
-{
-	const char *folder = getenv("TMPDIR") ?: "/var/tmp";
-	char *path = xasprintf("%s/ebprof-XXXXXX", folder);
-	int fd = mkostemp(path, O_CLOEXEC);
-
-	if (fd >= 0)
-		unlink(path);
-	else
-		fd = error_set(
-			error, errno,
-			"cannot create a temporary file in '%s': %s; set TMPDIR to another folder",
-			folder, strerror(errno));
-	free(path);
-	return fd;
-}
-
 int output_open(struct output *output, const struct export_target *target, const char *name,
 		bool patched, struct error *error)
 {
@@ -107,7 +91,7 @@ int output_open(struct output *output, const struct export_target *target, const
 		if (fd < 0)
 			return fail(output, fd, error);
 	} else if (patched) {
-		fd = open_spool(error);
+		fd = temporary_open(error);
 		if (fd < 0)
 			return fd;
 	}

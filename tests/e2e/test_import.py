@@ -68,6 +68,7 @@ FORMS = {
     "gzip": gzip.compress(OBJECT.encode()),
     "gzip members": gzip.compress(OBJECT[:40].encode()) + gzip.compress(OBJECT[40:].encode()),
     "padded gzip": gzip.compress(OBJECT.encode()) + bytes(512),
+    "gzip and a line end": gzip.compress(OBJECT.encode()) + b"\n",
     "numbers as strings": re.sub(r": ([\d.]+)", r': "\1"', OBJECT),
     "exponents": OBJECT.replace("30.5", "3.05E+1").replace("20.001", "20001e-3"),
 }
@@ -300,8 +301,10 @@ def test_a_malformed_file_gets_its_offset_and_the_cause(write, bad, cause, encod
         ("", "is empty"),
         (b"PK\3\4", "zip archive"),
         (FORMS["gzip"][:-8] + bytes(8), "damaged gzip data"),
+        (FORMS["gzip"][:10], "gzip data that is cut off"),
+        (gzip.compress(b"[" + bytes(9), 0)[:16], "cut off at byte 1"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_is_no_trace_is_refused(write, content, words):
     assert words in refusal(write(content))

@@ -1,5 +1,6 @@
 """What each writer's events mean. GPU and provider events are made up here, after their sources."""
 
+import gzip
 import json
 import os
 from decimal import Decimal
@@ -205,6 +206,39 @@ def test_only_the_streams_of_xlas_devices_are_gpu_work(write):
     assert (result["steps"]["count"], result["lost"]) == (1, 0)
     assert result["gpus"][0]["busy_ns"] == 30_000
     assert exported(path)["fusion"]["args"]["step_num"] == 4
+
+
+def test_copies_of_unknown_size_moved_no_known_amount():
+    gpu = report(DATA / "made-up-onnxruntime.json")["gpus"][0]
+    assert (gpu["htod_ns"], gpu["htod_bytes"], gpu["htod_bytes_per_s"]) == (5000, None, None)
+    assert gpu["dtoh_bytes"] == 0
+
+
+def test_a_schema_version_does_not_make_a_trace_pytorchs(write):
+    events = [span("outer", 0, 9, pid="main"), span("inner", 1, 4, pid="main")]
+    result = report(write({"schemaVersion": 1, "traceEvents": events}))
+    assert (result["producer"], result["ops"][0]["self_ns"]) == (None, 5000)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_kits_frames_are_steps(tmp_path, killed):
+    """In the shape that the parser in Kit's own profiler window expects."""
+    events = [title("thread", "carb.tasking3 (4712)", 4700, 4712)]
+    for at in range(10**9, 10**9 + 80_000, 16_000):
+        events += [
+            span("on_update (Python)", at + 2.5, 900.125, "", 4700, 4700, file="a.py", line=3),
+            span("App Update", at + 1, 9000, "", 4700, 4700),
+            span("App Main loop", at, 16_000, "", 4700, 4700),
+            span("Lock USD", at + 5, 40, "", 4700, 4712),
+        ]
+    text = "[\n" + ",\n".join(map(json.dumps, events)) + (",\n" if killed else "\n]\n")
+    (tmp_path / "ct_profile.gz").write_bytes(gzip.compress(text.encode())[: -8 if killed else None])
+    result = report(tmp_path)
+    assert (result["producer"], result["truncated"]) == ("Omniverse Kit", killed)
+    assert bool(result["warnings"]) == killed
+    assert (result["steps"]["count"], result["steps"]["mean_ns"]) == (5, 9_000_000)
+    assert totals(result)["on_update (Python)"] == (5, 5 * 900_125)
+    assert {thread["name"] for thread in result["threads"]} == {None, "carb.tasking3"}
 
 
 def by_name(items, *keys):

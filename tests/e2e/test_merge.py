@@ -1,6 +1,7 @@
 """ebprof merge."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import made_up_xspace as made_up
 import pytest
 import readers
 import viewers
+from chrome_traces import event, span
 from harness import chrome_events, report, run, spans
 from made_up_xspace import PID, START, STEPS
 
@@ -46,8 +48,18 @@ def write_json(path, events, **header):
 @pytest.fixture
 def bare(tmp_path):
     """As USD writes: no anchor, no host and pid 0."""
-    event = dict(ph="X", name="load", pid=0, tid="Main", ts=7e9, dur=2000)
-    return write_json(tmp_path / "bare.json", [event])
+    return write_json(tmp_path / "bare.json", [span("load", 7e9, 2000, pid=0, tid="Main")])
+
+
+@pytest.fixture
+def dated(tmp_path):
+    """dated(events) is a trace of the host alpha, with an anchor."""
+
+    def save(events, **header):
+        path = tmp_path / f"dated{len(list(tmp_path.glob('dated*')))}.json"
+        return write_json(path, events, baseTimeNanoseconds=START, host_name="alpha", **header)
+
+    return save
 
 
 def counts(result):
@@ -201,6 +213,60 @@ def test_twins_are_found_across_a_skew_and_a_larger_one_is_pointed_out(merge, tm
     assert list(counts(merge(first, far, "--offset", "2=-8ms")).values()) == [5]
 
 
+def test_traces_that_follow_each_other_have_no_duplicates(merge, dated):
+    def rounds(first):
+        times = range(first, first + 10_000, 100)
+        return dated(
+            [span("op", at, 50, "cpu_op") for at in times]
+            + [event("i", "mark", at) for at in times]
+            + [span("long", first, 15_000, "kernel", 0, first)]
+        )
+
+    for inputs in (rounds(0), rounds(10_000)), (rounds(10_000), rounds(0)):
+        result = merge(*inputs, "--format", "none")
+        assert counts(result) == {("op", "cpu_op"): 200, ("long", "kernel"): 2}
+        assert [part["duplicates"] for part in result["merged"]] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["pytorch", "traceme", "gpu-work"])
+def test_the_parts_of_a_split_xspace_merge_into_the_whole(name, merge, tmp_path):
+    capture = DATA / f"format-1-{name}.ebprof"
+    run("export", capture, "-f", "xspace", "--max-xspace-size", "8K", "-o", f"{tmp_path}/x/")
+    parts = readers.xspace_files(tmp_path / "x")
+    assert len(parts) > 1
+    assert counts(merge(*parts, "--format", "none")) == counts(report(capture))
+
+
+def test_like_spans_of_two_threads_or_two_ranks_are_no_duplicates(merge, dated):
+    def rounds(lag, tid=7, rank=0):
+        events = [span("op", 1000 * n + lag, 500 + lag, "cpu_op", 7, tid) for n in range(10)]
+        return dated(events, distributedInfo=dict(rank=rank))
+
+    for other, count, processes in ({}, 10, 1), ({"tid": 8}, 20, 1), ({"rank": 1}, 20, 2):
+        result = merge(rounds(0), rounds(30, **other), "--format", "none")
+        assert (counts(result)["op", "cpu_op"], len(result["processes"])) == (count, processes)
+
+
+def test_pid_joins_one_process_and_needs_no_name_beside_an_offset(merge, dated):
+    ours = dated([span("a", 0, 9, pid=7)])
+    theirs = dated([span("a", 0, 9, pid=8), span("b", 1, 2, pid=8), span("c", 0, 9, pid=7)])
+    result = merge(ours, theirs, "--offset", "2=1us", "--pid", "7")
+    assert sorted(p["pid"] for p in result["processes"]) == [7, 120_000_007]
+    assert counts(result) == {(name, "scope"): 1 for name in "abc"}
+    assert result["merged"][1]["offset_ns"] == 1000
+
+
+def test_a_merge_reads_the_same_in_any_time_zone(dated, tmp_path):
+    """ONNX Runtime's anchor is the local time in its file's name."""
+    onnx = tmp_path / "onnxruntime_profile__2026-03-01_12-30-45_123.json"
+    onnx.write_text(json.dumps([span("model_run", 0, 9, "Session")]))
+    start = 1772368245 * 10**9
+    ours = write_json(tmp_path / "a.json", [span("a", 0, 9)], baseTimeNanoseconds=start)
+    run("merge", ours, onnx, "-o", tmp_path / "out", env=os.environ | {"TZ": "UTC0"})
+    abroad = run("report", "--json", tmp_path / "out", env=os.environ | {"TZ": "JST-9"})
+    assert placing(json.loads(abroad.stdout)) == [("reference", 0), ("wall_clock", 123 * MS)]
+
+
 def test_two_recordings_of_one_boot_join_by_its_clock(start, record, merge):
     program = "import time\nprint('ready', flush=True)\nwhile True: time.sleep(0.001)"
     target = start(sys.executable, "-c", program)
@@ -296,6 +362,7 @@ def test_mistakes_are_explained_and_leave_nothing(tpu, bare, tmp_path):
         ([alpha, beta, "--offset", "1=1s"], 2, "the others are aligned to"),
         ([alpha, beta, tpu("gamma"), "--offset", "1s"], 2, "not clear which input"),
         ([alpha, beta, "--offset", "2=1s", "--offset", f"{beta}=2s"], 2, "the second for one"),
+        ([alpha, bare, "--pid", f"2={PID}"], 2, "--offset 2=DURATION too"),
         ([alpha, alpha], 2, "given twice"),
         ([], 2, "needs inputs"),
         ([alpha, tmp_path / "junk"], 1, "is not an ebprof capture"),

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "analysis/html/html.h"
-#include "analysis/report.h"
+#include "analysis/report_styles.h"
 #include "exporters/export.h"
 #include "tests/unit/unit.h"
 
@@ -24,20 +24,21 @@ static inline void assert_inside_window(struct timeline *timeline)
 	}
 }
 
-/* It is slow beside the rest, so only one timeline in this many gets it. */
+/* The page is slow beside the rest, so only one timeline in this many gets it. */
 #define TIMELINES_PER_PAGE 16
 
-static inline void write_page(struct timeline *timeline)
+static inline void write_reports(struct timeline *timeline, FILE *sink)
 {
 	static unsigned calls;
 	struct writer page = WRITER_IN_MEMORY;
 	struct summary summary;
 	struct error error;
 
-	if (calls++ % TIMELINES_PER_PAGE)
-		return;
 	assert_int_equal(summary_compute(&summary, timeline, &error), 0);
-	assert_int_equal(html_encode(&summary, &page, &error), 0);
+	report_write_text(&summary, true, sink);
+	report_write_json(&summary, sink);
+	if (calls++ % TIMELINES_PER_PAGE == 0)
+		assert_int_equal(html_encode(&summary, &page, &error), 0);
 	summary_free(&summary);
 	writer_free(&page);
 }
@@ -49,9 +50,7 @@ static inline void write_everything(struct timeline *timeline, FILE *sink)
 	struct export_target target = { .stream = fileno(sink), .name = "sink" };
 	struct error error;
 
-	assert_int_equal(report_print(timeline, REPORT_FULL, sink, &error), 0);
-	assert_int_equal(report_print(timeline, REPORT_JSON, sink, &error), 0);
-	write_page(timeline);
+	write_reports(timeline, sink);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		export_formats format;
 

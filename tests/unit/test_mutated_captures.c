@@ -65,37 +65,29 @@ static void nothing_in_a_record_breaks_a_reader(void **state)
 	free(sample);
 }
 
+#define TEST_OF(name)                                                 \
+	{                                                             \
+		name, nothing_in_a_record_breaks_a_reader,            \
+			.initial_state = "tests/data/" name ".ebprof" \
+	}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-host.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-hang.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-gpu-counters.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-calls.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-python.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-python-calls.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-gpu-work.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-nvml.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-samples.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-onnxruntime.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-usd.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-traceme.ebprof"),
-		cmocka_unit_test_prestate(nothing_in_a_record_breaks_a_reader,
-					  "tests/data/format-1-pytorch.ebprof"),
+		TEST_OF("format-1"),
+		TEST_OF("format-1-host"),
+		TEST_OF("format-1-hang"),
+		TEST_OF("format-1-gpu-counters"),
+		TEST_OF("format-1-calls"),
+		TEST_OF("format-1-python"),
+		TEST_OF("format-1-python-calls"),
+		TEST_OF("format-1-gpu-work"),
+		TEST_OF("format-1-nvml"),
+		TEST_OF("format-1-samples"),
+		TEST_OF("format-1-onnxruntime"),
+		TEST_OF("format-1-usd"),
+		TEST_OF("format-1-traceme"),
+		TEST_OF("format-1-pytorch"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

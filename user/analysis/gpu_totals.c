@@ -41,12 +41,13 @@ static const char *const time_keys[FIRST_COPY_CLASS] = {
 
 /* The work of all streams and processes is sorted together, to count each moment once. */
 struct piece {
-	uint64_t duration, bytes;
+	uint64_t duration, bytes, lacks_size;
 	uint64_t classes; /* a bit for each */
 };
 
 struct class_sum {
 	uint64_t ns, until, bytes;
+	bool lacks_size; /* some traces do not say how much a copy moved */
 };
 
 struct field_name {
@@ -133,7 +134,7 @@ void gpu_totals_add(struct gpu_totals *totals, const struct track *track, const 
 			       .classes = 1 << CLASS_ANY | classes_of(totals, work) };
 
 	totals->any_work = true;
-	event_number(work, totals->key_bytes, &piece.bytes);
+	piece.lacks_size = !event_number(work, totals->key_bytes, &piece.bytes);
 	sorter_put(&totals->sorter, (struct queue){ .owner = track->name }, work->start, &piece,
 		   sizeof(piece), NULL);
 	add_saturating(&totals->work_ns, work->duration);
@@ -157,6 +158,7 @@ static void sum_classes(struct gpu_totals *totals, name_id gpu, struct class_sum
 			sum->until = MAX(from, reader.key + piece.duration);
 			sum->ns += sum->until - from;
 			add_saturating(&sum->bytes, piece.bytes);
+			sum->lacks_size |= piece.lacks_size;
 		}
 	}
 	sorter_close(&reader);
@@ -186,8 +188,12 @@ static void fill_row(struct gpu_totals *totals, struct row *row)
 				  rate = copy_field(&copy_classes[i], "bytes_per_s");
 
 		row_set(timeline, row,
-			FIELDS(field_uint(bytes.text, sum->bytes), field_uint(ns.text, sum->ns),
-			       field_double(rate.text, ratio(sum->bytes, sum->ns) * NS_PER_S)));
+			FIELDS(field_if(!sum->lacks_size, field_uint(bytes.text, sum->bytes)),
+			       field_uint(ns.text, sum->ns),
+			       field_double(rate.text,
+					    sum->lacks_size
+						    ? NAN
+						    : ratio(sum->bytes, sum->ns) * NS_PER_S)));
 	}
 }
 

@@ -78,7 +78,8 @@ int parts_write(struct capture_writer *writer, const struct part *part, int fd, 
 			    field_uint("size", part->size),
 			    field_text("aligned_by", alignment_name(part->aligned_by)),
 			    field_uint("aligned_to", part->aligned_to),
-			    field_int("offset_ns", part->offset_ns), field_uint("pid", part->pid)));
+			    field_int("offset_ns", part->offset_ns), field_uint("pid", part->pid),
+			    field_uint("start_unix_ns", part->start_unix_ns)));
 	while (got > 0 && record.offset < part->size && !capture_writer_progress(writer).failure) {
 		got = io_read_at(fd, block, MIN(BYTES_IN_RECORD, part->size - record.offset),
 				 record.offset);
@@ -168,6 +169,7 @@ static void begin_part(struct unpacking *unpacking, const field_list *fields)
 		.aligned_to = (uint32_t)find_field(fields, "aligned_to", FIELD_UINT).u,
 		.offset_ns = find_field(fields, "offset_ns", FIELD_INT).i,
 		.pid = (uint32_t)find_field(fields, "pid", FIELD_UINT).u,
+		.start_unix_ns = find_field(fields, "start_unix_ns", FIELD_UINT).u,
 	};
 	for (int i = 0; i < ALIGNMENTS; i++)
 		if (strcmp(aligned_by, alignment_names[i]) == 0)

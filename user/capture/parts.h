@@ -48,6 +48,9 @@ struct part {
 	uint32_t aligned_to; /* a part's number; 0 for the reference */
 	int64_t offset_ns;   /* added to what the clocks say */
 	uint32_t pid;        /* see struct copy_order */
+	/* Its start, where that is not in its bytes but came from its name and the time zone; or 0.
+	 */
+	uint64_t start_unix_ns;
 };
 
 /* For a reader that knows no parts. */

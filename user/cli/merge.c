@@ -184,7 +184,7 @@ static int assign_unnamed(struct merge_request *request, const struct merge_plan
 	if (!unnamed->has_offset && !unnamed->pid)
 		return 0;
 
-	int place = merge_plan_guess(plan);
+	int place = merge_plan_guess(plan, unnamed->has_offset);
 
 	if (place < 0)
 		return error_usage(error, "it is not clear which input --%s is for; write it as %s",
@@ -193,8 +193,10 @@ static int assign_unnamed(struct merge_request *request, const struct merge_plan
 
 	struct merge_input *input = &request->inputs.items[place];
 
-	*input = (struct merge_input){ input->path, unnamed->has_offset, unnamed->from_start,
-				       unnamed->offset_ns, unnamed->pid ?: input->pid };
+	if (unnamed->has_offset)
+		*input = (struct merge_input){ input->path, true, unnamed->from_start,
+					       unnamed->offset_ns, input->pid };
+	input->pid = unnamed->pid ?: input->pid;
 	return 0;
 }
 

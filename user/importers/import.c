@@ -64,8 +64,10 @@ static bool begins_with(const uint8_t *head, size_t size, const char *magic, siz
 	return size >= length && memcmp(head, magic, length) == 0;
 }
 
-static int refuse(const char *name, const uint8_t *head, size_t size, struct error *error)
+static int refuse(const struct import_stream *stream, const uint8_t *head, size_t size,
+		  struct error *error)
 {
+	const char *name = import_stream_name(stream);
 	static const struct {
 		const char *magic;
 		size_t length;
@@ -81,6 +83,11 @@ static int refuse(const char *name, const uint8_t *head, size_t size, struct err
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
 		if (begins_with(head, size, others[i].magic, others[i].length))
 			return error_set(error, EINVAL, "'%s' is %s", name, others[i].what);
+	if (import_stream_was_cut(stream))
+		return error_set(error, EINVAL,
+				 "'%s' is gzip data that is cut off, after %zu bytes of content; "
+				 "copy it again, or let its writer finish",
+				 name, size);
 	if (!size)
 		return error_set(error, EINVAL,
 				 "'%s' is empty: its recording never began, or was never written "
@@ -110,8 +117,7 @@ static int read_any(struct import_stream *stream, const struct import_options *o
 	for (const struct importer *const *importer = importers; size && *importer; importer++)
 		if ((*importer)->claims(head, size))
 			return read_trace(*importer, stream, options, timeline, error);
-	return import_stream_check(stream, error)
-		       ?: refuse(import_stream_name(stream), head, size, error);
+	return import_stream_check(stream, error) ?: refuse(stream, head, size, error);
 }
 
 int import_descriptor(int fd, const char *name, const struct import_options *options,

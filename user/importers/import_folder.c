@@ -11,9 +11,8 @@
 
 /* The first that matches decides, because tools write one trace in several formats side by side. */
 static const char *const patterns[] = {
-	"trace.json",
-	"{plugins/profile/*/,}*.xplane.pb",
-	"{plugins/profile/*/,}*.json{,.gz}",
+	"trace.json", "{plugins/profile/*/,}*.xplane.pb", "{plugins/profile/*/,}*.json{,.gz}",
+	"ct_*.gz", /* Omniverse Kit's */
 };
 
 static int find(const char *folder, const char *pattern, glob_t *found)

@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 
 #define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_ONLY (16 + MAX_WBITS)
@@ -47,8 +48,9 @@ static size_t inflate_some(struct import_stream *stream, uint8_t *into, size_t r
 {
 	z_stream *zlib = &stream->zlib;
 
-	/* Tapes and some uploads pad a file with zeros. */
-	for (; !stream->in_member && zlib->avail_in && !*zlib->next_in; zlib->avail_in--)
+	/* Tapes and some uploads pad a file with zeros, and editors add a line end. */
+	for (; !stream->in_member && zlib->avail_in && strchr("\r\n", *zlib->next_in);
+	     zlib->avail_in--)
 		zlib->next_in++;
 	zlib->next_out = into;
 	zlib->avail_out = room;
@@ -170,7 +172,7 @@ int import_stream_check(const struct import_stream *stream, struct error *error)
 	return 0;
 }
 
-static int copy_to(struct import_stream *stream, int fd)
+static int copy_to(struct import_stream *stream, int fd, struct error *error)
 {
 	const uint8_t *bytes;
 	int failure = 0;
@@ -179,7 +181,7 @@ static int copy_to(struct import_stream *stream, int fd)
 		failure = io_write(fd, bytes, got);
 		import_stream_read(stream, NULL, got);
 	}
-	return failure;
+	return failure ? temporary_failed(failure, error) : import_stream_check(stream, error);
 }
 
 int import_stream_as_file(struct import_stream *stream, struct error *error)
@@ -189,23 +191,10 @@ int import_stream_as_file(struct import_stream *stream, struct error *error)
 
 	if (fd >= 0)
 		return fd;
+	fd = temporary_open(error);
 
-	const char *folder = getenv("TMPDIR") ?: "/var/tmp";
-	char *path = xasprintf("%s/ebprof-XXXXXX", folder);
+	int failure = fd < 0 ? fd : copy_to(stream, fd, error);
 
-	fd = mkostemp(path, O_CLOEXEC);
-
-	int failure = fd < 0 ? -errno : 0;
-
-	if (fd >= 0)
-		unlink(path);
-	free(path);
-	failure = failure ?: copy_to(stream, fd);
-	if (failure)
-		error_set(error, failure,
-			  "cannot copy %s to %s: %s; set TMPDIR to a folder with room for it",
-			  stream->name, folder, strerror(-failure));
-	failure = failure ?: import_stream_check(stream, error);
 	if (failure && fd >= 0)
 		close(fd);
 	return failure ?: fd;

@@ -34,11 +34,12 @@ struct merging {
 	struct error skipped; /* why the first part that was left out was */
 };
 
-struct part_clocks part_clocks_of(struct timeline *timeline)
+struct part_clocks part_clocks_of(const struct part *part, struct timeline *timeline)
 {
 	const struct timeline_info *info = timeline_info(timeline);
 
-	return (struct part_clocks){ info->start, info->end - info->start, info->start_unix_ns };
+	return (struct part_clocks){ info->start, info->end - info->start,
+				     part->start_unix_ns ?: info->start_unix_ns };
 }
 
 int64_t part_lag(const struct part *part, const struct part_clocks *own,
@@ -156,7 +157,7 @@ static int read_part(void *context, const struct part *part, int fd, struct erro
 				      : import_part(part, fd, &from, &why);
 
 	if (!failure) {
-		*placed = (struct placed){ .part = *part, .clocks = part_clocks_of(from) };
+		*placed = (struct placed){ .part = *part, .clocks = part_clocks_of(part, from) };
 		failure = place(merging, placed, &why);
 	}
 	if (!failure) {

@@ -16,7 +16,7 @@ struct part_clocks {
 	uint64_t start_unix_ns;   /* 0 if it has no anchor */
 };
 
-struct part_clocks part_clocks_of(struct timeline *timeline);
+struct part_clocks part_clocks_of(const struct part *part, struct timeline *timeline);
 /* How long after the start of `base`, which it is aligned to, the part starts. */
 int64_t part_lag(const struct part *part, const struct part_clocks *own,
 		 const struct part_clocks *base);

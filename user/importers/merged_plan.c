@@ -61,7 +61,9 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 	leaf.part.name = leaf.name = xstrdup(part->name);
 	leaf.part.size = status.st_size;
 	leaf.is_capture = !timeline_info(timeline)->format;
-	leaf.clocks = part_clocks_of(timeline);
+	leaf.clocks = part_clocks_of(part, timeline);
+	if (timeline_info(timeline)->anchor_error_ns)
+		leaf.part.start_unix_ns = leaf.clocks.start_unix_ns;
 	leaf.host = xstrdup(timeline_text(timeline, timeline_info(timeline)->host));
 	leaf.boot = xstrdup(timeline_boot_id(timeline) ?: "");
 	timeline_free(timeline);
@@ -176,14 +178,14 @@ int merge_plan_open(const struct merge_input *inputs, size_t count, struct merge
 	return failure;
 }
 
-int merge_plan_guess(const struct merge_plan *plan)
+int merge_plan_guess(const struct merge_plan *plan, bool for_offset)
 {
 	int others = 0, unanchored = 0, other = -1, without_anchor = -1;
 
 	for (size_t i = 1; i < plan->leaves.count; i++) {
 		const struct leaf *leaf = &plan->leaves.items[i];
 
-		if (!leaf->is_root || plan->inputs[leaf->input].has_offset)
+		if (!leaf->is_root || (for_offset && plan->inputs[leaf->input].has_offset))
 			continue;
 		others++;
 		other = (int)leaf->input;
@@ -273,6 +275,12 @@ int merge_plan_align(struct merge_plan *plan, struct error *error)
 					   "'%s' would start over 50 days from '%s'; place it with "
 					   "--offset %zu=start",
 					   leaf->name, reference->name, leaf->input + 1);
+		if (leaf->part.pid && leaf->part.aligned_by == ALIGNED_BY_NOTHING)
+			return error_usage(
+				error,
+				"'%s' shares no clock with '%s', so --pid cannot join it to "
+				"a process; place it with --offset %zu=DURATION too",
+				leaf->name, reference->name, leaf->input + 1);
 	}
 	return 0;
 }

@@ -17,9 +17,8 @@ struct merge_plan;
 /* Imports each input once, for its clocks and to see that it can be read. */
 int merge_plan_open(const struct merge_input *inputs, size_t count, struct merge_plan **plan,
 		    struct error *error);
-/* The place in `inputs` of the one that an offset without a name is for, or -1 if it is not clear.
- */
-int merge_plan_guess(const struct merge_plan *plan);
+/* The place in `inputs` of the one that an option without a name is for, or -1 if it is unclear. */
+int merge_plan_guess(const struct merge_plan *plan, bool for_offset);
 /* Takes the offsets and pids as `inputs` has them by now. */
 int merge_plan_align(struct merge_plan *plan, struct error *error);
 /* `name` is for messages. */

@@ -62,7 +62,8 @@ static const struct dialect *find_dialect(struct trace *trace)
 {
 	static const struct dialect usd = { "USD", is_usd, .add = add_usd }, plain = { "" };
 	/* Ours has PyTorch's categories too. */
-	static const struct dialect *const dialects[] = { &ebprof_dialect, &usd, &pytorch_dialect,
+	static const struct dialect *const dialects[] = { &ebprof_dialect,      &usd,
+							  &kit_dialect,         &pytorch_dialect,
 							  &onnxruntime_dialect, &xla_dialect };
 
 	for (size_t i = 0; i < ARRAY_SIZE(dialects); i++)

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "exporters/tracks.h"
 #include "importers/chrome/trace.h"
+#include "importers/own_traces.h"
 #include "timeline/internal.h"
 #include "timeline/rows.h"
 #include "timeline/series.h"
@@ -62,24 +63,6 @@ static void *begin(struct trace *trace)
 	if (header_number(metadata, "base_unix_ns", &number))
 		trace_set_anchor(trace, number, "its baseTimeNanoseconds", 0);
 	return self;
-}
-
-/* Cuts `before`, a number and `after` off the end of the title, if they are there. */
-static bool cut_number(char *title, const char *before, const char *after, uint32_t *number)
-{
-	size_t end = strlen(title), first;
-
-	if (end < strlen(after) || strcmp(title + end - strlen(after), after) != 0)
-		return false;
-	end -= strlen(after);
-	for (first = end; first && title[first - 1] >= '0' && title[first - 1] <= '9';)
-		first--;
-	if (first == end || first < strlen(before) ||
-	    strncmp(title + first - strlen(before), before, strlen(before)) != 0)
-		return false;
-	*number = (uint32_t)strtoul(title + first, NULL, 10);
-	title[first - strlen(before)] = '\0';
-	return true;
 }
 
 static uint32_t process_of(struct trace *trace, const struct trace_row *row)
@@ -203,22 +186,6 @@ static void add_sample(struct trace *trace, struct trace_event *event, double va
 	free(unit);
 }
 
-/* Programs use these categories too, but not with these arguments. */
-static bool is_wait(struct trace *trace, struct whole_event *whole)
-{
-	name_id category = whole->event.category;
-
-	if (trace_is(trace, category, CAT_NET) || trace_is(trace, category, CAT_IO))
-		return trace_arg(trace, whole, KEY_CALL) || trace_arg(trace, whole, KEY_FSTYPE) ||
-		       trace_arg(trace, whole, KEY_PROTOCOL) ||
-		       trace_is(trace, whole->event.name, "page fault") ||
-		       trace_is(trace, whole->event.name, "wait");
-	if (trace_is(trace, category, CAT_BLOCK))
-		return trace_arg(trace, whole, "by_tid");
-	return trace_is(trace, category, CAT_PYTHON) &&
-	       trace_is(trace, whole->event.name, NAME_GIL_WAIT);
-}
-
 static void restore_span(struct trace *trace, struct whole_event *whole)
 {
 	const struct arg *unfinished = trace_arg(trace, whole, KEY_UNFINISHED);
@@ -227,7 +194,7 @@ static void restore_span(struct trace *trace, struct whole_event *whole)
 		whole->event.unfinished = true;
 		trace_drop_arg(trace, whole, KEY_UNFINISHED);
 	}
-	whole->event.is_wait = is_wait(trace, whole);
+	whole->event.is_wait = own_span_is_wait(trace->timeline, &whole->event);
 	trace_split_step_name(trace, whole);
 	/* Steps that were inferred will be again. This one was the framework's word. */
 	if (trace_is(trace, whole->event.name, "model_run") &&

@@ -70,7 +70,6 @@ static const struct word top_keys[] = {
 	[HEADER_DISTRIBUTED] = WORD("distributedInfo"),
 	[HEADER_HOST] = WORD("host_name"),
 	[HEADER_METADATA] = WORD("metadata"),
-	[HEADER_SCHEMA] = WORD("schemaVersion"),
 	[TOP_KEY_EVENTS] = WORD("traceEvents"),
 };
 
@@ -412,7 +411,8 @@ int trace_parse(struct trace *trace, struct import_stream *stream, struct error 
 	/* The format lets a bare array lack its bracket. */
 	trace->is_unterminated = parser.is_bare && parser.place == IN_EVENT_LIST && !parser.depth;
 	timeline_info(trace->timeline)->truncated =
-		parser.place != AT_START && !trace->is_unterminated;
+		(parser.place != AT_START && !trace->is_unterminated) ||
+		import_stream_was_cut(stream);
 	trace->omitted[OMITTED_TEXT] += parser.feed.cut_strings;
 	vec_free(&parser.nested);
 	for (size_t i = 0; i < EVENT_MAX_ARGS; i++)

@@ -53,9 +53,10 @@ struct pytorch {
 
 static bool recognizes(struct trace *trace)
 {
-	return trace->headers[HEADER_DEVICES] || trace->headers[HEADER_SCHEMA] ||
-	       trace_row_with(trace, (const char *[]){ CAT_CPU_OP, CAT_USER_ANNOTATION,
-						       CAT_GPU_RUNTIME, NULL }) ||
+	return trace->headers[HEADER_DEVICES] ||
+	       trace_row_with(trace,
+			      (const char *[]){ CAT_CPU_OP, CAT_USER_ANNOTATION, CAT_GPU_RUNTIME,
+						"python_function", NULL }) ||
 	       (trace_row_with(trace, (const char *[]){ "Kernel", NULL }) &&
 		trace_row_with(trace, (const char *[]){ "Operator", "Runtime", NULL }));
 }

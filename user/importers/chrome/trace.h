@@ -31,7 +31,6 @@ enum trace_header {
 	HEADER_DISTRIBUTED,
 	HEADER_HOST,
 	HEADER_METADATA,
-	HEADER_SCHEMA,
 	HEADERS,
 };
 
@@ -109,7 +108,8 @@ struct dialect {
 	void (*finish)(struct trace *trace);
 };
 
-extern const struct dialect ebprof_dialect, onnxruntime_dialect, pytorch_dialect, xla_dialect;
+extern const struct dialect ebprof_dialect, kit_dialect, onnxruntime_dialect, pytorch_dialect,
+	xla_dialect;
 
 /* parser.c */
 int trace_parse(struct trace *trace, struct import_stream *stream, struct error *error);

@@ -1,9 +1,9 @@
 /* Undoes what exporters/xspace does. A line's name says which track it was. */
-#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "exporters/tracks.h"
+#include "importers/own_traces.h"
 #include "importers/xspace/lines.h"
 #include "timeline/rows.h"
 #include "timeline/vocabulary.h"
@@ -18,25 +18,6 @@ bool own_is_plane(const struct xplane *plane)
 	return plane->space->is_own && (strcmp(plane->name, HOST_PLANE_NAME) == 0 ||
 					has_prefix(plane->name, OWN_DEVICE_PREFIX) ||
 					xplane_text(plane, STAT_NAME_ADDRESS));
-}
-
-/* Cuts off an end such as " [pid 12]", and gives its number. */
-static bool cut_number(char *text, const char *before, const char *after, uint32_t *number)
-{
-	size_t length = strlen(text), tail = strlen(after), head = strlen(before);
-
-	if (length < tail || strcmp(text + length - tail, after) != 0)
-		return false;
-
-	size_t end = length - tail, first = end;
-
-	while (first && isdigit((unsigned char)text[first - 1]))
-		first--;
-	if (first == end || first < head || strncmp(text + first - head, before, head) != 0)
-		return false;
-	*number = (uint32_t)strtoul(text + first, NULL, 10);
-	text[first - head] = '\0';
-	return true;
 }
 
 /* Lines name their process only if there are several, and then those that do not are the host's. */
@@ -134,20 +115,6 @@ static bool restore_arg(struct timeline *timeline, struct event *event, struct a
 	return true;
 }
 
-/* Programs use the same categories for their own spans, but not these arguments or names. */
-static bool is_wait(struct timeline *timeline, const struct event *event)
-{
-	const char *name = timeline_text(timeline, event->name),
-		   *category = timeline_text(timeline, event->category);
-
-	if (strcmp(category, CAT_NET) == 0 || strcmp(category, CAT_IO) == 0)
-		return event_arg(event, timeline_intern(timeline, KEY_CALL)) ||
-		       has_prefix(name, "page fault");
-	if (strcmp(category, CAT_BLOCK) == 0)
-		return event_arg(event, timeline_intern(timeline, "by_tid"));
-	return strcmp(name, NAME_GIL_WAIT) == 0;
-}
-
 static void restore(struct xevents *events, struct xspace *space, bool is_work)
 {
 	struct event *event = &events->event;
@@ -160,7 +127,7 @@ static void restore(struct xevents *events, struct xspace *space, bool is_work)
 		if (restore_arg(space->timeline, event, &events->args[i], is_linked))
 			events->args[kept++] = events->args[i];
 	event->arg_count = kept;
-	event->is_wait = event->kind == EVENT_SPAN && is_wait(space->timeline, event);
+	event->is_wait = event->kind == EVENT_SPAN && own_span_is_wait(space->timeline, event);
 }
 
 /* One that is not finite has its name for a value. */

@@ -48,8 +48,8 @@ static const struct {
 struct events {
 	struct copying *copying;
 	VEC(uint8_t) roles; /* by the input's own name */
-	VEC(track_id)
-	tracks; /* by the input's own: one more than the merged one, once it is needed */
+	/* By the input's own track: one more than the merged one, once it is needed. */
+	VEC(track_id) tracks;
 	struct table covers; /* as copier.covered, but this input's, with one stretch each */
 	name_id key_pid, key_tid;
 	bool has_added_steps;
@@ -278,6 +278,7 @@ static int copy_track(struct events *events, track_id id, struct error *error)
 	bool has_cover = own->kind != TRACK_THREAD && own->kind != TRACK_LOSSES &&
 			 own->kind != TRACK_CPU &&
 			 (own->kind != TRACK_ASYNC || own->pid == HOST_PID);
+	bool has_states = own->kind == TRACK_THREAD_STATE || own->kind == TRACK_CPU;
 	const stretch_list *covered = table_get(&copying->copier->covered, &subject);
 	struct timeline_cursor *cursor = timeline_cursor_open(copying->from, id);
 	struct stretch seen = { UINT64_MAX };
@@ -286,7 +287,8 @@ static int copy_track(struct events *events, track_id id, struct error *error)
 
 	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
 		struct event *copy = translate(events, own, event);
-		uint64_t end = copy->start + MAX(copy->duration, 1);
+		/* Work on other streams goes on beside a long kernel, so only its start counts. */
+		uint64_t end = copy->start + (has_states ? MAX(copy->duration, 1) : 1);
 
 		if (isfinite(dropped.value))
 			left_out += dropped.value * (double)(copy->start - dropped.start);
@@ -297,7 +299,7 @@ static int copy_track(struct events *events, track_id id, struct error *error)
 		if (!cover_of(covered, copy->start, end)) {
 			if (!is_added_step(events, event))
 				outer_first_add(&copying->held, track, copy);
-		} else if (own->kind == TRACK_THREAD_STATE || own->kind == TRACK_CPU) {
+		} else if (has_states) {
 			add_state(events, track, copy, covered);
 		} else {
 			dropped = *copy;

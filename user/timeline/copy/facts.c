@@ -92,7 +92,7 @@ static void copy_source(struct copying *copying, const struct timeline_source *o
 	source->lost_unknown |= own->lost_unknown;
 }
 
-static name_id label_value(struct timeline *timeline, uint32_t pid, name_id key)
+name_id label_value(struct timeline *timeline, uint32_t pid, name_id key)
 {
 	const uint32_t *place = table_get(&timeline->label_places, (uint32_t[]){ pid, key });
 

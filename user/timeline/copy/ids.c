@@ -140,17 +140,27 @@ static uint32_t find_without_host(struct copying *copying, uint32_t own_pid)
 	return count == 1 && !overlap(member->seen_hostless, copying->window) ? found : 0;
 }
 
+static name_id rank_of(struct timeline *timeline, uint32_t pid)
+{
+	return label_value(timeline, pid, timeline_intern(timeline, "rank"));
+}
+
+/* The containers of one job may all have one host name, and one pid in each. */
 static uint32_t find_process(struct copying *copying, uint32_t own_pid)
 {
 	if (id_is_made_up(own_pid))
 		return 0;
-	if (!names_host(copying->copier, copying->host))
-		return find_without_host(copying, own_pid);
 
-	const uint32_t *pid =
+	const uint32_t *on_host =
 		table_get(&copying->copier->pids, (uint32_t[]){ own_pid, copying->host });
+	uint32_t pid = !names_host(copying->copier, copying->host)
+			       ? find_without_host(copying, own_pid)
+		       : on_host ? *on_host
+				 : 0;
+	name_id rank = rank_of(copying->into, pid),
+		own_rank = copy_name(copying, rank_of(copying->from, own_pid));
 
-	return pid ? *pid : 0;
+	return rank && own_rank && rank != own_rank ? 0 : pid;
 }
 
 static uint32_t busiest_process(struct timeline *timeline)
@@ -200,10 +210,11 @@ static void describe_new(struct copying *copying, const struct timeline_process 
 		label(copying, copy->pid, "own_pid", own->pid);
 }
 
-static void copy_process(struct copying *copying, const struct timeline_process *own, uint32_t told)
+/* `known` is the merged process that it is, or 0. */
+static void copy_process(struct copying *copying, const struct timeline_process *own,
+			 uint32_t known)
 {
 	struct copier *copier = copying->copier;
-	uint32_t known = told ?: find_process(copying, own->pid);
 	struct process_copy copy = { known ?: take_id(copying, own->pid, false) };
 	struct member *member = table_put(&copier->members, &copy.pid);
 
@@ -289,9 +300,18 @@ void copy_processes(struct copying *copying)
 			copying->order->number, told);
 		told = 0;
 	}
-	vec_for_each(process, &copying->from->info.processes)
-		if (process->pid != HOST_PID)
-			copy_process(copying, process, process->pid == busiest ? told : 0);
+	vec_for_each(process, &copying->from->info.processes) {
+		if (process->pid == HOST_PID)
+			continue;
+
+		uint32_t found = find_process(copying, process->pid);
+
+		/* No two of its processes become one. */
+		copy_process(copying, process,
+			     told && process->pid == busiest ? told
+			     : found == told                 ? 0
+							     : found);
+	}
 	warn_if_apart(copying, busiest);
 }
 

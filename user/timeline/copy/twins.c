@@ -1,7 +1,7 @@
 /*
  * Finds the spans and instants of a process that an earlier input has too. Both sides are sorted
  * by start, and each later event takes the nearest earlier one of its name that is still free.
- * Threads play no part, since XSpace has hashes for them: it is the twins that tell which is which.
+ * XSpace has hashes for threads, so there it is the twins that tell which thread is which.
  *
  * A first pass sees how well the two agree. Where they read the same clock at the same moments, as
  * with TraceMe, only what is equal counts, or an operator from just before the earlier recording
@@ -20,6 +20,7 @@
 #define LIKE_DURATION (20 * NS_PER_US)
 #define WINDOW_SIZE 65536
 #define MOST_CANDIDATES 256
+#define HIGHEST_TID (1 << 22)
 
 enum {
 	QUEUE_EARLIER,
@@ -60,14 +61,16 @@ struct vote {
 struct shared_process {
 	uint32_t own_pid;
 	struct stretch earlier;
+	struct stretch later_starts; /* the first and the last */
+	bool is_interleaved;         /* some earlier event starts between those */
 	uint64_t exact, inexact;
 };
 
 struct twins {
 	struct copying *copying;
 	struct sorter sorter;
-	VEC(struct shared_process) processes;
-	struct table votes; /* by the input's own track */
+	struct table processes; /* a struct shared_process by merged pid */
+	struct table votes;     /* by the input's own track */
 
 	/* Of one pass over one process. */
 	struct candidate *window;
@@ -88,53 +91,68 @@ bool twins_are_sought(struct copying *copying, const struct track *own)
 	return process && process->may_have_twins && can_have_twins(own);
 }
 
-static int sort_earlier(struct twins *twins, struct shared_process *process, struct error *error)
-{
-	struct copying *copying = twins->copying;
-	struct timeline *into = copying->into;
-	uint32_t pid = copy_pid(copying, process->own_pid);
-	int failure = 0;
-
-	process->earlier = (struct stretch){ UINT64_MAX };
-	for (track_id id = 0; id < timeline_track_count(into) && !failure; id++) {
-		struct track track = *timeline_track_at(into, id);
-
-		if (track.pid != pid || !can_have_twins(&track))
-			continue;
-
-		struct timeline_cursor *cursor = timeline_cursor_open(into, id);
-
-		for (const struct event *event; (event = timeline_cursor_next(cursor));) {
-			struct earlier record = { event->name, event->duration, track.tid,
-						  event->kind == EVENT_SPAN,
-						  event_arg(event, into->gpu.key_correlation) !=
-							  NULL };
-
-			if (event->start + TOLERANCE < copying->window.from ||
-			    event->start > copying->window.to + TOLERANCE)
-				continue;
-			process->earlier.from = MIN(process->earlier.from, event->start);
-			process->earlier.to =
-				MAX(process->earlier.to, event->start + event->duration);
-			sorter_put(&twins->sorter,
-				   (struct queue){ QUEUE_EARLIER, process->own_pid }, event->start,
-				   &record, sizeof(record), NULL);
-		}
-		failure = timeline_cursor_close(cursor, error);
-	}
-	return failure;
-}
-
 static int sort_later(struct twins *twins, track_id id, struct error *error)
 {
 	struct copying *copying = twins->copying;
+	uint32_t own_pid = timeline_track_at(copying->from, id)->pid,
+		 pid = copy_pid(copying, own_pid);
+	struct shared_process *process = table_put(&twins->processes, &pid);
 	struct timeline_cursor *cursor = timeline_cursor_open(copying->from, id);
-	struct queue queue = { QUEUE_LATER, timeline_track_at(copying->from, id)->pid };
 
-	for (const struct event *event; (event = timeline_cursor_next(cursor));)
-		sorter_put(&twins->sorter, queue, event->start + copying->shift, &(uint64_t){ id },
-			   sizeof(uint64_t), event);
+	if (!process->own_pid)
+		*process = (struct shared_process){ own_pid, { UINT64_MAX }, { INT64_MAX } };
+	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
+		uint64_t start = event->start + copying->shift;
+
+		process->later_starts.from = MIN(process->later_starts.from, start);
+		process->later_starts.to = MAX(process->later_starts.to, start);
+		sorter_put(&twins->sorter, (struct queue){ QUEUE_LATER, own_pid }, start,
+			   &(uint64_t){ id }, sizeof(uint64_t), event);
+	}
 	return timeline_cursor_close(cursor, error);
+}
+
+static int sort_earlier(struct twins *twins, track_id id, struct error *error)
+{
+	struct copying *copying = twins->copying;
+	struct timeline *into = copying->into;
+	struct track track = *timeline_track_at(into, id);
+	struct shared_process *process = table_get(&twins->processes, &track.pid);
+
+	if (!process || !can_have_twins(&track))
+		return 0;
+
+	struct timeline_cursor *cursor = timeline_cursor_open(into, id);
+
+	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
+		struct earlier record = { event->name, event->duration, track.tid,
+					  event->kind == EVENT_SPAN,
+					  event_arg(event, into->gpu.key_correlation) != NULL };
+
+		if (event->start + TOLERANCE < copying->window.from ||
+		    event->start > copying->window.to + TOLERANCE)
+			continue;
+		process->earlier.from = MIN(process->earlier.from, event->start);
+		process->earlier.to = MAX(process->earlier.to, event->start + event->duration);
+		process->is_interleaved |= event->start >= process->later_starts.from &&
+					   event->start <= process->later_starts.to;
+		sorter_put(&twins->sorter, (struct queue){ QUEUE_EARLIER, process->own_pid },
+			   event->start, &record, sizeof(record), NULL);
+	}
+	return timeline_cursor_close(cursor, error);
+}
+
+/*
+ * As the parts of a split file do. What is alike near the seam is then another round of a loop.
+ * An input as short as the clocks' error may only seem to follow.
+ */
+static bool takes_turns(const struct copying *copying, const struct shared_process *process)
+{
+	bool has_boot_clock = copying->from->info.start_monotonic_ns && !copying->shift;
+
+	return !process->is_interleaved &&
+	       process->later_starts.to >
+		       process->later_starts.from + (has_boot_clock ? 0 : TOLERANCE);
 }
 
 static struct candidate *candidate_at(struct twins *twins, uint64_t number)
@@ -189,6 +207,11 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return a > b ? a - b : b - a;
 }
 
+static bool is_kernels_id(uint64_t tid)
+{
+	return tid && tid <= HIGHEST_TID;
+}
+
 static enum likeness compare(const struct candidate *other, uint64_t start, uint32_t tid,
 			     const struct event *event)
 {
@@ -201,6 +224,8 @@ static enum likeness compare(const struct candidate *other, uint64_t start, uint
 	if (distance(duration, event->duration) <= 1 &&
 	    distance(start, other->start) <= EXACT_TOLERANCE)
 		return EXACT;
+	if (is_kernels_id(tid) && is_kernels_id(other->event.tid) && tid != other->event.tid)
+		return UNLIKE;
 	/* One of the two may have been cut off by the end of its recording. */
 	if (to > from &&
 	    (to - from >= longer / 2 || (distance(start, other->start) <= EXACT_TOLERANCE &&
@@ -263,6 +288,7 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 	const struct event *event = &later.whole.event;
 	struct earlier record;
 	uint64_t track, doubtful = 0;
+	bool has_own_ids = copy_pid(twins->copying, process->own_pid) == process->own_pid;
 
 	twins->oldest = twins->newest + 1;
 	twins->reach = needed == SIMILAR ? LONGEST_PAUSE : TOLERANCE;
@@ -276,7 +302,9 @@ static uint64_t run_pass(struct twins *twins, struct shared_process *process, tw
 		struct chain *chain = table_put(
 			&twins->chains, &(uint64_t){ copy_name(twins->copying, event->name) });
 		const struct track *own = timeline_track_at(twins->copying->from, (track_id)track);
-		uint32_t tid = handle ? copy_tid(twins->copying, own->pid, own->tid) : own->tid;
+		uint32_t tid = handle        ? copy_tid(twins->copying, own->pid, own->tid)
+			       : has_own_ids ? own->tid
+					     : 0;
 		enum likeness likeness;
 		struct candidate *twin = find_best(twins, chain, later.key, tid, event, &likeness);
 
@@ -330,28 +358,29 @@ static void count_votes(struct twins *twins)
 int twins_survey(struct copying *copying, struct twins **result, struct error *error)
 {
 	struct twins *twins = *result = xcalloc(1, sizeof(*twins));
-	const struct process_copy *process;
-	uint32_t pid;
+	struct shared_process *process;
 	int failure = 0;
 
-	*twins = (struct twins){ copying, .votes = TABLE_OF(track_id, struct vote),
+	*twins = (struct twins){ copying, .processes = TABLE_OF(uint32_t, struct shared_process),
+				 .votes = TABLE_OF(track_id, struct vote),
 				 .chains = TABLE_OF(uint64_t, struct chain) };
 	sorter_init(&twins->sorter, copying->into);
-	for (size_t at = 0; (process = table_next(&copying->processes, &at, &pid));)
-		if (process->may_have_twins)
-			vec_push(&twins->processes, (struct shared_process){ pid });
-	if (!twins->processes.count)
-		return 0;
-	twins->window = xcalloc(WINDOW_SIZE, sizeof(*twins->window));
-	store_flush(&copying->into->store);
 	for (track_id id = 0; id < timeline_track_count(copying->from) && !failure; id++)
 		if (twins_are_sought(copying, timeline_track_at(copying->from, id)))
 			failure = sort_later(twins, id, error);
-	vec_for_each(shared, &twins->processes)
-		failure = failure ?: sort_earlier(twins, shared, error);
-	vec_for_each(shared, &twins->processes)
-		if (!failure)
-			run_pass(twins, shared, NULL, NULL);
+	if (!twins->processes.count)
+		return failure;
+	twins->window = xcalloc(WINDOW_SIZE, sizeof(*twins->window));
+	store_flush(&copying->into->store);
+	for (track_id id = 0; id < timeline_track_count(copying->into) && !failure; id++)
+		failure = sort_earlier(twins, id, error);
+	for (size_t at = 0; !failure && (process = table_next(&twins->processes, &at, NULL));) {
+		struct process_copy *copy = table_get(&copying->processes, &process->own_pid);
+
+		copy->may_have_twins = !takes_turns(copying, process);
+		if (copy->may_have_twins)
+			run_pass(twins, process, NULL, NULL);
+	}
 	count_votes(twins);
 	return failure ?: sorter_check(&twins->sorter, error);
 }
@@ -359,10 +388,12 @@ int twins_survey(struct copying *copying, struct twins **result, struct error *e
 int twins_replay(struct twins *twins, twin_handler *handle, void *context, struct error *error)
 {
 	uint32_t number = twins->copying->order->number;
+	struct shared_process *process;
 	uint64_t doubtful = 0;
 
-	vec_for_each(process, &twins->processes)
-		doubtful += run_pass(twins, process, handle, context);
+	for (size_t at = 0; (process = table_next(&twins->processes, &at, NULL));)
+		if (!takes_turns(twins->copying, process))
+			doubtful += run_pass(twins, process, handle, context);
 	if (doubtful)
 		timeline_warn(twins->copying->into,
 			      "%s spans of input %u have names that an earlier input has at other "
@@ -377,7 +408,7 @@ void twins_free(struct twins *twins)
 {
 	sorter_free(&twins->sorter);
 	table_free(&twins->votes);
-	vec_free(&twins->processes);
+	table_free(&twins->processes);
 	free(twins->window);
 	free(twins);
 }
