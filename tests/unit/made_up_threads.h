@@ -13,6 +13,8 @@ enum {
 	MAIN = 10,
 	HELPER = 11,
 	THIRD = 12,
+	WORKER = 20, /* a second process, with one more thread */
+	WORKERS_HELPER = 21,
 	STRANGER = 99
 };
 
@@ -53,10 +55,15 @@ struct arg_pair {
 #define ARGS(...) ((struct arg_pair){ { __VA_ARGS__ } })
 #define NO_ARGS ARGS({ 0 })
 
+static inline uint32_t pid_of(uint32_t tid)
+{
+	return tid == WORKER || tid == WORKERS_HELPER ? WORKER : PID;
+}
+
 static inline void add(enum track_kind kind, uint32_t tid, const char *category, const char *name,
 		       uint64_t from, uint64_t to, struct arg_pair args)
 {
-	timeline_add(timeline, timeline_track(timeline, (struct track){ kind, PID, tid }),
+	timeline_add(timeline, timeline_track(timeline, (struct track){ kind, pid_of(tid), tid }),
 		     &(struct event){ EVENT_SPAN, .name = timeline_intern(timeline, name),
 				      .category = timeline_intern(timeline, category),
 				      .start = START + from * MS, .duration = (to - from) * MS,
@@ -88,6 +95,19 @@ static inline void sleeps(uint32_t tid, const char *in, uint64_t from, uint64_t 
 	queues(tid, to, to + 1,
 	       waker ? ARGS(text(KEY_WOKEN_BY, "a thread"), number(KEY_WAKER_TID, waker))
 		     : ARGS(text(KEY_WOKEN_BY, "interrupt")));
+}
+
+static inline void sample(uint32_t tid, uint64_t at, enum frame_kind kind, const char *function)
+{
+	struct stack_frame frame = { kind, timeline_intern(timeline, function) };
+	struct arg args[] = { number(KEY_STACK, stack_push(timeline, STACK_EMPTY, &frame)),
+			      number(KEY_WEIGHT_NS, 10 * MS) };
+
+	timeline_add(timeline, timeline_track(timeline, (struct track){ TRACK_SAMPLES, PID, tid }),
+		     &(struct event){ EVENT_INSTANT,
+				      .name = timeline_intern(timeline, SAMPLE_ON_CPU),
+				      .category = timeline_intern(timeline, CAT_SAMPLE),
+				      .start = START + at * MS, .args = args, .arg_count = 2 });
 }
 
 static inline void walk(void)

@@ -53,6 +53,55 @@ static void a_helper_that_once_needs_no_waking_is_still_a_helper(void **state)
 	assert_ms(CPU_COMPUTE, 98);
 }
 
+static void a_producer_that_was_only_let_go_on_is_no_helper(void **state)
+{
+	step(MAIN, 10, 100);
+	runs(MAIN, 10, 20);
+	sleeps(MAIN, BLOCKED_IN_FUTEX, 20, 99, HELPER);
+	sleeps(HELPER, BLOCKED_IN_FAULT, 0, 14, MAIN);
+	runs(HELPER, 15, 100);
+	walk();
+	assert_ms(INPUT_PIPELINE, 79);
+}
+
+static void fetch_from(uint32_t feeder, uint32_t maker)
+{
+	step(MAIN, 0, 100);
+	add(TRACK_THREAD, MAIN, CAT_SCOPE, "enumerate(DataLoader)#next", 0, 100, NO_ARGS);
+	sleeps(MAIN, BLOCKED_IN_POLL, 0, 99, feeder);
+	sleeps(feeder, BLOCKED_IN_GIL, 0, 90, maker);
+	runs(feeder, 91, 100);
+	runs(maker, 0, 90);
+	walk();
+}
+
+static void the_gil_within_a_worker_process_leads_to_its_work(void **state)
+{
+	fetch_from(WORKERS_HELPER, WORKER);
+	assert_ms(INPUT_PIPELINE, 98);
+	assert_int_equal(most_to_blame()->thread.tid, WORKER);
+}
+
+static void the_gil_of_the_leading_process_keeps_the_blame(void **state)
+{
+	fetch_from(HELPER, THIRD);
+	assert_ms(GIL, 90);
+}
+
+static void a_sample_between_steps_says_nothing_of_them(void **state)
+{
+	runs(MAIN, 0, 1000);
+	for (uint64_t at = 0; at < 1000; at += 100) {
+		step(MAIN, at, at + 80);
+		sample(MAIN, at + 90, FRAME_KERNEL, "handle_mm_fault");
+	}
+	sample(MAIN, 140, FRAME_NATIVE, "forward");
+	walk();
+	assert_ms(CPU_COMPUTE, 800);
+	assert_string_equal(timeline_text(timeline, most_to_blame()->function), "forward");
+	assert_int_equal(account->culprits.items[0].ns, 720 * MS);
+}
+
 static void a_prompt_waking_belongs_to_the_sleep(void **state)
 {
 	track_id track = timeline_track(timeline, (struct track){ TRACK_THREAD_STATE, PID, MAIN });
@@ -135,6 +184,28 @@ static void threads_that_wake_each_other_in_a_damaged_capture(void **state)
 	assert_int_equal(account->path.total_ns, 100 * MS);
 }
 
+/* States overlap or are missing, steps cross, and anyone wakes anyone. walk() checks the sums. */
+static void nonsense_is_walked_to_its_end(void **state)
+{
+	static const char *const ins[] = { BLOCKED_IN_FUTEX, BLOCKED_IN_LOCK, BLOCKED_IN_GIL,
+					   BLOCKED_IN_PIPE,  BLOCKED_IN_RECV, BLOCKED_IN_FILE };
+	unsigned seed = 1;
+
+	for (int i = 0; i < 3000; i++) {
+		uint32_t tid = MAIN + rand_r(&seed) % 12;
+		uint64_t from = rand_r(&seed) % 980, to = from + rand_r(&seed) % 20;
+
+		if (i % 8 == 0)
+			step(tid, from, to);
+		else if (i % 8 == 1)
+			runs(tid, from, to);
+		else
+			sleeps(tid, ins[i % 8 - 2], from, to, MAIN + rand_r(&seed) % 13);
+	}
+	walk();
+	assert_in_range(account->path.total_ns, 1000 * MS, 12000 * MS);
+}
+
 static void the_slowest_step_is_set_against_the_median(void **state)
 {
 	uint64_t now = 0;
@@ -192,6 +263,10 @@ int main(void)
 		TEST(a_wait_is_followed_through_two_helpers_to_the_disk),
 		TEST(a_thread_that_was_at_work_before_the_step_makes_input),
 		TEST(a_helper_that_once_needs_no_waking_is_still_a_helper),
+		TEST(a_producer_that_was_only_let_go_on_is_no_helper),
+		TEST(the_gil_within_a_worker_process_leads_to_its_work),
+		TEST(the_gil_of_the_leading_process_keeps_the_blame),
+		TEST(a_sample_between_steps_says_nothing_of_them),
 		TEST(a_prompt_waking_belongs_to_the_sleep),
 		TEST(a_lock_keeps_the_blame_and_names_its_holder),
 		TEST(a_limit_is_told_from_a_rival),
@@ -199,6 +274,7 @@ int main(void)
 		TEST(a_gap_in_the_states_is_unknown),
 		TEST(two_leaders_share_a_helper),
 		TEST(threads_that_wake_each_other_in_a_damaged_capture),
+		TEST(nonsense_is_walked_to_its_end),
 		TEST(the_slowest_step_is_set_against_the_median),
 		TEST(among_very_many_scopes_no_step_or_wait_is_missed),
 	};

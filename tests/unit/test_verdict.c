@@ -140,16 +140,95 @@ static void an_imported_trace_asks_for_a_recording(void **state)
 	assert_true(says(&primary->recommendations, "ebprof --pid"));
 }
 
-static void few_and_sparse_steps_are_doubted(void **state)
+static void wait_after_two_steps(const char *in)
 {
 	step(MAIN, 0, 100);
 	step(MAIN, 100, 200);
 	runs(MAIN, 0, 200);
-	sleeps(MAIN, BLOCKED_IN_FILE, 200, 999, 0);
+	sleeps(MAIN, in, 200, 999, 0);
 	walk();
+}
+
+static void few_and_sparse_steps_are_doubted(void **state)
+{
+	wait_after_two_steps(BLOCKED_IN_SLEEP);
 	assert_primary("cpu_compute");
-	assert_contains(primary->headline, "80% of the time is between steps (disk_io 100%)");
+	assert_contains(primary->headline, "80% of the time is between steps (idle 100%)");
 	assert_true(says(&primary->evidence, "Only 2 steps"));
+}
+
+static void a_hindrance_between_steps_is_the_verdict(void **state)
+{
+	wait_after_two_steps(BLOCKED_IN_FILE);
+	assert_primary("disk_io");
+	assert_string_equal(primary->headline,
+			    "80% of the time in and between steps is spent waiting for storage");
+	assert_true(says(&primary->evidence, "Steps cover only 20%"));
+	assert_int_equal(account->path.total_ns, 1000 * MS);
+	assert_int_equal(account->between_steps.total_ns, 800 * MS);
+	assert_int_equal(account->groups.count, 2);
+}
+
+static void a_server_may_wait_for_its_peers_between_steps(void **state)
+{
+	struct account server = { .path = *PERCENTS(OF(CPU_COMPUTE) = 100),
+				  .between_steps = *PERCENTS(OF(NETWORK_PEER) = 100) };
+
+	assert_false(ranking_needs_gaps(&server));
+	server.between_steps = *PERCENTS(OF(NETWORK_LOSS) = 100);
+	assert_true(ranking_needs_gaps(&server));
+}
+
+static void a_wait_for_a_cpu_names_the_sleep_before_it(void **state)
+{
+	for (uint64_t at = 0; at < 1000; at += 10) {
+		add(TRACK_THREAD_STATE, MAIN, CAT_SCHED, STATE_BLOCKED, at, at + 2,
+		    ARGS(text(KEY_BLOCKED_IN, BLOCKED_IN_FILE)));
+		queues(MAIN, at + 2, at + 10, ARGS(text(KEY_WOKEN_BY, "interrupt")));
+	}
+	walk();
+	assert_primary("cpu_contention");
+	assert_contains(primary->headline, "mostly just after waiting for storage");
+}
+
+static void a_holder_that_was_not_recorded_is_named(void **state)
+{
+	sleeps(MAIN, BLOCKED_IN_LOCK, 0, 999, STRANGER);
+	walk();
+	assert_true(says(&primary->evidence, "not recorded: 'hog' 100%"));
+}
+
+static void the_calls_of_other_threads_do_not_name_a_wait_for_storage(void **state)
+{
+	step(MAIN, 0, 1000);
+	sleeps(MAIN, BLOCKED_IN_FILE, 0, 999, 0);
+	add(TRACK_THREAD, MAIN, CAT_IO, "read /data", 0, 999, ARGS(text(KEY_CALL, "read")));
+	row_set(timeline, rows_put(timeline, "io.mounts", "/data"),
+		FIELDS(field_text("mount", "/data"), field_uint("read_wait_ns", 999 * MS),
+		       field_uint("sync_wait_ns", 3000 * MS)));
+	walk();
+	assert_contains(primary->headline, "mostly for reads on '/data'");
+}
+
+static void a_scope_says_more_than_main(void **state)
+{
+	runs(MAIN, 0, 1000);
+	add(TRACK_THREAD, MAIN, CAT_SCOPE, "linear", 0, 700, NO_ARGS);
+	sample(MAIN, 10, FRAME_NATIVE, "main");
+	walk();
+	assert_contains(primary->headline, "mostly in 'linear'");
+}
+
+static void a_loader_that_has_workers_is_not_told_to_get_some(void **state)
+{
+	step(MAIN, 0, 1000);
+	runs(MAIN, 0, 1000);
+	add(TRACK_THREAD, MAIN, CAT_SCOPE,
+	    "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__", 0, 700, NO_ARGS);
+	walk();
+	assert_primary("input_pipeline");
+	assert_true(says(&primary->recommendations, "collate_fn"));
+	assert_false(says(&primary->recommendations, "num_workers"));
 }
 
 static void sleeping_beside_a_busy_thread_is_pointed_out(void **state)
@@ -212,6 +291,12 @@ static void a_slow_step_is_explained_by_what_grew(void **state)
 			  "Step 500 took 200 ms, 4.0 times the median step's 50.0 ms, with 120 ms "
 			  "more disk_io and 31.0 ms more cpu_contention.");
 	assert_null(slow_step_explain(account, &account->slowest.items[1]));
+
+	struct step_account unnumbered = { .shares = account->slowest.items[0].shares };
+	char *words = slow_step_explain(account, &unnumbered);
+
+	assert_contains(words, "A step took 200 ms");
+	free(words);
 }
 
 static void the_reports_open_with_it_and_keep_names_as_text(void **state)
@@ -252,6 +337,13 @@ int main(void)
 		TEST(steps_without_states_ask_for_sched),
 		TEST(an_imported_trace_asks_for_a_recording),
 		TEST(few_and_sparse_steps_are_doubted),
+		TEST(a_hindrance_between_steps_is_the_verdict),
+		cmocka_unit_test(a_server_may_wait_for_its_peers_between_steps),
+		TEST(a_wait_for_a_cpu_names_the_sleep_before_it),
+		TEST(a_holder_that_was_not_recorded_is_named),
+		TEST(the_calls_of_other_threads_do_not_name_a_wait_for_storage),
+		TEST(a_scope_says_more_than_main),
+		TEST(a_loader_that_has_workers_is_not_told_to_get_some),
 		TEST(sleeping_beside_a_busy_thread_is_pointed_out),
 		TEST(an_older_capture_takes_throttling_from_the_cgroup),
 		TEST(a_newer_capture_goes_by_its_own_marks),

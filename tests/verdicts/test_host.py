@@ -110,7 +110,11 @@ def test_a_disk(job, wanted, machine, start, judge):
     judge(start(*machine.command(*job(), machine.add_disk()[0])), wanted)
 
 
-@cases(c=(in_c("read"), "disk_io"), python=(in_python("read"), "disk_io"))
+@cases(
+    c=(in_c("read"), "disk_io"),
+    c_between_steps=(in_c("read", "gaps"), "disk_io"),
+    python=(in_python("read"), "disk_io"),
+)
 def test_a_slow_fuse_mount(job, wanted, machine, start, judge):
     point, real = machine.add_fuse("--read-rate=5M")
     (real / "data").write_bytes(bytes(65536))
@@ -129,8 +133,13 @@ def test_a_slow_process_at_the_other_end_of_a_pipe(start, judge):
 
 @pytest.mark.parametrize(
     "workers, sleep, work, wanted",
-    [(2, 0.004, 0, "input_pipeline"), (0, 0, 30_000, "input_pipeline"), (1, 0, 0, "cpu_compute")],
-    ids=["workers_sleep", "no_workers", "healthy"],
+    [
+        (2, 0.004, 0, "input_pipeline"),
+        (1, 0, 60_000, "input_pipeline"),
+        (0, 0, 30_000, "input_pipeline"),
+        (1, 0, 0, "cpu_compute"),
+    ],
+    ids=["workers_sleep", "worker_computes", "no_workers", "healthy"],
 )
 def test_a_data_loader(workers, sleep, work, wanted, start, judge):
     target = start(python("pytorch"), PROGRAMS / "training.py", workers, sleep, work)

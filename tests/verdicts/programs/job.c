@@ -1,6 +1,6 @@
 /*
- * job KIND steps|plain [FOLDER]: repeats one kind of iteration for ever. Every kind has the same
- * span and thread names, so only measurements can tell them apart.
+ * job KIND steps|gaps|plain [FOLDER]: repeats one kind of iteration for ever. Every kind has the
+ * same span and thread names, so only measurements can tell them apart.
  */
 #define _GNU_SOURCE
 #include <ebprof/trace.h>
@@ -343,6 +343,11 @@ int main(int argc, char **argv)
 		kind->start();
 	puts("ready");
 	fflush(stdout);
+	for (long number = 0; strcmp(argv[2], "gaps") == 0; number++) {
+		kind->turn();
+		EBPROF_STEP("iteration", number);
+		work(20);
+	}
 	if (strcmp(argv[2], "steps") != 0)
 		repeat((void *)kind->turn);
 	for (long number = 0;; number++) {

@@ -59,6 +59,7 @@ static void write_account(const struct summary *summary, struct writer *out)
 		data_text(out, NULL, verdict_kind_name(kind));
 	data_close(out, ']');
 	data_bool(out, "by_steps", account->by_steps);
+	data_bool(out, "counts_gaps", account->counts_gaps);
 	data_uint(out, "step_origin", summary->info->step_origin);
 	data_name(out, "step_name", text_or_null(summary, account->step_name), TITLE_WIDTH);
 	write_shares(out, "path", &account->path);
@@ -69,7 +70,8 @@ static void write_account(const struct summary *summary, struct writer *out)
 		char *explanation = slow_step_explain(account, step);
 
 		data_open(out, NULL, '{');
-		data_int(out, "number", step->number);
+		if (step->is_numbered)
+			data_int(out, "number", step->number);
 		data_uint(out, "start", page_time(summary, step->start));
 		write_shares(out, "ns", &step->shares);
 		data_text(out, "explanation", explanation);

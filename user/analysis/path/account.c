@@ -27,9 +27,10 @@ static void add_to_group(struct step_group *group, const struct step_account *st
 			shares_add(&group->shares, kind, step->shares.ns[kind]);
 }
 
-void account_init(struct account *account, struct summary *summary)
+void account_init(struct account *account, struct summary *summary, bool counts_gaps)
 {
-	*account = (struct account){ .culprit_places = TABLE_OF(struct blame, uint32_t) };
+	*account = (struct account){ .counts_gaps = counts_gaps,
+				     .culprit_places = TABLE_OF(struct blame, uint32_t) };
 	vec_for_each(op, &summary->totals.spans.ops) {
 		if (!op->has_steps || !op->finished.count)
 			continue;
@@ -76,7 +77,8 @@ void account_add_stretch(struct account *account, const struct stretch *stretch)
 
 	if (account->by_steps && !stretch->in_step) {
 		shares_add(&account->between_steps, stretch->blame.kind, ns);
-		return;
+		if (!account->counts_gaps)
+			return;
 	}
 	shares_add(&account->path, stretch->blame.kind, ns);
 	add_saturating(&find_or_add_culprit(account, stretch->blame)->ns, ns);

@@ -16,6 +16,7 @@ struct culprit {
 
 struct step_account {
 	struct thread_id thread;
+	bool is_numbered;
 	int64_t number;
 	uint64_t start;
 	struct shares shares; /* the total is its length */
@@ -35,6 +36,7 @@ struct account {
 	/* The threads with steps, or else the busiest. The first matters most. */
 	VEC(struct thread_id) leaders;
 	bool by_steps;
+	bool counts_gaps;            /* `path` takes in `between_steps` too */
 	struct shares path;          /* the leaders' time in steps, or else all of it */
 	struct shares between_steps; /* the rest of their time, from the first step on */
 	VEC(struct culprit)
@@ -53,7 +55,7 @@ struct account {
 
 struct summary;
 
-void account_init(struct account *account, struct summary *summary);
+void account_init(struct account *account, struct summary *summary, bool counts_gaps);
 void account_add_stretch(struct account *account, const struct stretch *stretch);
 void account_add_step(struct account *account, name_id name, const struct step_account *step);
 void account_finish(struct account *account);

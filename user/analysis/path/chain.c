@@ -88,6 +88,13 @@ static struct link link_of_wait(const struct chains *chains, const struct open_s
 			      spans->wait.name };
 }
 
+static name_id name_of_stranger(const struct chains *chains, uint32_t tid)
+{
+	return !tid || followers_is_recorded(&chains->followers, tid)
+		       ? 0
+		       : followers_name_of(&chains->followers, tid);
+}
+
 static struct link link_of_sleep(struct chains *chains, const struct follower *sleeper,
 				 uint64_t now)
 {
@@ -107,7 +114,7 @@ static struct link link_of_sleep(struct chains *chains, const struct follower *s
 	if (in == IN_RECV || in == IN_SEND || (in == IN_POLL && mover == MOVER_SOFTIRQ))
 		return (struct link){ ACTIVITY_SOCKET };
 	if (sleeps_on_lock(chains, sleeper, now))
-		return (struct link){ ACTIVITY_LOCK, 0, waker };
+		return (struct link){ ACTIVITY_LOCK, name_of_stranger(chains, waker), waker };
 	/* If one of the job's threads ends such a sleep, it was for a lock in the kernel. */
 	if (in == IN_FILE || (in == IN_UNKNOWN && state->letter == 'D' &&
 			      !followers_is_recorded(&chains->followers, waker)))
@@ -129,13 +136,26 @@ static bool is_waking(const struct follower *thread)
 	       slept != ACTIVITY_WAITING && slept != ACTIVITY_OTHER_PROCESS;
 }
 
-static struct link link_of(struct chains *chains, struct follower *thread, uint64_t now)
+/*
+ * A sample speaks only for the part of the loop that it fell in. The next one may well be from
+ * between the steps or from a fetch, so until it is reached the last of this part stands.
+ */
+static const struct stack_traits *work_of(struct follower *thread, bool in_step, bool fetches)
+{
+	struct stack_traits *work = &thread->last_work[in_step][fetches];
+
+	if (thread->is_sampled)
+		*work = *thread->on_cpu;
+	return work;
+}
+
+static struct link link_of(struct chains *chains, struct follower *thread,
+			   const struct stack_traits *work, uint64_t now)
 {
 	const struct thread_state *state = &thread->state;
 
 	if (state->state == RUN_RUNNING)
-		return (struct link){ thread->on_cpu->handles_faults ? ACTIVITY_FAULTING
-								     : ACTIVITY_RUNNING };
+		return (struct link){ work->handles_faults ? ACTIVITY_FAULTING : ACTIVITY_RUNNING };
 	if (state->state == RUN_BLOCKED) {
 		thread->last_sleep = link_of_sleep(chains, thread, now);
 		thread->last_sleep_end = state->end;
@@ -261,19 +281,31 @@ static struct thread_id id_of(const struct follower *thread)
 	return (struct thread_id){ thread->thread->pid, thread->thread->tid };
 }
 
-static struct blame blame_of(const struct follower *thread, struct link link, bool makes_input)
+static struct blame blame_of(const struct follower *thread, const struct stack_traits *work,
+			     struct link link, bool makes_input)
 {
 	enum run_state state = thread->state.state;
+	bool just_woke =
+		link.activity == ACTIVITY_QUEUED && thread->state.start == thread->last_sleep_end;
 
 	return (struct blame){ .kind = kind_of(link.activity, makes_input),
 			       .activity = link.activity,
 			       .thread = id_of(thread),
 			       .subject = link.subject,
 			       .scope = thread->scope,
-			       .function = state == RUN_RUNNING   ? thread->on_cpu->function
+			       .function = state == RUN_RUNNING   ? work->function
 					   : state == RUN_BLOCKED ? thread->asleep->function
 								  : 0,
+			       .other_activity = just_woke ? thread->last_sleep.activity : 0,
 			       .makes_input = makes_input };
+}
+
+/* A worker process takes as long over its batch whichever of its threads has the GIL. */
+static bool is_workers_own_gil(const struct chains *chains, const struct follower *leader,
+			       struct follower *thread, bool fetches, uint64_t now)
+{
+	return thread->thread->pid != leader->thread->pid &&
+	       (fetches || is_producer(chains, leader, thread, ACTIVITY_RUNNING, now));
 }
 
 void chain_follow(struct chains *chains, struct follower *leader, struct stretch *stretch)
@@ -285,8 +317,11 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 	stretch->leader = id_of(leader);
 	for (int links = 1; thread; links++) {
 		follower_advance(&chains->followers, thread, now, &stretch->end);
+		stretch->in_step = now < leader->spans.step.end;
+		fetches |= now < thread->spans.fetch_end;
 
-		struct link link = link_of(chains, thread, now);
+		const struct stack_traits *work = work_of(thread, stretch->in_step, fetches);
+		struct link link = link_of(chains, thread, work, now);
 		struct follower *awaited =
 			link.awaited && links < MAX_LINKS
 				? followers_find_tid(&chains->followers, link.awaited)
@@ -299,15 +334,17 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 			thread = awaited == leader ? NULL : awaited;
 			continue;
 		}
-		fetches |= now < thread->spans.fetch_end;
 		if (!stretch->gpu_call.name && now < thread->spans.gpu_call.end) {
 			stretch->gpu_call = thread->spans.gpu_call;
 			stretch->gpu_caller = id_of(thread);
 		}
-		blamed = !awaited || link.activity != ACTIVITY_WAITING;
+		if (awaited && link.activity == ACTIVITY_GIL)
+			blamed = !is_workers_own_gil(chains, leader, thread, fetches, now);
+		else
+			blamed = !awaited || link.activity != ACTIVITY_WAITING;
 		if (blamed)
 			stretch->blame = blame_of(
-				thread, link,
+				thread, work, link,
 				fetches || is_producer(chains, leader, thread, link.activity, now));
 		if (link.activity == ACTIVITY_SOCKET) {
 			if (thread->state.state != RUN_RUNNABLE)
@@ -316,5 +353,4 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 		}
 		thread = awaited;
 	}
-	stretch->in_step = now < leader->spans.step.end;
 }

@@ -207,12 +207,12 @@ bool followers_has_slept_on(const struct followers *all, uint32_t tid, uint32_t 
 
 static void enter_next_state(struct followers *all, struct follower *follower)
 {
-	enum blocked_in was_in = follower->state.blocked_in;
+	bool was_held_up = thread_state_is_held_up(&follower->state);
 	const struct thread_state *state = &follower->state;
 
 	follower->state = follower->next;
 	follower->next = read_state(all, follower);
-	if (state->mover == MOVER_THREAD && was_in != IN_LOCK && was_in != IN_GIL) {
+	if (state->mover == MOVER_THREAD && !was_held_up) {
 		const struct known_thread *waker = table_get(&all->threads, &state->mover_tid);
 
 		if (waker && waker->times)
@@ -286,4 +286,6 @@ void follower_advance(struct followers *all, struct follower *follower, uint64_t
 	*until = MIN(*until, follower->state.end);
 	read_samples(all, follower, now, until);
 	follower->scope = open_spans_advance(&follower->spans, &all->span_names, now, until);
+	follower->is_sampled =
+		follower->state.state == RUN_RUNNING && follower->on_cpu_samples.time == *until;
 }

@@ -26,7 +26,8 @@ struct follower {
 	bool is_python, has_steps;
 	struct thread_state state; /* RUN_UNMEASURED in a gap */
 	struct thread_state next;  /* after a sleep it says who ended that; its end is 0 if none */
-	/* When it was last woken, other than from a lock: by the job, and by a process that leads.
+	/* When it was last woken, other than from a hold-up: by the job, and by a process that
+	 * leads.
 	 */
 	uint64_t last_handover, last_dispatch;
 	struct open_spans spans;
@@ -34,12 +35,14 @@ struct follower {
 	/* From the next sample if it runs, and from this sleep's own, if it has one. */
 	const struct stack_traits *on_cpu, *asleep;
 	name_id wait_reason;
+	bool is_sampled; /* the next sample falls within the time that was asked for */
 
 	/* What the chains through it have found so far. */
 	struct link last_sleep;
 	struct socket_sleep last_socket;
 	uint64_t last_sleep_end, last_round;
 	unsigned rounds_as_helper;
+	struct stack_traits last_work[2][2]; /* by whether it was in a step, and in a fetch */
 
 	struct timeline_cursor *states;
 	struct sample_reader on_cpu_samples, off_cpu_samples;

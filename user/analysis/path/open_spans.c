@@ -95,9 +95,15 @@ static void take_step(struct open_spans *spans, struct span_names *names, const 
 	if (span->start < spans->step.end &&
 	    (span->name != names->preferred_step || spans->step.name == span->name))
 		return;
-	event_number(span, names->step_num, &number);
-	spans->step = (struct open_step){ span->name, (int64_t)number, span->start,
-					  span->start + span->duration, span->unfinished };
+
+	bool is_numbered = event_number(span, names->step_num, &number);
+
+	spans->step = (struct open_step){ span->name,
+					  is_numbered,
+					  (int64_t)number,
+					  span->start,
+					  span->start + span->duration,
+					  span->unfinished };
 }
 
 static inline void close_scopes(struct open_spans *spans, uint64_t time)

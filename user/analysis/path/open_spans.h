@@ -21,6 +21,7 @@ enum wait_kind {
 
 struct open_step {
 	name_id name;
+	bool is_numbered;
 	int64_t number;
 	uint64_t start, end;
 	bool unfinished;

@@ -15,10 +15,10 @@ enum activity {
 	ACTIVITY_FAULTING,  /* running, in the kernel's code for faults and unmapping */
 	ACTIVITY_PREEMPTED, /* subject: the name of the thread, not the job's, that took its CPU */
 	ACTIVITY_CROWDED,   /* preempted by one of the job's own threads */
-	ACTIVITY_QUEUED,    /* woken, and waiting for a CPU */
+	ACTIVITY_QUEUED,    /* woken, and waiting for a CPU; `other_activity` is its sleep */
 	ACTIVITY_THROTTLED, /* by its cgroup's limit */
-	ACTIVITY_LOCK,      /* `other` let it go on */
-	ACTIVITY_GIL,       /* the same */
+	ACTIVITY_LOCK,      /* `other` let it go on, or else `subject`, which was not recorded */
+	ACTIVITY_GIL,       /* `other` held it */
 	ACTIVITY_FILE,      /* subject: the wait's name, such as "fsync /data"; 0 if it was short */
 	ACTIVITY_PAGE_IN,   /* the same, for a page fault */
 	ACTIVITY_SOCKET,    /* subject: the wait's name, unless the network's judge changes it */
@@ -36,7 +36,7 @@ struct blame {
 	struct thread_id thread;
 	name_id subject;
 	name_id scope;    /* the innermost span on `thread` that is no wait, step or GPU call */
-	name_id function; /* by the nearest sample, where there is one: where it ran or waited */
+	name_id function; /* where it ran or waited, by a sample of that time */
 	/* For a lock or the GIL: the thread that ended the wait, and what it did meanwhile. */
 	struct thread_id other;
 	uint32_t other_activity;

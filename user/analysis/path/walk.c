@@ -27,7 +27,8 @@ static void note_step(struct walk *walk, struct leader *leader, const struct str
 
 	if (step->start != leader->step.start || step->end != leader->step.end) {
 		leader->step = *step;
-		leader->spent = (struct step_account){ stretch->leader, step->number, step->start };
+		leader->spent = (struct step_account){ stretch->leader, step->is_numbered,
+						       step->number, step->start };
 	}
 	leader->spent.shares.total_ns += ns;
 	leader->spent.shares.ns[stretch->blame.kind] += ns;
@@ -42,7 +43,12 @@ static void take_stretch(struct walk *walk, struct leader *leader)
 	chain_follow(&walk->chains, leader->follower, &stretch);
 	leader->has_begun |= stretch.in_step || !walk->account->by_steps;
 	if (leader->has_begun) {
+		bool in_step = stretch.in_step;
+
+		/* To the judges, a gap that counts is part of the step before it. */
+		stretch.in_step |= walk->account->counts_gaps;
 		walk->judge(walk->context, &stretch);
+		stretch.in_step = in_step;
 		account_add_stretch(walk->account, &stretch);
 	}
 	if (stretch.in_step)
@@ -84,7 +90,6 @@ int path_walk(struct summary *summary, stretch_judge *judge, void *context, stru
 {
 	struct walk walk = { .account = account, judge, context };
 
-	account_init(account, summary);
 	leaders_choose(summary, account);
 	chains_init(&walk.chains, summary, account, error);
 

@@ -10,6 +10,6 @@
  */
 typedef void stretch_judge(void *context, struct stretch *stretch);
 
-/* Call account_free even if it fails. */
+/* `account` comes from account_init. */
 int path_walk(struct summary *summary, stretch_judge *judge, void *context, struct account *account,
 	      struct error *error);

@@ -181,7 +181,8 @@ void doubts_explain_unknown(const struct summary *summary, const struct verdict 
 static void doubt_steps(const struct account *account, struct finding *primary)
 {
 	double between = (double)account->between_steps.total_ns;
-	double outside = between / (between + (double)account->path.total_ns);
+	double outside =
+		between / ((account->counts_gaps ? 0 : between) + (double)account->path.total_ns);
 	struct shares median = median_step(account);
 	double usual = shares_fraction(&median, primary->kind);
 	uint64_t finished = 0;
@@ -195,7 +196,8 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 				 finished > 1 ? phrase_of("Only %d steps", (int)finished).text
 				 : finished   ? "Only one step"
 					      : "No step");
-	else if (primary->kind != VERDICT_UNKNOWN && usual < primary->share / 2)
+	else if (primary->kind != VERDICT_UNKNOWN && !account->counts_gaps &&
+		 usual < primary->share / 2)
 		finding_evidence(
 			primary,
 			"That is an average: it is %s of the median step, and much more of "
@@ -206,7 +208,7 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 	finding_evidence(
 		primary, "Steps cover only %s of their threads' time. Between them it went to %s.",
 		phrase_percent(1 - outside).text, phrase_shares(&account->between_steps).text);
-	if (outside > 0.5 && primary->kind != VERDICT_UNKNOWN)
+	if (outside > 0.5 && !account->counts_gaps && primary->kind != VERDICT_UNKNOWN)
 		finding_extend_headline(primary, "; but %s of the time is between steps (%s)",
 					phrase_percent(outside).text,
 					phrase_shares(&account->between_steps).text);

@@ -112,7 +112,7 @@ static void note_input(const struct host_case *c)
 
 	if (c->finding->kind != VERDICT_INPUT_PIPELINE && case_is_mostly(c, input))
 		finding_evidence(c->finding,
-				 "%s of it falls on the making of input, which the steps wait for.",
+				 "%s of it falls on the making of input, which the job waits for.",
 				 case_part(c, input.ns).text);
 }
 

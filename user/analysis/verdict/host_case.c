@@ -183,6 +183,9 @@ struct cpu_demand cpu_demand_of(const struct summary *summary)
 	struct cpu_demand demand = { 0 };
 
 	vec_for_each(thread, &summary->threads) {
+		if (thread->is_bystander)
+			continue;
+
 		double wanted =
 			((double)thread->running_ns + (double)thread->runnable_ns) / duration;
 

@@ -37,11 +37,15 @@ static double share_of_interpreter(const struct summary *summary)
 
 static void describe_demand(const struct host_case *c, struct cpu_demand demand)
 {
+	struct phrase busy = { "" };
+
+	if (demand.busy_threads)
+		busy = phrase_of(", with %zu busy thread%s,", demand.busy_threads,
+				 plural(demand.busy_threads));
 	finding_evidence(c->finding,
-			 "The job has %zu busy thread%s. On average it wanted %.2f CPUs and got "
-			 "%.2f, and it ran on %zu CPU%s in all.",
-			 demand.busy_threads, plural(demand.busy_threads), demand.wanted,
-			 demand.used, demand.cpus, plural(demand.cpus));
+			 "On average the job%s wanted %.2f CPUs and got %.2f. It ran on %zu CPU%s "
+			 "in all.",
+			 busy.text, demand.wanted, demand.used, demand.cpus, plural(demand.cpus));
 }
 
 static void recommend_for_hot_code(const struct host_case *c, struct culprit hot)
@@ -66,18 +70,25 @@ static void recommend_for_hot_code(const struct host_case *c, struct culprit hot
 			name.text, case_share(c, hot.ns / 2).text, verdict_basis(c->verdict));
 }
 
-/* An operator's time is exact, and says more than the Python function that happened to call it. */
+/*
+ * An operator's time is exact, and says more than the Python function that happened to call it.
+ * And any scope says more than the whole program, into which its work may have been inlined.
+ */
 static struct culprit find_hot_code(const struct host_case *c)
 {
 	struct culprit function = case_largest_named(c, BY_FUNCTION, 0);
 	struct culprit scope = case_largest_named(c, BY_SCOPE, 0);
 	name_id operators = timeline_intern(c->summary->timeline, CAT_CPU_OP);
+	const char *name = timeline_text(c->summary->timeline, function.blame.function);
 
+	if (scope.ns < function.ns / 2)
+		return function;
+	if (!function.ns || strcmp(name, "main") == 0 || strcmp(name, "<module>") == 0)
+		return scope;
 	vec_for_each(op, &c->summary->totals.spans.ops)
-		if (op->name == scope.blame.scope && op->category == operators &&
-		    scope.ns >= function.ns / 2)
+		if (op->name == scope.blame.scope && op->category == operators)
 			return scope;
-	return function.ns ? function : scope;
+	return function;
 }
 
 void explain_cpu_compute(const struct host_case *c)
@@ -138,10 +149,8 @@ static void blame_own_threads(const struct host_case *c, struct cpu_demand deman
 	}
 	case_headline(c, "waiting for a CPU that another of the job's own threads has");
 	finding_recommend(c->finding,
-			  "The job's threads meet on one CPU although it wants only %.1f of %zu. "
-			  "Check their affinity (taskset -ap PID), and shrink pools that wake all "
-			  "at once.",
-			  demand.wanted, demand.cpus);
+			  "Shrink pools that wake all at once, and check that their affinity "
+			  "(taskset -ap PID) does not put threads on one CPU.");
 }
 
 static void blame_outsider(const struct host_case *c, struct culprit taker)
@@ -161,11 +170,33 @@ static void blame_outsider(const struct host_case *c, struct culprit taker)
 			name.text);
 }
 
+/* Each sleep gives the CPU away, so on a busy host the sleeps are half of the cause. */
+static void blame_busy_host(const struct host_case *c)
+{
+	struct culprit sleep = case_largest_named(c, BY_OTHER_ACTIVITY, ONLY(ACTIVITY_QUEUED));
+	enum activity activity = sleep.blame.other_activity;
+	bool follows_hold_up = case_is_mostly(c, sleep) && activity >= ACTIVITY_LOCK &&
+			       activity <= ACTIVITY_SOCKET;
+
+	case_headline(c, "ready to run, but waiting for a CPU%s%s",
+		      follows_hold_up ? ", mostly just after " : "",
+		      follows_hold_up ? activity_words(activity) : "");
+	finding_recommend(c->finding,
+			  "Give the job CPUs of its own (taskset, a cpuset) or a higher "
+			  "priority. 'ebprof --all' shows what else runs on this host.");
+	if (follows_hold_up)
+		finding_recommend(c->finding,
+				  "It loses its CPU each time it is %s, so fewer and larger such "
+				  "waits would save this time too.",
+				  activity_words(activity));
+}
+
 void explain_cpu_contention(const struct host_case *c)
 {
 	struct culprit taker = case_largest_named(c, BY_SUBJECT, ONLY(ACTIVITY_PREEMPTED));
 	uint64_t outside_ns = case_largest(c, 0, ONLY(ACTIVITY_PREEMPTED)).ns;
 	uint64_t own_ns = case_largest(c, 0, ONLY(ACTIVITY_CROWDED)).ns;
+	uint64_t total_ns = c->verdict->account.path.ns[VERDICT_CPU_CONTENTION];
 	struct cpu_demand demand = cpu_demand_of(c->summary);
 	/* A wait after a wake-up names nobody, but CPUs that the job fills leave no doubt. */
 	bool fills_its_cpus = demand.cpus && demand.used >= 0.8 * (double)demand.cpus &&
@@ -185,13 +216,10 @@ void explain_cpu_contention(const struct host_case *c)
 			phrase_count(switches).text, phrase_ns(mean_wait_ns).text);
 		finding_recommend(c->finding, "Sleep less often: do I/O and hand work between "
 					      "threads in larger pieces.");
-	} else if (own_ns > outside_ns || fills_its_cpus) {
+	} else if (own_ns > outside_ns || (fills_its_cpus && outside_ns < total_ns / 2)) {
 		blame_own_threads(c, demand);
 	} else {
-		case_headline(c, "ready to run, but waiting for a CPU");
-		finding_recommend(c->finding,
-				  "Give the job CPUs of its own (taskset, a cpuset) or a higher "
-				  "priority. 'ebprof --all' shows what else runs on this host.");
+		blame_busy_host(c);
 	}
 	case_list(c, "state", BY_ACTIVITY, 0);
 	case_list(c, "who took the CPU from outside", BY_SUBJECT, ONLY(ACTIVITY_PREEMPTED));

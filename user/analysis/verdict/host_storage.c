@@ -7,17 +7,17 @@
 #define SMALL_REQUEST (16 * KIB)
 
 struct storage_work {
-	const char *key, *words, *advice;
+	const char *key, *call, *words, *advice;
 };
 
 static const struct storage_work works[] = {
-	{ "read_wait_ns", "reads",
+	{ "read_wait_ns", "read ", "reads",
 	  "Read ahead on another thread and in larger pieces, or keep the data in memory." },
-	{ "write_wait_ns", "writes",
+	{ "write_wait_ns", "write ", "writes",
 	  "Write from a background thread, in larger pieces, and without O_SYNC or O_DIRECT." },
-	{ "sync_wait_ns", "syncs",
+	{ "sync_wait_ns", "fsync ", "syncs",
 	  "Sync less often, or hand the writing and the sync to a thread that nothing waits for." },
-	{ "metadata_wait_ns", "opens and other metadata",
+	{ "metadata_wait_ns", "open ", "opens and other metadata",
 	  "Open and stat fewer files: pack small ones into a few large ones, and keep them open." },
 };
 
@@ -51,13 +51,17 @@ static struct phrase name_mount(const struct host_case *c, const struct row *mou
 	return type ? phrase_of("%s (%s)", name.text, type) : name;
 }
 
-static const struct storage_work *main_work(const struct row *mount)
+/* The mount's totals include threads that nothing waits for, so the path's own call goes first. */
+static const struct storage_work *main_work(const struct row *mount, const char *wait)
 {
 	const struct storage_work *most = works;
 
-	for (size_t i = 1; i < ARRAY_SIZE(works); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(works); i++) {
+		if (strncmp(wait, works[i].call, strlen(works[i].call)) == 0)
+			return &works[i];
 		if (row_number(mount, works[i].key) > row_number(mount, most->key))
 			most = &works[i];
+	}
 	return most;
 }
 
@@ -112,8 +116,8 @@ static void describe_disk(const struct host_case *c, const struct row *disk)
 void explain_disk_io(const struct host_case *c)
 {
 	struct culprit named = case_largest_named(c, BY_SUBJECT, 0);
-	const struct row *mount =
-		find_mount(c, case_is_mostly(c, named) ? named.blame.subject : 0, "wait_ns");
+	name_id wait = case_is_mostly(c, named) ? named.blame.subject : 0;
+	const struct row *mount = find_mount(c, wait, "wait_ns");
 
 	if (!mount) {
 		case_headline(c, "waiting for storage%s", case_in_place(c, 0).text);
@@ -124,7 +128,8 @@ void explain_disk_io(const struct host_case *c)
 		return;
 	}
 
-	const struct storage_work *work = main_work(mount);
+	const struct storage_work *work =
+		main_work(mount, timeline_text(c->summary->timeline, wait));
 	double waited = row_number(mount, "wait_ns"), calls = row_number(mount, "operations");
 
 	case_headline(c, "waiting for storage, mostly for %s on %s", work->words,

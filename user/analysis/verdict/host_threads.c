@@ -109,6 +109,7 @@ void explain_lock_wait(const struct host_case *c)
 	case_list(c, "what the holder was doing", BY_OTHER_ACTIVITY, 0);
 	if (activity == ACTIVITY_RUNNING && holder.ns)
 		name_busiest_function(c, holder.blame.other);
+	case_list(c, "holder that was not recorded", BY_SUBJECT, ONLY(ACTIVITY_LOCK));
 	if (!is_deadlock)
 		finding_recommend(c->finding, "%s", advice_for_holder(activity));
 }
@@ -194,6 +195,13 @@ static void explain_outside_producer(const struct host_case *c)
 		name.text);
 }
 
+static bool has_worker_processes(const struct host_case *c)
+{
+	name_id fetch = case_largest_named(c, BY_SCOPE, ONLY(ACTIVITY_RUNNING)).blame.scope;
+
+	return strstr(timeline_text(c->summary->timeline, fetch), "#_MultiProcessingDataLoader");
+}
+
 void explain_input_pipeline(const struct host_case *c)
 {
 	struct culprit producer = case_largest(c, BY_THREAD, 0);
@@ -205,8 +213,14 @@ void explain_input_pipeline(const struct host_case *c)
 		explain_outside_producer(c);
 		return;
 	}
-	if (is_leader && activity == ACTIVITY_RUNNING) {
-		case_headline(c, "making input on the steps' own thread, computing%s", place.text);
+	if (is_leader && activity == ACTIVITY_RUNNING && has_worker_processes(c)) {
+		case_headline(c, "taking batches over from the loader's workers");
+		finding_recommend(c->finding, "Each tensor is handed over by itself, so return "
+					      "fewer and larger ones from collate_fn.");
+		place = (struct phrase){ "" };
+	} else if (is_leader && activity == ACTIVITY_RUNNING) {
+		case_headline(c, "making input on the thread that uses it, computing%s",
+			      place.text);
 		finding_recommend(
 			c->finding,
 			"Make input in the background (num_workers above 0, prefetch), so "
@@ -279,8 +293,8 @@ static void recommend_for_idleness(const struct host_case *c, enum activity acti
 					      "show what they wait for.");
 	else if (activity == ACTIVITY_SLEEP)
 		finding_recommend(c->finding,
-				  "If it should be busier, shorten the sleeps or timeouts%s. "
-				  "Otherwise record it under load.",
+				  "Record it while it has work to do. If it had, the sleeps or "
+				  "timeouts%s set its pace: shorten them.",
 				  place);
 	else
 		finding_recommend(c->finding, "Record it while it has work to do.");

@@ -69,7 +69,10 @@ static void print_slowest(struct json_printer *json, const struct summary *summa
 		char *explanation = slow_step_explain(account, step);
 
 		json_print_open(json, NULL, '{');
-		json_print_int(json, "step_num", step->number);
+		if (step->is_numbered)
+			json_print_int(json, "step_num", step->number);
+		else
+			json_print_null(json, "step_num");
 		json_print_uint(json, "pid", step->thread.pid);
 		json_print_uint(json, "tid", step->thread.tid);
 		json_print_uint(json, "offset_ns", step->start - summary->info->start);
@@ -85,7 +88,9 @@ void verdict_print_json(struct json_printer *json, const char *key, const struct
 {
 	const struct verdict *verdict = &summary->verdict;
 	const struct account *account = &verdict->account;
-	const char *basis = account->by_steps ? "steps" : "threads";
+	const char *basis = account->counts_gaps ? "steps_and_gaps"
+			    : account->by_steps  ? "steps"
+						 : "threads";
 	struct shares median = median_step(account);
 
 	json_print_open(json, key, '{');

@@ -52,6 +52,22 @@ enum verdict_kind ranking_choose(const struct shares *path)
 	return VERDICT_UNKNOWN;
 }
 
+bool ranking_needs_gaps(const struct account *account)
+{
+	struct shares whole = account->path;
+
+	if (account->between_steps.total_ns < whole.total_ns / 3)
+		return false;
+	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
+		shares_add(&whole, kind, account->between_steps.ns[kind]);
+
+	enum verdict_kind kind = ranking_choose(&whole);
+
+	/* A server waits for its peers between requests, which is no fault. */
+	return kind != ranking_choose(&account->path) && kind != VERDICT_NETWORK_PEER &&
+	       (is_hindrance(kind) || kind == VERDICT_GPU_COMPUTE);
+}
+
 void ranking_explain(struct verdict *verdict)
 {
 	struct finding *primary = &verdict->primary;

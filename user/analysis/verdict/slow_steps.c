@@ -52,9 +52,12 @@ char *slow_step_explain(const struct account *account, const struct step_account
 	if (account->groups.count <= SLOWEST_STEPS || !median.total_ns ||
 	    (double)step->shares.total_ns < MUCH_SLOWER * (double)median.total_ns)
 		return NULL;
-	return xasprintf("Step %" PRId64 " took %s, %.1f times the median step's %s, with %s.",
-			 step->number, format_duration(step->shares.total_ns).text,
-			 (double)step->shares.total_ns / (double)median.total_ns,
-			 format_duration(median.total_ns).text,
-			 list_growth(&step->shares, &median).text);
+
+	double times = (double)step->shares.total_ns / (double)median.total_ns;
+
+	return xasprintf(
+		"%s took %s, %.*f times the median step's %s, with %s.",
+		step->is_numbered ? phrase_of("Step %" PRId64, step->number).text : "A step",
+		format_duration(step->shares.total_ns).text, times < 100, times,
+		format_duration(median.total_ns).text, list_growth(&step->shares, &median).text);
 }

@@ -69,7 +69,8 @@ const char *verdict_basis(const struct verdict *verdict)
 static char *describe_basis(const struct summary *summary, const struct account *account)
 {
 	if (account->by_steps)
-		return xstrdup("each step");
+		return xstrdup(account->counts_gaps ? "the time in and between steps"
+						    : "each step");
 	if (account->leaders.count == 1)
 		return xasprintf("the time of %s",
 				 phrase_thread(summary, account->leaders.items[0]).text);
@@ -124,7 +125,8 @@ static void conclude(struct panel *panel, const struct summary *summary, struct 
 	doubts_add(summary, verdict);
 }
 
-int verdict_compute(struct verdict *verdict, struct summary *summary, struct error *error)
+static int hold_trial(struct verdict *verdict, struct summary *summary, bool counts_gaps,
+		      struct error *error)
 {
 	struct panel panel = { 0 };
 
@@ -135,6 +137,7 @@ int verdict_compute(struct verdict *verdict, struct summary *summary, struct err
 				     .overlap_pct = NAN };
 	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
 		panel.selves[i] = judges[i]->create ? judges[i]->create(summary) : summary;
+	account_init(&verdict->account, summary, counts_gaps);
 
 	int failure = path_walk(summary, settle, &panel, &verdict->account, error);
 
@@ -148,6 +151,16 @@ int verdict_compute(struct verdict *verdict, struct summary *summary, struct err
 		if (panel.selves[i] && judges[i]->destroy)
 			judges[i]->destroy(panel.selves[i]);
 	return failure;
+}
+
+int verdict_compute(struct verdict *verdict, struct summary *summary, struct error *error)
+{
+	int failure = hold_trial(verdict, summary, false, error);
+
+	if (failure || !ranking_needs_gaps(&verdict->account))
+		return failure;
+	verdict_free(verdict);
+	return hold_trial(verdict, summary, true, error);
 }
 
 static void free_sentences(sentence_list *list)

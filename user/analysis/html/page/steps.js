@@ -54,7 +54,8 @@ function comparison({ account, timeline }, showTime) {
   const rows = account.slowest.map(({ number, start, ns }) => {
     const shares = sharesOf(account, ns);
     const range = [Number(start), Number(start) + shares.total];
-    return { name: `Step ${number}`, shares, range, why: median && excess(shares, median) };
+    const name = number === undefined ? "A step" : `Step ${number}`;
+    return { name, shares, range, why: median && excess(shares, median) };
   });
   if (median) rows.unshift({ name: "Median", shares: median, range: timeline.median?.map(Number) });
   const longest = Math.max(...rows.map(({ shares }) => shares.total));
@@ -74,8 +75,8 @@ function comparison({ account, timeline }, showTime) {
   );
 }
 
-function betweenSteps({ path, between_steps: between }) {
-  const share = sum(between) / (sum(between) + sum(path));
+function betweenSteps({ path, between_steps: between, counts_gaps: counted }) {
+  const share = sum(between) / (sum(path) + (counted ? 0 : sum(between)));
   return share >= 0.05 && note(`${percent(share)} of the time is between steps, and in no bar.`);
 }
 

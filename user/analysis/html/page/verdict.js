@@ -54,7 +54,8 @@ function breakdown(title, account, times) {
 export function verdictSection({ verdict, account }) {
   const { primary } = verdict;
   const others = verdict.others.filter(({ share }) => share >= NOTABLE_SHARE);
-  const basis = account.by_steps ? "the steps" : "the busiest threads";
+  const steps = account.counts_gaps ? "the steps and the time between them" : "the steps";
+  const basis = account.by_steps ? steps : "the busiest threads";
   const kind = el("span.kind", swatch(kindColor(primary.kind)), primary.kind);
   return section(
     "verdict",
