@@ -15,6 +15,8 @@
 /* A window starts where the sources saved their totals, if that is so near. */
 #define SNAP (NS_PER_S / 2)
 #define SHORTEST (50 * NS_PER_MS)
+/* For this long after a poll, a flood does not push out the window that ends there. */
+#define HOLD (NS_PER_S / 2)
 #define NAMING_PATIENCE_S 60
 
 struct chunk {
@@ -39,8 +41,10 @@ struct rolling {
 
 	uint64_t origin, end, saved;
 	uint64_t end_arrival;
-	uint64_t stopped; /* the recording's own end */
-	time_list polls;  /* from the last one that is not after the window's start */
+	uint64_t stopped;       /* the recording's own end */
+	time_list polls;        /* from the last one that is not after the window's start */
+	uint64_t held_since;    /* 0 unless a window is being held */
+	uint64_t skipped_until; /* meanwhile, later records up to this time had no room */
 	bool ended;
 };
 
@@ -60,9 +64,8 @@ static const struct record_header *next_record(const struct chunk *chunk, size_t
 	return NULL;
 }
 
-static void retire_oldest(struct rolling *rolling)
+static void retire(struct rolling *rolling, const struct chunk *chunk)
 {
-	struct chunk *chunk = rolling->oldest;
 	const struct record_header *record;
 
 	for (size_t at = 0, size; (record = next_record(chunk, &at, &size));) {
@@ -72,6 +75,19 @@ static void retire_oldest(struct rolling *rolling)
 			keeper->retire(rolling->keepers[record->source], rolling->past, record,
 				       size);
 	}
+}
+
+static void end_hold(struct rolling *rolling)
+{
+	rolling->complete_from = MAX(rolling->complete_from, rolling->skipped_until);
+	rolling->held_since = 0;
+}
+
+static void retire_oldest(struct rolling *rolling)
+{
+	struct chunk *chunk = rolling->oldest;
+
+	retire(rolling, chunk);
 	rolling->complete_from = MAX(rolling->complete_from, chunk->latest);
 	rolling->bytes -= sizeof(*chunk) + chunk->size;
 	rolling->oldest = chunk->next;
@@ -129,6 +145,7 @@ static void notice(struct rolling *rolling, const struct record_header *record, 
 		vec_push(&rolling->polls, rolling->origin = record->time);
 	} else if (record->kind == RECORD_POLLED) {
 		vec_push(&rolling->polls, record->time);
+		rolling->held_since = clock_now();
 	} else if (record->kind == RECORD_END) {
 		rolling->stopped = record->time;
 	} else if (record->kind == RECORD_CHECKPOINT && size >= sizeof(struct checkpoint_record)) {
@@ -142,16 +159,29 @@ static void take(void *context, uint32_t stream, const void *frames, size_t size
 	struct chunk *chunk = xreallocarray(NULL, 1, sizeof(*chunk) + size);
 	const struct record_header *record;
 	size_t at = 0, record_size;
+	uint64_t earliest = UINT64_MAX;
 
 	*chunk = (struct chunk){ .stream = stream, .size = (uint32_t)size };
 	memcpy(chunk->frames, frames, size);
-	while (stream != JOURNAL_STREAM && (record = next_record(chunk, &at, &record_size)))
+	while (stream != JOURNAL_STREAM && (record = next_record(chunk, &at, &record_size))) {
 		chunk->latest = MAX(chunk->latest, record->time);
+		earliest = MIN(earliest, record->time);
+	}
 
 	pthread_mutex_lock(&rolling->lock);
 	chunk->arrival = clock_now();
 	if (stream == JOURNAL_STREAM || chunk->latest > chunk->arrival)
 		chunk->latest = chunk->arrival;
+	if (rolling->held_since && chunk->arrival > rolling->held_since + HOLD)
+		end_hold(rolling);
+	if (stream != JOURNAL_STREAM && rolling->held_since && earliest > rolling->held_since &&
+	    rolling->bytes + size > rolling->tap.space) {
+		retire(rolling, chunk);
+		rolling->skipped_until = MAX(rolling->skipped_until, chunk->latest);
+		pthread_mutex_unlock(&rolling->lock);
+		free(chunk);
+		return;
+	}
 	while (rolling->oldest && rolling->bytes + size > rolling->tap.space)
 		retire_oldest(rolling);
 	while (stream == JOURNAL_STREAM && (record = next_record(chunk, &at, &record_size)))
@@ -203,6 +233,7 @@ void rolling_end(struct rolling *rolling)
 {
 	pthread_mutex_lock(&rolling->lock);
 	rolling->ended = true;
+	end_hold(rolling);
 	if (rolling->stopped)
 		move_end(rolling, rolling->stopped, UINT64_MAX);
 	pthread_cond_broadcast(&rolling->changed);
@@ -299,6 +330,7 @@ int rolling_cut(struct rolling *rolling, uint64_t most_bytes, int fd, struct rol
 
 	int failure = cut_locked(rolling, most_bytes, fd, cut);
 
+	end_hold(rolling);
 	pthread_mutex_unlock(&rolling->lock);
 	return failure;
 }
