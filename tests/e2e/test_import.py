@@ -121,6 +121,14 @@ def test_times_since_1970_keep_their_nanoseconds(write):
     assert result["start_unix_ns"] == 1790000000123456789
 
 
+@pytest.mark.parametrize(("usual", "stray"), [(1790000000000000, 0), (0, 1790000000000000)])
+def test_a_time_on_another_clock_does_not_stretch_the_trace(write, usual, stray):
+    strays = [span("stray", stray, 1), event("B", "half", stray)]
+    result = report(write(strays + [span("a", usual + n, 1) for n in range(3)]))
+    assert (totals(result), result["duration_ns"], result["lost"]) == ({"a": (3, 3000)}, 3000, 2)
+    assert result["start_unix_ns"] == (usual * 1000 or None)
+
+
 def test_the_clock_may_come_after_the_events_and_times_may_be_negative(write):
     events = [span("early", -5.5, 2), span("late", 1, 1)]
     path = write({"traceEvents": events, "baseTimeNanoseconds": 1790000000000000001})

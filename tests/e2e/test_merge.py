@@ -366,6 +366,7 @@ def test_mistakes_are_explained_and_leave_nothing(tpu, bare, tmp_path):
         ([alpha, alpha], 2, "given twice"),
         ([], 2, "needs inputs"),
         ([alpha, tmp_path / "junk"], 1, "is not an ebprof capture"),
+        ([alpha, write_json(tmp_path / "long", [span("a", 0, 2e15)])], 1, "lasts for decades"),
         ([alpha, tmp_path / "absent"], 1, "cannot open"),
     ):
         failed = run("merge", *arguments, "-o", out, check=False)

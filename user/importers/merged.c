@@ -10,8 +10,6 @@
 #include "timeline/boot.h"
 #include "timeline/copy/copy.h"
 
-#define LATEST_TIME ((uint64_t)1 << 60)
-
 struct placed {
 	bool is_read;
 	struct part part;

@@ -10,6 +10,9 @@
  */
 #define TABLE_MERGED "merged"
 
+/* Of a part's start, and of its length: 36 years. */
+#define LATEST_TIME ((uint64_t)1 << 60)
+
 /* What aligning a part takes. */
 struct part_clocks {
 	uint64_t start, duration; /* on its own clock */

@@ -68,6 +68,12 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 	leaf.boot = xstrdup(timeline_boot_id(timeline) ?: "");
 	timeline_free(timeline);
 	vec_push(&plan->leaves, leaf);
+	if (leaf.clocks.duration > LATEST_TIME)
+		return error_set(
+			error, EINVAL,
+			"'%s' lasts for decades, so some of its times are wrong; mend those, "
+			"or leave it out",
+			part->name);
 	return 0;
 }
 
@@ -293,8 +299,7 @@ int merge_plan_write(struct merge_plan *plan, int fd, const char *name, struct e
 
 	vec_for_each(leaf, &plan->leaves) {
 		earliest = MIN(earliest, leaf->start);
-		latest = MAX(latest,
-			     leaf->start + (int64_t)MIN(leaf->clocks.duration, INT64_MAX / 2));
+		latest = MAX(latest, leaf->start + (int64_t)leaf->clocks.duration);
 	}
 
 	/* The reference keeps its own clock, unless another input is from before that began. */

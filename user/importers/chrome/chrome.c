@@ -14,8 +14,6 @@
 #define FORMAT "chrome"
 /* Where a trace starts on the timeline. Its own times may be negative. */
 #define ORIGIN NS_PER_S
-/* September 2001. No clock that counts from a machine's start gets this far. */
-#define LEAST_UNIX_NS 1000000000000000000LL
 /* Our metadata comes last, so a trace.json that was cut off is known by its layout. */
 #define OUR_BEGINNING "\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":"
 #define OUR_BEGINNING_WITHIN 128
@@ -33,6 +31,7 @@ static const struct {
 	[OMITTED_NO_EVENT] = { IS_LOSS, "item", " with no \"ph\"" },
 	[OMITTED_NO_TIME] = { IS_LOSS, "event",
 			      " whose \"ts\" is missing, or is no time in microseconds" },
+	[OMITTED_STRAY] = { IS_LOSS, "event", " whose \"ts\" is on another clock than the rest" },
 	[OMITTED_NO_DURATION] = { IS_LOSS, "X event",
 				  " whose \"dur\" is missing, negative or out of range" },
 	[OMITTED_NO_VALUE] = { IS_LOSS, "counter sample", " with no number" },
@@ -96,7 +95,8 @@ static void replay_queue(struct trace *trace, enum trace_queue queue)
 
 	sorter_open(&reader, &trace->staged, (struct queue){ queue }, &record, sizeof(record));
 	for (; reader.valid; sorter_next(&reader))
-		replay(trace, &record, &reader.whole);
+		if (!trace_drops_stray(trace, &reader.whole.event))
+			replay(trace, &record, &reader.whole);
 	sorter_close(&reader);
 }
 
@@ -109,7 +109,7 @@ static void settle_window(struct trace *trace)
 	info->end = ORIGIN + (trace->last - trace->first);
 	info->host =
 		timeline_intern(trace->timeline, header_text(trace->headers[HEADER_HOST], NULL));
-	if (trace->first >= TIME_LIMIT + LEAST_UNIX_NS)
+	if (trace->has_dates)
 		trace_set_anchor(trace, 0, "its times, which count from 1970", 0);
 	else if (header_number(trace->headers[HEADER_BASE_TIME], NULL, &base) && base)
 		trace_set_anchor(trace, base, "its baseTimeNanoseconds", 0);
@@ -234,7 +234,6 @@ static int read_chrome(struct import_stream *stream, struct timeline *timeline, 
 		.row_places = TABLE_OF(uint64_t[2], uint32_t),
 		.first_rows = TABLE_OF(name_id, uint32_t),
 		.process_names = TABLE_OF(uint64_t, name_id),
-		.first = TIME_LIMIT,
 		.begins_like_ours = memmem(head, MIN(size, OUR_BEGINNING_WITHIN), OUR_BEGINNING,
 					   strlen(OUR_BEGINNING)),
 		.ids = TABLE_OF(uint64_t, uint32_t),
@@ -245,7 +244,7 @@ static int read_chrome(struct import_stream *stream, struct timeline *timeline, 
 	int failure = trace_parse(&trace, stream, error) ?: sorter_check(&trace.staged, error);
 
 	trace.size = import_stream_offset(stream);
-	trace.last = MAX(trace.last, trace.first);
+	trace_choose_era(&trace);
 	if (timeline_info(timeline)->truncated)
 		timeline_warn(timeline, "the JSON breaks off at byte %" PRIu64, trace.size);
 	failure = failure ?: fill_timeline(&trace, error);

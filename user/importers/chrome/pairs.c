@@ -135,8 +135,9 @@ void trace_join_pairs(struct trace *trace, staged_handler *handle)
 	sorter_open(&reader, &trace->staged, (struct queue){ STAGED_HALVES }, &record,
 		    sizeof(record));
 	for (; reader.valid; sorter_next(&reader))
-		(record.phase == 'B' || record.phase == 'b' ? begin : end)(&joining, &record,
-									   &reader.whole.event);
+		if (!trace_drops_stray(trace, &reader.whole.event))
+			(record.phase == 'B' || record.phase == 'b' ? begin : end)(
+				&joining, &record, &reader.whole.event);
 	sorter_close(&reader);
 	for (struct open_span **top; (top = table_next(&joining.stacks, &position, NULL));) {
 		for (struct open_span *span = *top, *outer; span; span = outer) {

@@ -149,7 +149,29 @@ void trace_stage(struct trace *trace, struct parsed_event *parsed)
 		queue.kind = STAGED_TWINS;
 		key = INT64_MAX - trace->staged_count;
 	}
-	trace->first = trace->staged_count++ ? MIN(trace->first, event->start) : event->start;
-	trace->last = MAX(trace->last, event->start + event->duration);
+
+	struct era *era = &trace->eras[event->start >= FIRST_DATE];
+
+	era->first = era->count++ ? MIN(era->first, event->start) : event->start;
+	era->last = MAX(era->last, event->start + event->duration);
+	trace->staged_count++;
 	sorter_put(&trace->staged, queue, key, &record, sizeof(record), event);
+}
+
+void trace_choose_era(struct trace *trace)
+{
+	trace->has_dates = trace->eras[true].count > trace->eras[false].count;
+
+	const struct era *era = &trace->eras[trace->has_dates];
+
+	trace->first = era->count ? era->first : TIME_LIMIT;
+	trace->last = MAX(era->last, trace->first);
+}
+
+bool trace_drops_stray(struct trace *trace, const struct event *event)
+{
+	bool is_stray = (event->start >= FIRST_DATE) != trace->has_dates;
+
+	trace->omitted[OMITTED_STRAY] += is_stray;
+	return is_stray;
 }

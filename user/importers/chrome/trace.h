@@ -14,6 +14,8 @@
 #define ID_IS_TEXT (1ULL << 32)
 /* Of pairs of a pid and a tid. */
 #define MOST_ROWS 250000
+/* September 2001, as a staged time. No clock that counts from a machine's start gets this far. */
+#define FIRST_DATE (TIME_LIMIT + 1000000000000000000ULL)
 
 /* The events with one pid and tid. */
 struct trace_row {
@@ -38,6 +40,7 @@ enum trace_header {
 enum trace_omission {
 	OMITTED_NO_EVENT,
 	OMITTED_NO_TIME,
+	OMITTED_STRAY,
 	OMITTED_NO_DURATION,
 	OMITTED_NO_VALUE,
 	OMITTED_TOO_MANY,
@@ -63,6 +66,11 @@ struct trace_record {
 	uint64_t id; /* a hash of an async event's; a counter's as a name_id */
 };
 
+/* The events whose times are dates, or the others. */
+struct era {
+	uint64_t count, first, last;
+};
+
 struct trace {
 	struct timeline *timeline;
 	const char *name;
@@ -79,6 +87,8 @@ struct trace {
 	struct table process_names; /* from pid */
 	yajl_val headers[HEADERS];  /* NULL if absent; what nests deeply in them is null */
 	uint64_t first, last;       /* staged times, which are the file's plus TIME_LIMIT */
+	struct era eras[2];         /* by whether they are dates */
+	bool has_dates;
 	bool begins_like_ours, has_usd_key, has_event_list, is_unterminated;
 	uint64_t omitted[OMISSIONS];
 
@@ -128,6 +138,10 @@ struct parsed_event {
 };
 
 void trace_stage(struct trace *trace, struct parsed_event *parsed);
+/* Some writers give 0 for a time that they lack. Only the era with more events is kept. */
+void trace_choose_era(struct trace *trace);
+/* True, and it is counted as left out, for a staged event of the other era. */
+bool trace_drops_stray(struct trace *trace, const struct event *event);
 
 /* pairs.c: makes spans of the staged halves, and hands them on with their staged times. */
 typedef void staged_handler(struct trace *trace, const struct trace_record *record,
