@@ -8,6 +8,8 @@
 /* Of a step or of all work. A tenth of the threshold, if that is less. */
 #define LEAST_IMPACT 0.01
 #define STALL_FACTOR 10
+/* Of the whole. A lesser op may take the same time twice by chance. */
+#define LEAST_WITNESS 0.1
 
 void diff_init(struct diff *diff, double threshold_pct, uint64_t baseline_ns)
 {
@@ -72,10 +74,20 @@ bool diff_shares_steps(const struct diff *diff)
 	return base && new && base->key.name == new->key.name;
 }
 
+static double least_impact(const struct diff *diff)
+{
+	return fmin(LEAST_IMPACT, diff->threshold_pct / 1000);
+}
+
 bool diff_is_material(const struct diff *diff, const struct change *change)
 {
-	return change->is_step ||
-	       fabs(change_impact(change)) >= fmin(LEAST_IMPACT, diff->threshold_pct / 1000);
+	return change->is_step || change->is_regression ||
+	       fabs(change_impact(change)) >= least_impact(diff);
+}
+
+static bool is_small(const struct diff *diff, const struct change *change)
+{
+	return !(change->new.ns * change->weight >= least_impact(diff));
 }
 
 /* Steps go by name alone: an inferred one keeps its category. */
@@ -253,11 +265,31 @@ static void judge(const struct diff *diff, struct change *change, const struct c
 	} else if (change->status == CHANGE_GREW && !change->is_step) {
 		if (only_waits_longer(diff, change, step))
 			change->remark = REMARK_WAITING;
-		else if (!diff_is_material(diff, change))
+		else if (is_small(diff, change) && !change->is_plain)
 			change->remark = REMARK_SMALL;
 	}
 	change->is_regression = change->status == CHANGE_GREW &&
 				(!change->remark || change->remark == REMARK_STALLED);
+}
+
+static bool is_steady(const struct run_op *op)
+{
+	return !op || !op->finished || op->finished_ns / op->finished == op->longest_ns;
+}
+
+/* One call shows no noise by itself, but the other ops can show that there is none. */
+static bool is_exact(const struct diff *diff)
+{
+	bool has_witness = false;
+
+	vec_for_each(change, &diff->changes) {
+		if (!is_steady(change->base.op) || !is_steady(change->new.op))
+			return false;
+		has_witness |= change->base.ns *change->weight >= LEAST_WITNESS &&
+			       (change->base.ns == change->new.ns ||
+				fmin(change->base.calls, change->new.calls) > 2);
+	}
+	return has_witness;
 }
 
 /* The more ops there are that could fail the check, the surer each must be. */
@@ -269,10 +301,11 @@ static void judge_all(struct diff *diff)
 	vec_for_each(change, &diff->changes) {
 		describe(diff, change);
 		steps += change->is_step;
-		candidates += !change->is_step && change->new.ns * change->weight >= LEAST_IMPACT;
+		candidates += !change->is_step && !is_small(diff, change);
 		if (change->is_step && change->per_step)
 			step = change;
 	}
+	diff->is_exact = is_exact(diff);
 
 	struct confidence for_steps = confidence_of(FALSE_ALARM_CHANCE / fmax(steps, 1));
 	struct confidence for_ops = confidence_of(FALSE_ALARM_CHANCE / fmax(candidates, 1));

@@ -42,6 +42,7 @@ struct change {
 	struct change_side base, new;
 	double noise_ns;
 	bool noise_assumed;
+	bool is_plain; /* it grew by more than single calls or steps differ */
 	enum method method;
 	double mean_growth;    /* as a fraction, by METHOD_MEAN */
 	double more_queued_ns; /* how much of that is waiting for a CPU; 0 if it is not known */
@@ -64,6 +65,7 @@ struct diff {
 	struct measured_run base, new;
 
 	VEC(struct change) changes; /* steps first, regressions first, by status, largest first */
+	bool is_exact;              /* neither run has any noise, as in a simulator's traces */
 	size_t regressions;
 	enum diff_result result;
 	sentence_list notes;

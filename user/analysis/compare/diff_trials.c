@@ -13,11 +13,14 @@
 /* Of the whole. Any one call may meet a page fault, a collection or a timer, however short it is.
  */
 #define ONE_MISHAP 0.05
+/* Many traces are rounded to this, so calls that look alike may differ by as much. */
+#define GRAIN_NS 1000
 
 struct trial {
 	enum method method;
 	struct estimate base, new;
 	double noise_ns;
+	double scatter_ns; /* a change past this would show in any one call or step */
 	int direction;     /* 1 or -1 past the threshold, and else 0 */
 	bool beyond_noise; /* and past the threshold */
 };
@@ -27,6 +30,16 @@ static int direction_of(const struct diff *diff, double base_ns, double new_ns)
 	return 100 * fabs(new_ns - base_ns) > diff->threshold_pct * base_ns
 		       ? COMPARE(new_ns, base_ns)
 		       : 0;
+}
+
+static double scatter_of(const struct diff *diff, const struct change *change,
+			 const struct trial *trial, const struct confidence *confidence)
+{
+	double grain = GRAIN_NS * fmax(change->base.calls_per_step, 1);
+
+	if (diff->is_exact)
+		return grain;
+	return fmax(scatter_between(&trial->base, &trial->new, confidence), grain);
 }
 
 static struct trial try_estimates(const struct diff *diff, const struct change *change,
@@ -45,7 +58,7 @@ static struct trial try_estimates(const struct diff *diff, const struct change *
 			       (method ? estimate_trimmed : estimate_mean)(&new) };
 
 	if (diff->baseline_ns) {
-		trial.base = (struct estimate){ .ns = (double)diff->baseline_ns };
+		trial.base = (struct estimate){ .ns = (double)diff->baseline_ns, .slices = 2 };
 	} else {
 		bool cold = !change->is_step && (trial.base.assumed > 0 || trial.new.assumed > 0);
 		double whole = change->is_step ? 0 : 1 / change->weight;
@@ -54,7 +67,11 @@ static struct trial try_estimates(const struct diff *diff, const struct change *
 			       sqrt(trial.base.ns * fmax(whole, trial.base.ns));
 		between_runs = fmax(between_runs, cold ? ONE_MISHAP * whole : 0);
 	}
-	trial.noise_ns = hypot(noise_between(&trial.base, &trial.new, confidence), between_runs);
+	trial.scatter_ns = scatter_of(diff, change, &trial, confidence);
+	/* Allowances are guesses, and steady runs show that they are too wide. */
+	trial.noise_ns =
+		fmin(hypot(noise_between(&trial.base, &trial.new, confidence), between_runs),
+		     trial.scatter_ns);
 	trial.direction = direction_of(diff, trial.base.ns, trial.new.ns);
 	trial.beyond_noise = trial.direction && fabs(trial.new.ns - trial.base.ns) > trial.noise_ns;
 	return trial;
@@ -83,6 +100,16 @@ static double queued_ns(const struct measured_run *run, const struct run_op *op,
 }
 
 /*
+ * Work that runs until a set time does less when it must queue, so a busy base would look fast.
+ * Fixed work is told by getting steadier without the waits.
+ */
+static bool may_be_by_the_clock(const struct trial *uncontended, const struct trial *mean)
+{
+	return uncontended->direction > 0 && mean->direction <= 0 &&
+	       uncontended->base.error > mean->base.error / 2;
+}
+
+/*
  * The mean sees a fault in every tenth step. The trimmed mean sees past a warm-up or a stall, and
  * the uncontended one past a busy machine.
  */
@@ -101,7 +128,8 @@ void change_compare(const struct diff *diff, struct change *change,
 		change->more_queued_ns = new - base;
 		other = try_estimates(diff, change, METHOD_UNCONTENDED, confidence);
 		/* The mean would agree, but for the waits. */
-		if (is_better(&other, &best,
+		if (!may_be_by_the_clock(&other, &mean) &&
+		    is_better(&other, &best,
 			      direction_of(diff, mean.base.ns - base, mean.new.ns - new)))
 			best = other;
 	}
@@ -109,7 +137,9 @@ void change_compare(const struct diff *diff, struct change *change,
 	change->base.ns = best.base.ns;
 	change->new.ns = best.new.ns;
 	change->noise_ns = best.noise_ns;
-	change->noise_assumed = best.base.assumed > 0 || best.new.assumed > 0;
+	change->noise_assumed =
+		(best.base.assumed > 0 || best.new.assumed > 0) && best.noise_ns < best.scatter_ns;
+	change->is_plain = best.new.ns - best.base.ns > best.scatter_ns;
 	if (best.beyond_noise && (best.direction > 0 || mean.direction <= 0))
 		change->status = best.direction > 0 ? CHANGE_GREW : CHANGE_SHRANK;
 	else if (best.direction || mean.direction > 0)

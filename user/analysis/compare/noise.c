@@ -69,6 +69,8 @@ struct estimate estimate_mean(const struct slices *slices)
 
 	double error = count > 1 ? sqrt(spread(deviations, count) / count / (count - 1)) : 0;
 
+	mean.slices = count;
+	mean.scatter = count > 1 ? error * sqrt(total.count) : NAN;
 	if (count < FEWEST_SLICES) {
 		mean.assumed =
 			fmax((ASSUMED_SHARE * mean.ns + ASSUMED_NS) / sqrt(total.count), 3 * error);
@@ -154,4 +156,12 @@ double noise_between(const struct estimate *a, const struct estimate *b,
 			      pow(b->error / error, 4) / fmax(b->freedom, 1));
 
 	return hypot(assumed, error * confidence->quantiles[lround(freedom)]);
+}
+
+double scatter_between(const struct estimate *a, const struct estimate *b,
+		       const struct confidence *confidence)
+{
+	if (a->slices < 2 || b->slices < 2)
+		return INFINITY;
+	return hypot(a->scatter, b->scatter) * confidence->quantiles[a->slices + b->slices - 2];
 }

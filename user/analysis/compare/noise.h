@@ -24,6 +24,8 @@ struct estimate {
 	unsigned freedom; /* of `error` */
 	double assumed;   /* a margin that stands in for `error` where there are too few slices */
 	double slice_size;
+	double scatter; /* the standard deviation of one call or step; NaN with one slice */
+	unsigned slices;
 };
 
 struct slice slices_total(const struct slices *slices);
@@ -42,3 +44,6 @@ struct confidence confidence_of(double chance);
 /* The amount by which `b` exceeds `a` only with that chance, if both measure the same. */
 double noise_between(const struct estimate *a, const struct estimate *b,
 		     const struct confidence *confidence);
+/* The same for one call or step of each. Infinite unless both have two. */
+double scatter_between(const struct estimate *a, const struct estimate *b,
+		       const struct confidence *confidence);

@@ -28,7 +28,7 @@ struct reader {
 	/* Of every `stride`th main step. */
 	VEC(uint64_t) starts;
 	uint64_t stride, steps;
-	uint64_t first_start, last_end;
+	uint64_t first_start, last_start, last_end;
 	uint64_t bounds[SLICES]; /* where each slice begins */
 
 	/* The track that is being read. */
@@ -117,6 +117,7 @@ static void note_start(struct reader *reader, const struct event *span)
 	if (span->unfinished || !is_main_step(reader, span))
 		return;
 	reader->first_start = MIN(reader->first_start, span->start);
+	reader->last_start = MAX(reader->last_start, span->start);
 	reader->last_end = MAX(reader->last_end, span->start + span->duration);
 	if (reader->steps++ % reader->stride)
 		return;
@@ -161,11 +162,11 @@ static void close_calls(struct reader *reader, uint64_t now)
 	}
 }
 
-static struct slice *add_to_slice(struct slices *slices, size_t index, const struct event *span)
+static struct slice *add_to_slice(struct slice *slice, const struct event *span)
 {
-	slices->at[index].ns += (double)span->duration;
-	slices->at[index].count++;
-	return &slices->at[index];
+	slice->ns += (double)span->duration;
+	slice->count++;
+	return slice;
 }
 
 /* What an evaluation step calls is no part of a training step's time. */
@@ -177,9 +178,13 @@ static struct slice *add_by_step(struct reader *reader, struct run_op *op, const
 	if (time < reader->first_start || time > reader->last_end ||
 	    (time < reader->other_until && time >= reader->main_until))
 		return NULL;
+	op->slices->runs_between |= reader->main_until && time >= reader->main_until &&
+				    time < reader->last_start && !is_main_step(reader, span);
+	if (time >= reader->last_start)
+		return add_to_slice(&op->slices->last_step, span);
 	while (time < reader->bounds[index])
 		index--;
-	return add_to_slice(&op->slices->by_step, index, span);
+	return add_to_slice(&op->slices->by_step.at[index], span);
 }
 
 static void add_call(struct reader *reader, struct running_call *call, const struct event *span)
@@ -200,7 +205,7 @@ static void add_call(struct reader *reader, struct running_call *call, const str
 		return;
 	slices->counted_track = reader->track;
 	slices->counted_until = span->start + span->duration;
-	call->by_call = add_to_slice(&slices->by_call, index, span);
+	call->by_call = add_to_slice(&slices->by_call.at[index], span);
 	call->by_step = add_by_step(reader, op, span);
 }
 
@@ -230,6 +235,7 @@ static void add_span(struct reader *reader, const struct event *span)
 		vec_for_each(outer, &reader->open)
 			outer->op->lasts_as_run |= outer->start < reader->main_until;
 		reader->main_until = MAX(reader->main_until, end);
+		reader->run->last_steps += !span->unfinished && end > reader->last_start;
 	} else if (span->is_step && reader->nests) {
 		reader->other_until = MAX(reader->other_until, end);
 	}
@@ -288,6 +294,21 @@ static void find_states(struct reader *reader)
 	}
 }
 
+/* N steps have N - 1 gaps, so what runs in the gaps is counted without the last step. */
+static void add_last_step(struct measured_run *run)
+{
+	vec_for_each(op, &run->ops) {
+		if (!op->slices || op->slices->runs_between)
+			continue;
+
+		struct slice *last = &op->slices->by_step.at[SLICES - 1];
+
+		last->ns += op->slices->last_step.ns;
+		last->count += op->slices->last_step.count;
+		last->queued_ns += op->slices->last_step.queued_ns;
+	}
+}
+
 int run_read(struct measured_run *run, const char *path, struct timeline *timeline,
 	     struct names *names, name_id step, struct error *error)
 {
@@ -317,6 +338,7 @@ int run_read(struct measured_run *run, const char *path, struct timeline *timeli
 	find_states(&reader);
 	run->has_states = reader.states.count && !run->input.lost;
 	failure = failure ?: read_spans(&reader, add_span, error);
+	add_last_step(run);
 	table_free(&reader.places);
 	table_free(&reader.states);
 	vec_free(&reader.starts);
@@ -345,5 +367,8 @@ struct slices run_op_slices(const struct measured_run *run, const struct run_op 
 
 	for (size_t i = 0; i < SLICES; i++)
 		slices.at[i].count = run->main_step->slices->by_step.at[i].count;
+	if (op->slices->runs_between)
+		slices.at[SLICES - 1].count =
+			fmax(slices.at[SLICES - 1].count - (double)run->last_steps, 0);
 	return slices;
 }
