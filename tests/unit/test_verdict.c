@@ -169,14 +169,27 @@ static void a_hindrance_between_steps_is_the_verdict(void **state)
 	assert_int_equal(account->groups.count, 2);
 }
 
-static void a_server_may_wait_for_its_peers_between_steps(void **state)
+static void stall_before(uint64_t steps)
 {
-	struct account server = { .path = *PERCENTS(OF(CPU_COMPUTE) = 100),
-				  .between_steps = *PERCENTS(OF(NETWORK_PEER) = 100) };
+	sleeps(MAIN, BLOCKED_IN_FILE, 0, 899, 0);
+	runs(MAIN, 900, 1000);
+	for (uint64_t at = 900; at < 1000; at += 100 / steps)
+		step(MAIN, at, at + 100 / steps);
+	walk();
+}
 
-	assert_false(ranking_needs_gaps(&server));
-	server.between_steps = *PERCENTS(OF(NETWORK_LOSS) = 100);
-	assert_true(ranking_needs_gaps(&server));
+static void a_stall_before_few_steps_counts(void **state)
+{
+	stall_before(2);
+	assert_primary("disk_io");
+	assert_true(primary->share == 0.899);
+}
+
+static void a_stall_before_many_steps_is_start_up_and_is_told_of(void **state)
+{
+	stall_before(10);
+	assert_primary("cpu_compute");
+	assert_contains(primary->headline, "90% of the time is before the first step (disk_io");
 }
 
 static void a_wait_for_a_cpu_names_the_sleep_before_it(void **state)
@@ -229,6 +242,16 @@ static void a_loader_that_has_workers_is_not_told_to_get_some(void **state)
 	assert_primary("input_pipeline");
 	assert_true(says(&primary->recommendations, "collate_fn"));
 	assert_false(says(&primary->recommendations, "num_workers"));
+}
+
+static void threads_with_steps_that_are_left_out_are_told_of(void **state)
+{
+	for (uint32_t tid = 100; tid < 200; tid++) {
+		step(tid, 0, tid);
+		runs(tid, 0, tid);
+	}
+	walk();
+	assert_true(says(&primary->evidence, "Of 100 threads with steps, this is of the 64"));
 }
 
 static void sleeping_beside_a_busy_thread_is_pointed_out(void **state)
@@ -338,12 +361,14 @@ int main(void)
 		TEST(an_imported_trace_asks_for_a_recording),
 		TEST(few_and_sparse_steps_are_doubted),
 		TEST(a_hindrance_between_steps_is_the_verdict),
-		cmocka_unit_test(a_server_may_wait_for_its_peers_between_steps),
+		TEST(a_stall_before_few_steps_counts),
+		TEST(a_stall_before_many_steps_is_start_up_and_is_told_of),
 		TEST(a_wait_for_a_cpu_names_the_sleep_before_it),
 		TEST(a_holder_that_was_not_recorded_is_named),
 		TEST(the_calls_of_other_threads_do_not_name_a_wait_for_storage),
 		TEST(a_scope_says_more_than_main),
 		TEST(a_loader_that_has_workers_is_not_told_to_get_some),
+		TEST(threads_with_steps_that_are_left_out_are_told_of),
 		TEST(sleeping_beside_a_busy_thread_is_pointed_out),
 		TEST(an_older_capture_takes_throttling_from_the_cgroup),
 		TEST(a_newer_capture_goes_by_its_own_marks),

@@ -75,11 +75,10 @@ void account_add_stretch(struct account *account, const struct stretch *stretch)
 {
 	uint64_t ns = stretch->end - stretch->start;
 
-	if (account->by_steps && !stretch->in_step) {
+	if (account->by_steps && !stretch->in_step)
 		shares_add(&account->between_steps, stretch->blame.kind, ns);
-		if (!account->counts_gaps)
-			return;
-	}
+	if (!stretch->is_counted)
+		return;
 	shares_add(&account->path, stretch->blame.kind, ns);
 	add_saturating(&find_or_add_culprit(account, stretch->blame)->ns, ns);
 }

@@ -29,6 +29,7 @@ struct step_group {
 	struct shares shares; /* their sum */
 };
 
+#define FEW_STEPS 5
 #define SLOWEST_STEPS 3
 #define STEP_GROUPS 256
 
@@ -38,7 +39,8 @@ struct account {
 	bool by_steps;
 	bool counts_gaps;            /* `path` takes in `between_steps` too */
 	struct shares path;          /* the leaders' time in steps, or else all of it */
-	struct shares between_steps; /* the rest of their time, from the first step on */
+	struct shares between_steps; /* the rest of their time, but for the next */
+	struct shares before_steps;  /* up to the first step, if enough steps follow */
 	VEC(struct culprit)
 	culprits; /* of `path`, the largest first; past a limit, with less detail */
 

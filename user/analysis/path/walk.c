@@ -39,18 +39,17 @@ static void note_step(struct walk *walk, struct leader *leader, const struct str
 static void take_stretch(struct walk *walk, struct leader *leader)
 {
 	struct stretch stretch = { leader->now, leader->end };
+	struct account *account = walk->account;
 
 	chain_follow(&walk->chains, leader->follower, &stretch);
-	leader->has_begun |= stretch.in_step || !walk->account->by_steps;
-	if (leader->has_begun) {
-		bool in_step = stretch.in_step;
-
-		/* To the judges, a gap that counts is part of the step before it. */
-		stretch.in_step |= walk->account->counts_gaps;
-		walk->judge(walk->context, &stretch);
-		stretch.in_step = in_step;
-		account_add_stretch(walk->account, &stretch);
-	}
+	leader->has_begun |= stretch.in_step;
+	stretch.is_counted = leader->has_begun &&
+			     (stretch.in_step || !account->by_steps || account->counts_gaps);
+	walk->judge(walk->context, &stretch);
+	if (leader->has_begun)
+		account_add_stretch(account, &stretch);
+	else
+		shares_add(&account->before_steps, stretch.blame.kind, stretch.end - stretch.start);
 	if (stretch.in_step)
 		note_step(walk, leader, &stretch);
 	leader->now = stretch.end;
@@ -96,6 +95,8 @@ int path_walk(struct summary *summary, stretch_judge *judge, void *context, stru
 	struct leader *leaders = xcalloc(account->leaders.count + 1, sizeof(*leaders));
 	struct leader **heap = xcalloc(account->leaders.count + 1, sizeof(struct leader *));
 	size_t count = 0;
+	/* Before one of few steps there may as well be the rest of a long one, begun unseen. */
+	bool has_start_up = account->by_steps && summary->totals.steps.count >= FEW_STEPS;
 
 	vec_for_each(id, &account->leaders) {
 		struct follower *follower =
@@ -104,7 +105,7 @@ int path_walk(struct summary *summary, stretch_judge *judge, void *context, stru
 		if (follower->thread->first_seen >= follower->thread->last_seen)
 			continue;
 		leaders[count] = (struct leader){ follower, follower->thread->first_seen,
-						  follower->thread->last_seen };
+						  follower->thread->last_seen, !has_start_up };
 		heap[count] = &leaders[count];
 		count++;
 	}

@@ -11,7 +11,6 @@
 
 #define SHORTEST_RECORDING_NS (50 * NS_PER_MS)
 #define HEAVY_LOSS 0.2
-#define FEW_STEPS 5
 #define NOTABLE_GAP 0.1
 #define NOTABLE_BETWEEN_STEPS 0.25
 
@@ -206,12 +205,45 @@ static void doubt_steps(const struct account *account, struct finding *primary)
 	if (outside < NOTABLE_BETWEEN_STEPS)
 		return;
 	finding_evidence(
-		primary, "Steps cover only %s of their threads' time. Between them it went to %s.",
+		primary, "Steps cover only %s of their threads' time. Outside them it went to %s.",
 		phrase_percent(1 - outside).text, phrase_shares(&account->between_steps).text);
 	if (outside > 0.5 && !account->counts_gaps && primary->kind != VERDICT_UNKNOWN)
 		finding_extend_headline(primary, "; but %s of the time is between steps (%s)",
 					phrase_percent(outside).text,
 					phrase_shares(&account->between_steps).text);
+}
+
+static void doubt_start(const struct account *account, struct finding *primary)
+{
+	double before = (double)account->before_steps.total_ns;
+	double between = account->counts_gaps ? 0 : (double)account->between_steps.total_ns;
+	double part = before / (before + between + (double)account->path.total_ns);
+
+	if (part < NOTABLE_BETWEEN_STEPS)
+		return;
+	finding_evidence(primary,
+			 "This leaves out the %s of the time that came before the first step that "
+			 "was seen, as start-up. It went to %s.",
+			 phrase_percent(part).text, phrase_shares(&account->before_steps).text);
+	if (part > 0.5 && primary->kind != VERDICT_UNKNOWN)
+		finding_extend_headline(primary, "; %s of the time is before the first step (%s)",
+					phrase_percent(part).text,
+					phrase_shares(&account->before_steps).text);
+}
+
+/* As where each request has a thread of its own. */
+static void doubt_leaders(const struct summary *summary, struct verdict *verdict)
+{
+	size_t stepping = 0;
+
+	vec_for_each(thread, &summary->threads)
+		stepping += thread->step_ns && !thread->is_bystander;
+	if (stepping > verdict->account.leaders.count)
+		finding_evidence(
+			&verdict->primary,
+			"Of %s threads with steps, this is of the %zu that spent longest in "
+			"them, so slow steps may weigh too much.",
+			format_count(stepping).text, verdict->account.leaders.count);
 }
 
 void doubts_add(const struct summary *summary, struct verdict *verdict)
@@ -231,6 +263,9 @@ void doubts_add(const struct summary *summary, struct verdict *verdict)
 	if (summary->info->truncated)
 		finding_evidence(primary, "The capture was cut off or damaged, and this is of the "
 					  "part that could be read.");
-	if (account->by_steps && account->path.total_ns)
+	if (account->by_steps && account->path.total_ns) {
+		doubt_leaders(summary, verdict);
 		doubt_steps(account, primary);
+		doubt_start(account, primary);
+	}
 }

@@ -111,6 +111,7 @@ void verdict_print_json(struct json_printer *json, const char *key, const struct
 	print_leaders(json, summary);
 	print_shares(json, "path", account->path.total_ns != 0, &account->path);
 	print_shares(json, "between_steps", account->by_steps, &account->between_steps);
+	print_shares(json, "before_steps", account->by_steps, &account->before_steps);
 	print_shares(json, "median_step", median.total_ns != 0, &median);
 	print_slowest(json, summary);
 	json_print_close(json, '}');

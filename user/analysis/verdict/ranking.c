@@ -63,8 +63,7 @@ bool ranking_needs_gaps(const struct account *account)
 
 	enum verdict_kind kind = ranking_choose(&whole);
 
-	/* A server waits for its peers between requests, which is no fault. */
-	return kind != ranking_choose(&account->path) && kind != VERDICT_NETWORK_PEER &&
+	return kind != ranking_choose(&account->path) &&
 	       (is_hindrance(kind) || kind == VERDICT_GPU_COMPUTE);
 }
 

@@ -39,7 +39,8 @@ static struct phrase list_growth(const struct shares *step, const struct shares 
 	for (size_t i = 0; i < count; i++)
 		phrase_list(&list, i, count,
 			    phrase_of("%s more %s", format_duration(growth.ns[kinds[i]]).text,
-				      verdict_kind_name(kinds[i]))
+				      kinds[i] == VERDICT_UNKNOWN ? "of no known cause"
+								  : verdict_kind_name(kinds[i]))
 				    .text);
 	return list;
 }

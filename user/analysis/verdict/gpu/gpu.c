@@ -27,7 +27,6 @@ static void note_leaders(struct inquiry *inquiry)
 	struct account account = { 0 };
 
 	leaders_choose(inquiry->summary, &account);
-	inquiry->by_steps = account.by_steps;
 	vec_for_each(leader, &account.leaders)
 		((struct caller *)table_put(&inquiry->callers, leader))->is_leader = true;
 	account_free(&account);
@@ -73,7 +72,7 @@ static void count(void *self, const struct stretch *stretch)
 	const struct open_call *call = &ruling->slow_call;
 	struct open_call *longest = &inquiry->longest_call[kind];
 
-	if (inquiry->by_steps && !stretch->in_step)
+	if (!stretch->is_counted)
 		return;
 	inquiry->idle_is_measured |= ruling->knows_work;
 	/* Work that was waited for ran, whether or not it was traced. */

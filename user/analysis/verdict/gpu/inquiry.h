@@ -166,7 +166,6 @@ struct inquiry {
 	struct summary *summary;
 	struct timeline *timeline;
 	struct sorter sorter;
-	bool by_steps;
 	struct table processes; /* from a pid to a pointer */
 	struct table callers;   /* by pid and tid */
 	VEC(struct worker *) workers;

@@ -240,8 +240,7 @@ static void settle_sleep(struct network *network, struct stretch *stretch)
 	enum verdict_kind kind = stretch->blame.kind;
 
 	ranks_settle(&network->ranks, stretch);
-	if (stretch->blame.kind == kind &&
-	    (stretch->in_step || !network->summary->verdict.account.by_steps))
+	if (stretch->blame.kind == kind && stretch->is_counted)
 		count(network, sleeper, ruling, (double)(stretch->end - stretch->start));
 }
 
