@@ -2,7 +2,7 @@
  * job KIND steps|gaps|plain [FOLDER]: repeats one kind of iteration for ever. Every kind has the
  * same span and thread names, so only measurements can tell them apart.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <ebprof/trace.h>
 #include <fcntl.h>
 #include <pthread.h>
