@@ -108,6 +108,7 @@ def test_a_window_has_its_own_amounts_and_every_name(windows):
     stacks = run("export", top.folder, "--format", "folded", "-o", "-").stdout
     assert "not yet named" not in stacks and "earlier_work" not in stacks
     assert (top.folder / "trace.json").exists()
+    assert b" KiB/s" in top.stdout and b" 0 B/s" in top.stdout
     assert b"\033" not in top.stdout and rb"later \x1b[31m" in top.stdout
 
 
@@ -125,6 +126,28 @@ def test_waits_for_the_gil_are_the_windows_own(windows):
     _, result = windows["gil"]
     waits = sum(thread["gil_wait_ns"] for thread in result["threads"])
     assert result["duration_ns"] < waits <= 3 * result["duration_ns"]
+
+
+def test_a_window_with_no_whole_step_says_so_and_stays_with_their_thread(job, tmp_path):
+    options = ["--sources", "scopes,sched", "--format", "none"]
+    job.ask("churn")
+    job.ask("crawl")
+    top = Frames(tmp_path / "out", "--pid", job.pid, "-w", "1s", *options)
+    top.wait_for("no whole step, so raise --window")
+    job.ask("hang")
+    top.wait_for("no new step for")
+    verdict = top.stop()["verdict"]
+    assert "of the time of stepper" in verdict["headline"]
+    assert "last stacks" in verdict["recommendations"][0]
+    assert "no whole one is in this window" in str(verdict["evidence"])
+
+
+def test_plain_frames_refuse_a_folder_before_they_begin(tmp_path):
+    (tmp_path / "capture.ebprof").write_text("earlier")
+    for folder, words in (tmp_path, "already holds"), (tmp_path / "capture.ebprof/x", "directory"):
+        result = run("top", "-o", folder, "--", "touch", tmp_path / "ran", check=False)
+        assert result.returncode == 1 and words in result.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_a_flood_shortens_the_window(job, tmp_path):
@@ -190,6 +213,15 @@ def test_a_commands_output_waits_for_the_screen(terminal, tmp_path):
     terminal.wait_for("café out\nerr", "exited with status 7")
     terminal.assert_restored()
     assert not list(tmp_path.glob("ebprof-*"))
+
+
+def test_output_goes_on_after_a_command_empties_its_file(terminal, tmp_path):
+    os.mkfifo(tmp_path / "go")
+    script = "echo a long first li''ne; cat go; echo la''st >/dev/stderr"
+    terminal.top("--sources", "sched", "-d", "100ms", "--", "sh", "-c", script)
+    terminal.wait_for("first line", "waiting for pid")
+    (tmp_path / "go").write_text("")
+    terminal.wait_for("\nlast")
 
 
 def test_an_unknown_terminal_gets_plain_frames(job, terminal):

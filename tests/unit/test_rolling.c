@@ -7,6 +7,7 @@
 #include "base/varint.h"
 #include "bpf/python.h"
 #include "bpf/sleepers.h"
+#include "bpf/sockets.h"
 #include "capture/append.h"
 #include "capture/records.h"
 #include "importers/import.h"
@@ -174,8 +175,11 @@ static void test_a_rise_is_shared_out_by_time(void **state)
 	close(fd);
 }
 
-static void give_gil_total(struct rolling *rolling, uint64_t time, uint64_t total)
+static void give_totals(struct rolling *rolling, uint64_t since, uint64_t time, uint64_t total)
 {
+	GIVE(rolling, struct flow_record, { SOURCE_ID_SOCKETS, SOCKETS_FLOW, .time = time }, since,
+	     .flow = { 1, 1, .counts[FLOW_RETRANSMITS] = total, .pid = PID, .segment = 1448,
+		       .out_of_order = total });
 	GIVE(rolling, struct gil_waiter_record,
 	     { SOURCE_ID_PYTHON, PYTHON_GIL_WAITER, 0, PID, time }, { 1, 1, PID }, 1, total);
 }
@@ -192,12 +196,13 @@ static void test_a_recording_may_end_between_a_poll_and_its_checkpoint(void **st
 	give_clocks(rolling);
 	GIVE(rolling, struct record_header, .kind = RECORD_START, .time = origin);
 	for (uint64_t second = 1; second <= 2; second++) {
-		give_gil_total(rolling, origin + second * NS_PER_S, 1000 * second);
+		give_totals(rolling, origin + (second - 1) * NS_PER_S, origin + second * NS_PER_S,
+			    1000 * second);
 		GIVE(rolling, struct record_header, .kind = RECORD_POLLED,
 		     .time = origin + second * NS_PER_S);
 	}
 	GIVE(rolling, struct record_header, .kind = RECORD_END, .time = end);
-	give_gil_total(rolling, end, 2100);
+	give_totals(rolling, origin + 2 * NS_PER_S, end, 2100);
 	give_clocks(rolling);
 	rolling_end(rolling);
 	assert_int_equal(rolling_cut(rolling, UINT64_MAX, fd, &cut), 0);
@@ -206,6 +211,11 @@ static void test_a_recording_may_end_between_a_poll_and_its_checkpoint(void **st
 		0);
 	assert_int_equal(row_get(rows_find(timeline, TABLE_GIL_WAITS, "100/100"), "wait_ns").u,
 			 1100);
+
+	const struct row *flow = rows_of(timeline, "network.flows")->items[0];
+
+	assert_int_equal(row_get(flow, "retransmits").u, 1100);
+	assert_int_equal(row_get(flow, "out_of_order_segments").u, 1100);
 	timeline_free(timeline);
 	rolling_cut_free(&cut);
 	rolling_free(rolling);

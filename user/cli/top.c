@@ -1,6 +1,7 @@
 /* `ebprof top`: a live view of a target's last seconds. */
 #include <errno.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -193,6 +194,21 @@ static int show(struct top_request *request, bool has_screen, struct error *erro
 	return wind_up(error) ?: failure;
 }
 
+/* Plain frames save only at the end, which is too late to refuse, and a script reads that very DIR.
+ */
+static int check_output(const struct record_request *request, struct error *error)
+{
+	struct folder *folder = NULL;
+	int fd = record_output_open(request->output, request->formats, &folder, error);
+
+	if (fd >= 0) {
+		close(fd);
+		folder_remove_file(folder, CAPTURE_FILE_NAME);
+	}
+	folder_abandon(folder);
+	return MIN(fd, 0);
+}
+
 static int run(struct top_request *request, struct error *error)
 {
 	const char *obstacle = request->batch ? "" : screen_obstacle();
@@ -202,7 +218,13 @@ static int run(struct top_request *request, struct error *error)
 	if (obstacle && *obstacle)
 		warn_user("printing plain frames, since %s", obstacle);
 
-	int failure = session_start(&session, &plan, error) ?: show(request, !obstacle, error);
+	int failure =
+		obstacle && request->record.output ? check_output(&request->record, error) : 0;
+
+	if (failure)
+		return failure;
+	failure = session_start(&session, &plan, error) ?: show(request, !obstacle, error);
+
 	bool keeps_output = session.output.fd >= 0 && session_command(&session);
 
 	if (session.output.skipped)

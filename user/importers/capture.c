@@ -12,6 +12,7 @@
 #include "importers/readings.h"
 #include "sources/table.h"
 #include "timeline/boot.h"
+#include "timeline/steppers.h"
 
 static void read_fact(struct capture_import *import, const char *key, name_id value)
 {
@@ -25,6 +26,8 @@ static void read_fact(struct capture_import *import, const char *key, name_id va
 		import->step = value;
 	else if (strcmp(key, FACT_BOOT) == 0)
 		timeline_set_boot_id(import->timeline, timeline_text(import->timeline, value));
+	else if (strcmp(key, FACT_STEPPER) == 0)
+		rows_put(import->timeline, TABLE_STEPPERS, timeline_text(import->timeline, value));
 }
 
 static void read_source_text(struct capture_import *import, struct decoding *decoding,

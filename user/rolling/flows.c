@@ -8,7 +8,8 @@
 /* Where the other counts of a flow go among the keys of cut_totals. */
 enum {
 	FIRST_READING = FLOW_COUNTS,
-	HEARD = FIRST_READING + FLOW_NOT_SENDING,
+	OUT_OF_ORDER = FIRST_READING + FLOW_NOT_SENDING,
+	HEARD,
 };
 
 struct flow_in_cut {
@@ -74,7 +75,7 @@ static void cut_flow(struct flows *flows, struct cut *cut, struct flow_record re
 	struct flow *flow = &record.flow;
 	uint64_t id = flow->id, to = flow->end ?: record.header.time;
 	struct interval rise = { MAX(record.since, flow->start), to };
-	__u64 readings[FLOW_NOT_SENDING];
+	__u64 readings[FLOW_NOT_SENDING], out_of_order = flow->out_of_order;
 
 	for (int i = 0; i < FLOW_NOT_SENDING; i++)
 		readings[i] = record.readings[i];
@@ -82,6 +83,8 @@ static void cut_flow(struct flows *flows, struct cut *cut, struct flow_record re
 	cut_totals(cut, key_of_flow(id, FIRST_READING), rise, readings, FLOW_NOT_SENDING);
 	for (int i = 0; i < FLOW_NOT_SENDING; i++)
 		record.readings[i] = readings[i];
+	cut_totals(cut, key_of_flow(id, OUT_OF_ORDER), rise, &out_of_order, 1);
+	flow->out_of_order = out_of_order;
 	if (flow->start >= cut->end || (flow->end && flow->end <= cut->start)) {
 		struct flow_unlisted_record gone = { { SOURCE_ID_SOCKETS, SOCKETS_UNLISTED }, id };
 

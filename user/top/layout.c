@@ -48,6 +48,11 @@ static void add_title(const struct layout *layout, struct lines *lines)
 		    layout->state ?: "", layout->state ? "] " : "", clock, layout->view->target);
 }
 
+static bool needs_caution(const struct view *view)
+{
+	return view->lost || view->extent.is_shortened || view->lacks_steps;
+}
+
 static void add_window(const struct view *view, struct lines *lines)
 {
 	const struct rolling_extent *extent = &view->extent;
@@ -55,9 +60,9 @@ static void add_window(const struct view *view, struct lines *lines)
 
 	if (view->lost)
 		snprintf(lost, sizeof(lost), "LOST %s of ", format_count(view->lost).text);
-	lines_print(lines, view->lost || extent->is_shortened ? LINE_BOLD : LINE_PLAIN,
+	lines_print(lines, needs_caution(view) ? LINE_BOLD : LINE_PLAIN,
 		    "Last %s%s: %s%s events%s%s", format_duration(extent->end - extent->start).text,
-		    extent->is_shortened ? " (shortened: events come too fast)" : "", lost,
+		    extent->is_shortened ? " (shortened to fit)" : "", lost,
 		    format_count(view->events + view->lost).text, view->steps ? "; " : "",
 		    view->steps ?: "");
 }
@@ -166,7 +171,7 @@ void layout_screen(struct layout *layout, size_t height, struct lines *lines)
 	size_t body = height - (!is_low || (layout->notice && height));
 
 	add_title(layout, lines);
-	if (!is_low || layout->view->lost || layout->view->extent.is_shortened)
+	if (!is_low || needs_caution(layout->view))
 		add_window(layout->view, lines);
 	lines_add_wrapped(lines, LINE_BOLD, layout->view->verdict, is_low ? 1 : 2);
 	if (!is_low) {

@@ -89,6 +89,9 @@ void log_relay(struct log *log, int fd)
 	uint64_t size = log_size(log);
 	char bytes[TAIL_BYTES];
 
+	/* A script's `>/dev/stderr` empties the file. */
+	if (size < log->relayed)
+		log->relayed = 0;
 	while (log->relayed < size) {
 		uint64_t first = first_kept(log_size(log));
 

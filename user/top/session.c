@@ -70,6 +70,7 @@ static void *serve(void *context)
 
 	for (;;) {
 		log_trim(&session->output);
+		log_trim(&session->messages);
 		if (poll(&(struct pollfd){ session->channel, POLLIN }, 1, TRIM_INTERVAL_MS) <= 0)
 			continue;
 		if (recv(session->channel, request, sizeof(*request), 0) != sizeof(*request) ||

@@ -322,7 +322,7 @@ char *grid_text(const struct grid *grid, size_t row, size_t column)
 	case CELL_SIZE:
 		return xstrdup(format_size(whole).text);
 	case CELL_RATE:
-		return xstrdup(label_of_rate(cell->number).text);
+		return xasprintf("%s/s", format_size(whole).text);
 	default:
 		return xasprintf("%.0f", cell->number);
 	}

@@ -50,6 +50,7 @@ struct view {
 	uint64_t end_unix_ns;
 	char *target, *verdict, *steps; /* the last may be NULL */
 	uint64_t events, lost;
+	bool lacks_steps;      /* see leaders_lack_whole_step */
 	sentence_list advice;  /* the primary finding's recommendations */
 	sentence_list details; /* all of the verdict, then the sources' remarks. "" parts them */
 	struct grid grids[GRIDS];

@@ -4,6 +4,8 @@
 #include "top/session.h"
 #include "top/view.h"
 
+#define MOST_STEPPERS 64
+
 /* Writes an output folder for the capture in `fd`, and says where on standard error. */
 typedef int window_saver(void *context, int fd, struct error *error);
 
@@ -11,8 +13,12 @@ struct watch {
 	struct session *session;
 	window_saver *save;
 	void *context;
-	bool is_thrifty;     /* a window is shortened if it would take long to analyze */
-	uint64_t most_bytes; /* private */
+	bool is_thrifty; /* a window is shortened if it would take long to analyze */
+	/* Private. */
+	uint64_t most_bytes;
+	uint32_t steppers[MOST_STEPPERS]; /* the threads that had steps last */
+	size_t stepper_count;
+	uint64_t stepless_since; /* the start of the first window since then with none; or 0 */
 };
 
 /* Waits for the next window, and leaves it in `slot`. It fails as session_cut does, or with -EIO.

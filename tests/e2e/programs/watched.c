@@ -5,6 +5,8 @@
  *   later       its steps call another function, under another scope
  *   send BYTES  once, over the connection
  *   trickle     10,000 bytes in each step from now on
+ *   crawl       each step takes 1.5 s from now on
+ *   hang        the next step never ends
  *   churn       threads, processes and connections come and go
  *   flood       a thread emits scopes as fast as it can
  */
@@ -23,7 +25,7 @@
 
 #define TRICKLE_BYTES 10000
 
-static atomic_bool is_later, trickles;
+static atomic_bool is_later, trickles, crawls, hangs;
 static struct sockaddr_in address = { AF_INET };
 static int listener, sender, receiver, never[2];
 static char bytes[65536];
@@ -65,7 +67,9 @@ static void *step(void *unused)
 		EBPROF_STEP("step", number);
 		(is_later ? later_work : earlier_work)();
 		send_bytes(trickles ? TRICKLE_BYTES : 0);
-		usleep(18000);
+		usleep(crawls ? 1500000 : 18000);
+		if (hangs)
+			pause();
 	}
 	return NULL;
 }
@@ -135,6 +139,8 @@ static void obey(const char *command)
 {
 	is_later |= strncmp(command, "later", 5) == 0;
 	trickles |= strncmp(command, "trickle", 7) == 0;
+	crawls |= strncmp(command, "crawl", 5) == 0;
+	hangs |= strncmp(command, "hang", 4) == 0;
 	if (strncmp(command, "send ", 5) == 0)
 		send_bytes(strtol(command + 5, NULL, 10));
 	if (strncmp(command, "churn", 5) == 0)

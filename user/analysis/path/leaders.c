@@ -1,8 +1,11 @@
 #include "analysis/path/leaders.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "analysis/summary.h"
+#include "timeline/rows.h"
+#include "timeline/steppers.h"
 
 #define MAX_LEADERS 64
 #define SHORTEST_STEP_NS 1000
@@ -45,6 +48,31 @@ static double busyness(const struct summary *summary, const struct thread_times 
 	       (double)thread->ended_waits_ns / 5 + main_bonus;
 }
 
+bool leaders_have_steps(const struct summary *summary)
+{
+	return summary->totals.steps.count && summary->info->step_origin != STEPS_FROM_SPAN;
+}
+
+static bool is_stepper(const struct summary *summary, const struct thread_times *thread)
+{
+	char key[16];
+
+	snprintf(key, sizeof(key), "%u", thread->tid);
+	return (thread->step_ns && leaders_have_steps(summary)) ||
+	       rows_find(summary->timeline, TABLE_STEPPERS, key);
+}
+
+bool leaders_lack_whole_step(const struct summary *summary)
+{
+	if (!rows_of(summary->timeline, TABLE_STEPPERS) ||
+	    (leaders_have_steps(summary) && summary->totals.steps.finished.count))
+		return false;
+	vec_for_each(thread, &summary->threads)
+		if (is_stepper(summary, thread))
+			return true;
+	return false;
+}
+
 static int highest_first(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
@@ -55,11 +83,13 @@ static int highest_first(const void *left, const void *right)
 void leaders_choose(const struct summary *summary, struct account *account)
 {
 	VEC(struct candidate) candidates = { 0 };
+	bool is_midstep = leaders_lack_whole_step(summary);
 
-	account->by_steps = goes_by_steps(summary);
+	account->by_steps = !is_midstep && goes_by_steps(summary);
 	vec_for_each(thread, &summary->threads) {
-		double score =
-			account->by_steps ? (double)thread->step_ns : busyness(summary, thread);
+		double score = is_midstep          ? is_stepper(summary, thread)
+			       : account->by_steps ? (double)thread->step_ns
+						   : busyness(summary, thread);
 
 		if (score > 0 && !thread->is_bystander)
 			vec_push(&candidates, (struct candidate){ thread, score });

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/path/leaders.h"
 #include "analysis/verdict/judge.h"
 #include "analysis/verdict/ranking.h"
 #include "analysis/verdict/slow_steps.h"
@@ -263,6 +264,9 @@ void doubts_add(const struct summary *summary, struct verdict *verdict)
 	if (summary->info->truncated)
 		finding_evidence(primary, "The capture was cut off or damaged, and this is of the "
 					  "part that could be read.");
+	if (leaders_lack_whole_step(summary))
+		finding_evidence(primary, "The job has steps, but no whole one is in this window: "
+					  "they are too long for it, or have stopped.");
 	if (account->by_steps && account->path.total_ns) {
 		doubt_leaders(summary, verdict);
 		doubt_steps(account, primary);

@@ -1,6 +1,7 @@
 /* The words for waits that another thread or process ends, or that nothing does. */
 #include <math.h>
 
+#include "analysis/path/leaders.h"
 #include "analysis/path/stack_traits.h"
 #include "analysis/verdict/host_case.h"
 #include "timeline/vocabulary.h"
@@ -288,7 +289,8 @@ static void recommend_for_idleness(const struct host_case *c, enum activity acti
 				  "If %s is part of the job, record it too: add it with --pid, or "
 				  "use --cgroup or 'ebprof -- COMMAND'.",
 				  subject);
-	else if (c->summary->stall != STALL_NONE)
+	else if (c->summary->stall != STALL_NONE ||
+		 (leaders_lack_whole_step(c->summary) && !leaders_have_steps(c->summary)))
 		finding_recommend(c->finding, "If it should be working, its threads' last stacks "
 					      "show what they wait for.");
 	else if (activity == ACTIVITY_SLEEP)

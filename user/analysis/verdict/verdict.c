@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "analysis/path/leaders.h"
 #include "analysis/verdict/doubts.h"
 #include "analysis/verdict/gpu/gpu.h"
 #include "analysis/verdict/host.h"
@@ -74,7 +75,8 @@ static char *describe_basis(const struct summary *summary, const struct account 
 	if (account->leaders.count == 1)
 		return xasprintf("the time of %s",
 				 phrase_thread(summary, account->leaders.items[0]).text);
-	return xasprintf("the time of the %zu busiest threads", account->leaders.count);
+	return xasprintf("the time of the %zu %s", account->leaders.count,
+			 leaders_lack_whole_step(summary) ? "stepping threads" : "busiest threads");
 }
 
 static void settle(void *context, struct stretch *stretch)
