@@ -227,7 +227,7 @@ int main(int argc, char **argv)
 	timeline_info(timeline)->start = BASE;
 	timeline_info(timeline)->end = BASE + length;
 	if (timeline_seal(timeline, &error) || summary_compute(&summary, timeline, &error) ||
-	    html_encode(&summary, &page, &error))
+	    html_encode(&summary, NULL, &page, &error))
 		return error_report(&error);
 	fwrite(page.bytes, 1, page.used, stdout);
 	writer_free(&page);

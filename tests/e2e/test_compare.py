@@ -46,7 +46,11 @@ def traces(tmp_path):
         ("diff slow --baseline 10ms", 3, "a baseline of 10.0 ms"),
         ("diff slow --baseline 10ms --step mm", 0, "No regression"),
         ("diff base --baseline 12", 2, "has no unit"),
-        ("diff base slow --baseline 12ms", 2, "give one input"),
+        ("diff base slow --baseline 12ms", 3, "same, against the baseline"),
+        ("diff base base --baseline 9ms", 3, "a baseline of 9.00 ms"),
+        ("diff base base --baseline=10ms", 0, "No regression"),
+        ("diff base other --baseline 1s", 1, "no finished step"),
+        ("diff --baseline 12ms", 2, "needs two inputs"),
         ("diff base", 2, "needs two inputs"),
         ("diff base slow --threshold -5", 2, "not a percentage"),
         ("diff base slow --threshold nan", 2, "not a percentage"),
@@ -73,6 +77,42 @@ def test_diff_as_json(traces):
     mm = answer["ops"][1]
     assert (mm["base_ns"], mm["new_ns"], mm["change_pct"], mm["per"]) == (8e6, 1e7, 25, "step")
     assert (mm["base"]["count"], mm["new"]["count"]) == (20, 35)
+
+
+def write_turns(path, turns, steps, **factors):
+    """Each turn loads, and then computes in a step, if there are `steps`."""
+    events, now = [], 0
+    for turn in turns:
+        load, big, small = (
+            turn * usual * factors.get(name, 1)
+            for name, usual in (("load", 2000), ("big", 9000), ("small", 40))
+        )
+        spans = [("load", "op", now, load), ("big", "op", now + load + 2, big)]
+        spans.append(("small", "op", now + load + big + 3, small))
+        spans += [("train", "step", now + load + 1, big + small + 3)] * steps
+        keys = ("name", "cat", "ts", "dur")
+        events += [dict(zip(keys, span, strict=True), ph="X", pid=1, tid=1) for span in spans]
+        now += load + big + small + 10
+    path.write_text(json.dumps(events))
+    return path
+
+
+@pytest.mark.parametrize("steps", [False, True])
+@pytest.mark.parametrize("name", ["load", "big", "small"])
+@pytest.mark.parametrize(
+    "turns",
+    [([1], [1]), ([1] * 2, [1] * 3), ([1] * 50, [1] * 7), (range(1, 21), range(1, 21))],
+    ids=["once", "few", "unequal", "growing"],
+)
+def test_a_change_without_noise_is_exact(tmp_path, turns, name, steps):
+    base = write_turns(tmp_path / "base", turns[0], steps)
+    new = write_turns(tmp_path / "new", turns[1], steps, **{name: 1.15})
+    result = run("diff", base, new, "--json", "--threshold=14", check=False)
+    answer = json.loads(result.stdout)
+    changes = {op["name"]: op["change_pct"] for op in answer["steps"] + answer["ops"]}
+    changes.pop("train", None)
+    assert (result.returncode, changes) == (3, {"load": 0, "big": 0, "small": 0} | {name: 15})
+    assert run("diff", base, new, "--threshold=16").stdout.startswith("No regression")
 
 
 def test_a_sweep_within_one_input(traces):

@@ -309,8 +309,8 @@ def test_the_file_is_the_invokers_alone_and_replaces_only_a_page(tmp_path):
         ("--html trace.json capture.ebprof", "is not an HTML page"),
         (". --html .", "takes the name of a file"),
         (". --html - --json", "--json takes standard output"),
-        (". . --html a.html", "shows one input"),
-        (". --html a.html --group-by batch", "shows no groups"),
+        (". trace.json --html trace.json", "is the input"),
+        (". --html a.html --group-by batch", "--group-by 'batch'"),
         (". --html a.html --top 3", "sorts and filters"),
     ],
 )
@@ -321,6 +321,48 @@ def test_bad_usage_changes_nothing(tmp_path, arguments, complaint):
     refused = run("report", *arguments.split(), cwd=tmp_path, check=False)
     assert (refused.returncode, refused.stdout) == (2, "") and complaint in refused.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def write_sweep(path, sizes, names):
+    events = []
+    for number, size in enumerate(sizes):
+        place = {"ph": "X", "pid": 1, "tid": 1, "ts": number * 10_000}
+        events.append(place | {"name": "train", "cat": "step", "dur": 9000, "args": {"n": size}})
+        events += [
+            place | {"name": name, "ts": place["ts"] + 20 * i + 1, "dur": 1 + number % 10}
+            for i, name in enumerate(names)
+        ]
+    path.write_text(json.dumps(events))
+    return path
+
+
+def test_inputs_and_groups_stand_side_by_side(show, tmp_path):
+    hostile = "</script><img src=x>"
+    first = write_sweep(tmp_path / "first", [8, hostile, 8], ["mm"])
+    last = write_sweep(tmp_path / "last", [16], ["mm", hostile])
+    path = tmp_path / "sweep.html"
+    printed = run("report", first, last, "--group-by", "n", "--html", path, "--json").stdout
+    assert [group["value"] for group in json.loads(printed)["groups"]] == ["8", "16", hostile]
+
+    page = show(path)
+    screenshot(page.browser, "html-sweep")
+    groups = [(row["n"], row["Steps"]) for row in page.table("#sweep")]
+    assert groups == [("8", "2"), ("16", "1"), (hostile, "1")]
+    figures = [(row["Name"], row["8"], row["16"]) for row in page.table(".figures")]
+    assert figures[1:] == [("mm", "2000", "1000"), (hostile, "–", "1000")]
+    page.press("#sweep", "Self per step")
+    assert page.table(".figures")[0]["8"] == "8998000"
+    assert "about the last input" in page.text("main > .alert") and not page.texts("img")
+
+
+def test_a_sweep_keeps_to_its_bytes(tmp_path):
+    sizes = [f"{n}" + "<" * 100 for n in range(120)]
+    trace = write_sweep(tmp_path / "trace", sizes, [f"op{i}" for i in range(300)])
+    run("report", trace, "--group-by", "n", "--html", tmp_path / "a.html")
+    sweep = data_of(tmp_path / "a.html")["sweep"]
+    assert len(json.dumps(sweep, separators=(",", ":")).replace("<", r"\u003c")) < 100_000
+    assert (sweep["groups"]["total"], sweep["ops"]["total"]) == (101, 301)
+    assert len(sweep["ops"]["items"][0][2]) == len(sweep["groups"]["items"]) < 101
 
 
 def test_a_failure_leaves_the_old_page_and_nothing_else(tmp_path):

@@ -38,7 +38,7 @@ static inline void write_reports(struct timeline *timeline, FILE *sink)
 	report_write_text(&summary, true, sink);
 	report_write_json(&summary, sink);
 	if (calls++ % TIMELINES_PER_PAGE == 0)
-		assert_int_equal(html_encode(&summary, &page, &error), 0);
+		assert_int_equal(html_encode(&summary, NULL, &page, &error), 0);
 	summary_free(&summary);
 	writer_free(&page);
 }

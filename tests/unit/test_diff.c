@@ -19,6 +19,7 @@ struct job {
 	const char *other_name, *blocked_in;
 	unsigned evaluations; /* steps of another name, which call "work" too */
 	bool no_steps, wrapped, loses;
+	bool by_the_clock; /* "work" ends on time, however long it queued */
 	uint64_t seed;
 };
 
@@ -60,7 +61,8 @@ static void add_one_step(struct job *job, unsigned number, double factor)
 		add_state(STATE_BLOCKED, start, now, job->blocked_in);
 	for (unsigned call = 0; call < (job->calls ?: 1); call++) {
 		double queued = job->queued * pow(uniform(job), 8);
-		uint64_t from = add_op("work", job->work * factor + is_slow * job->slow + queued);
+		uint64_t from = add_op("work", job->work * factor + is_slow * job->slow +
+						       (job->by_the_clock ? 0 : queued));
 
 		if (job->queued)
 			add_state(STATE_RUNNABLE, from, from + (uint64_t)(queued * MS), NULL);
@@ -256,12 +258,56 @@ static void a_busy_machine_hides_nothing(void **state)
 	assert_contains(text(), "is waiting for a CPU");
 }
 
-static void a_small_op_is_listed_and_does_not_fail(void **state)
+static void a_busy_base_is_not_a_fast_one(void **state)
 {
+	struct job base = { 400, .work = 1, .queued = 1, .by_the_clock = true, .seed = 1 },
+		   new = base;
+
+	new.queued = 0.01;
+	assert_int_equal(compare(base, new), DIFF_PASS);
+}
+
+static void steady_runs_show_a_small_change(void **state)
+{
+	struct job base = { 30, .work = 0.2, .other = 10, .jitter = 0.005, .seed = 1 }, new = base;
+
+	new.seed = 2;
+	assert_int_equal(compare(base, new), DIFF_PASS);
+	new.work = 0.23;
+	assert_int_equal(compare(base, new), DIFF_REGRESSION);
 	assert_int_equal(
-		compare(JOB(50, .work = 10, .tiny = 0.01), JOB(50, .work = 10, .tiny = 0.05)),
+		compare(JOB(50, .work = 10, .tiny = 0.01), JOB(50, .work = 10, .tiny = 0.012)),
+		DIFF_REGRESSION);
+	/* Rounding to microseconds could do this. */
+	assert_int_equal(
+		compare(JOB(50, .work = 10, .tiny = 0.001), JOB(50, .work = 10, .tiny = 0.002)),
 		DIFF_PASS);
-	assert_int_equal(change_of("tiny")->status, CHANGE_GREW);
+}
+
+static void a_change_of_verdict_is_stated_and_fails_nothing(void **state)
+{
+	struct job resting = { 50, .work = 1, .wait = 9, .blocked_in = BLOCKED_IN_FUTEX },
+		   reading = resting;
+
+	reading.blocked_in = BLOCKED_IN_FILE;
+	assert_int_equal(compare(resting, reading), DIFF_PASS);
+	assert_contains(text(), "The verdict changed from idle to disk_io: 90% of each step");
+	assert_contains(text(), "\"verdict_changed\": true");
+	compare(reading, reading);
+	assert_lacks(text(), "The verdict changed");
+	compare(reading, JOB(50, .work = 1, .wait = 9));
+	assert_int_equal(diff.new.input.verdict, VERDICT_UNKNOWN);
+	assert_contains(text(), "\"verdict_changed\": false");
+}
+
+static void a_small_and_unsteady_op_is_listed_and_does_not_fail(void **state)
+{
+	struct job base = { 500, .work = 0.01, .wait = 10, .jitter = 0.6, .seed = 1 }, new = base;
+
+	new.work = 0.025;
+	new.seed = 2;
+	assert_int_equal(compare(base, new), DIFF_PASS);
+	assert_int_equal(change_of("work")->status, CHANGE_GREW);
 	assert_contains(text(), "too small to fail");
 }
 
@@ -295,7 +341,7 @@ static void single_calls_get_an_answer_and_a_caveat(void **state)
 	assert_int_equal(compare(base, JOB(1, .work = 115, .no_steps = true)), DIFF_INCONCLUSIVE);
 	assert_contains(text(), "Too few samples");
 	assert_int_equal(compare(JOB(1, .work = 100, .tiny = 0.1, .no_steps = true),
-				 JOB(1, .work = 100, .tiny = 3, .no_steps = true)),
+				 JOB(1, .work = 101, .tiny = 3, .no_steps = true)),
 			 DIFF_INCONCLUSIVE);
 	assert_int_equal(compare(base, JOB(1, .work = 150, .no_steps = true)), DIFF_REGRESSION);
 	assert_contains(text(), "'work' takes 150 ms a call against 100 ms (+50.0%)");
@@ -351,7 +397,10 @@ int main(void)
 		cmocka_unit_test(one_slow_step_neither_fails_nor_hides),
 		cmocka_unit_test(correlated_noise_is_told_from_a_slowdown),
 		cmocka_unit_test(a_busy_machine_hides_nothing),
-		cmocka_unit_test(a_small_op_is_listed_and_does_not_fail),
+		cmocka_unit_test(a_busy_base_is_not_a_fast_one),
+		cmocka_unit_test(steady_runs_show_a_small_change),
+		cmocka_unit_test(a_change_of_verdict_is_stated_and_fails_nothing),
+		cmocka_unit_test(a_small_and_unsteady_op_is_listed_and_does_not_fail),
 		cmocka_unit_test(waiting_counts_if_the_step_takes_it_on),
 		cmocka_unit_test(ops_come_and_go),
 		cmocka_unit_test(single_calls_get_an_answer_and_a_caveat),

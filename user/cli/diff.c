@@ -49,7 +49,7 @@ static const struct option_spec option_specs[] = {
 	{ "threshold", 0, "PERCENT", option_percent, offsetof(struct diff_options, threshold),
 	  "Fail on growth past this (default 10)" },
 	{ "baseline", 0, "TIME", option_latency, offsetof(struct diff_options, baseline_ns),
-	  "Hold the mean step against this time, such as 12ms,\nin place of BASE" },
+	  "Hold the mean step against this time, such as 12ms" },
 	{ "step", 0, "NAME", option_text, offsetof(struct diff_options, import.step),
 	  "Treat this scope or function as the step" },
 	{ "top", 0, "N", option_count, offsetof(struct diff_options, rows),
@@ -62,7 +62,7 @@ static const struct option_spec option_specs[] = {
 static const struct command_syntax syntax = {
 	.name = "diff",
 	.usage = "Usage: ebprof diff BASE NEW [--threshold 10] [--json]\n"
-		 "       ebprof diff NEW --baseline 12ms [--threshold 10] [--json]\n"
+		 "       ebprof diff [BASE] NEW --baseline 12ms [--threshold 10] [--json]\n"
 		 "\n"
 		 "Compares step time and each operation, per step or per call.\n"
 		 "An input is an output folder, a capture file, or another tool's trace.\n",
@@ -74,10 +74,7 @@ static const struct command_syntax syntax = {
 static int check_inputs(const string_list *inputs, const struct diff_options *options,
 			struct error *error)
 {
-	if (options->baseline_ns && inputs->count != 1)
-		return error_usage(error, "--baseline takes the place of BASE; give one input, as "
-					  "in 'ebprof diff NEW --baseline 12ms'");
-	if (!options->baseline_ns && inputs->count != 2)
+	if (inputs->count != 2 && !(inputs->count == 1 && options->baseline_ns))
 		return error_usage(error,
 				   "diff needs two inputs, as in 'ebprof diff BASE NEW', or one "
 				   "and --baseline 12ms; 'ebprof report' takes any number");

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "analysis/compare/sweep.h"
+#include "analysis/report_styles.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/report_html.h"
@@ -62,64 +63,91 @@ static const struct command_syntax syntax = {
 	.options = option_specs,
 };
 
-static int print_sweep(const string_list *inputs, const struct report_options *options,
-		       struct error *error)
+static bool is_sweep(const string_list *inputs, const struct report_options *options)
 {
-	struct sweep sweep;
-	int failure = arguments_check_stdin(inputs, error);
+	return inputs->count > 1 || options->group_by;
+}
 
-	sweep_init(&sweep, options->group_by);
-	for (size_t i = 0; !failure && i < inputs->count; i++) {
-		struct timeline *timeline;
+/* Leaves the last input in `timeline`, even if it fails. `sweep` may be NULL. */
+static int read_inputs(const string_list *inputs, const struct report_options *options,
+		       struct sweep *sweep, struct timeline **timeline, struct error *error)
+{
+	vec_for_each(path, inputs) {
+		timeline_free(*timeline);
+		*timeline = NULL;
 
-		failure = import_path(inputs->items[i], &options->import, &timeline, error);
+		int failure = import_path(*path, &options->import, timeline, error);
+
 		if (failure)
-			break;
-		failure = sweep_add(&sweep, inputs->items[i], timeline, error);
-		timeline_free(timeline);
+			*timeline = NULL;
+		else if (sweep)
+			failure = sweep_add(sweep, *path, *timeline, error);
+		if (failure)
+			return failure;
 	}
-	failure = failure ?: sweep_finish(&sweep, options->view, error);
-	if (!failure)
-		(options->json ? sweep_write_json : sweep_write_text)(&sweep, stdout);
-	sweep_free(&sweep);
+	return sweep ? sweep_finish(sweep, options->view, error) : 0;
+}
+
+static int write_html(struct html_file *file, struct timeline *timeline, struct sweep *sweep,
+		      bool json, struct error *error)
+{
+	struct summary summary;
+	int failure = summary_compute(&summary, timeline, error)
+			      ?: html_file_write(file, &summary, sweep, error);
+
+	if (!failure && json && sweep)
+		sweep_write_json(sweep, stdout);
+	else if (!failure && json)
+		report_write_json(&summary, stdout);
+	summary_free(&summary);
 	return failure;
 }
 
-static int write_html(const string_list *inputs, const struct report_options *options,
-		      struct error *error)
+/* `file` may be NULL. */
+static int report(const string_list *inputs, const struct report_options *options,
+		  struct html_file *file, struct error *error)
 {
-	if (inputs->count > 1)
-		return error_usage(error, "--html shows one input; run it for each, or join them "
-					  "with 'ebprof merge'");
-	if (options->group_by)
-		return error_usage(error, "--html shows no groups; leave out it or --group-by");
-	if (options->view.order || options->view.top)
-		return error_usage(error, "the page of --html sorts and filters its own tables; "
-					  "leave out --sort and --top");
-	return report_html(inputs->items[0], &options->import, options->html, options->json, error);
+	struct timeline *timeline = NULL;
+	struct sweep groups, *sweep = is_sweep(inputs, options) ? &groups : NULL;
+
+	sweep_init(&groups, options->group_by);
+
+	int failure = read_inputs(inputs, options, sweep, &timeline, error);
+
+	if (!failure && file)
+		failure = write_html(file, timeline, sweep, options->json, error);
+	else if (!failure && sweep)
+		(options->json ? sweep_write_json : sweep_write_text)(sweep, stdout);
+	else if (!failure)
+		failure = report_print_view(timeline, options->json ? REPORT_JSON : REPORT_FULL,
+					    options->view, stdout, error);
+	timeline_free(timeline);
+	sweep_free(&groups);
+	return failure;
 }
 
-static int print_report(const string_list *inputs, const struct report_options *options,
-			struct error *error)
+/* A place that cannot be written is found before the slow import. */
+static int report_to_page(const string_list *inputs, const struct report_options *options,
+			  struct error *error)
 {
-	struct timeline *timeline;
+	struct html_file file;
+	int failure = html_file_open(&file, options->html, inputs, options->json, error)
+			      ?: report(inputs, options, &file, error);
 
+	html_file_close(&file, failure);
+	return failure;
+}
+
+static int check_usage(const string_list *inputs, const struct report_options *options,
+		       struct error *error)
+{
 	if (!inputs->count)
 		return error_usage(error, "report needs an input; give the output folder of a "
 					  "recording, or its " CAPTURE_FILE_NAME);
-	if (options->html)
-		return write_html(inputs, options, error);
-	if (inputs->count > 1 || options->group_by)
-		return print_sweep(inputs, options, error);
-
-	int failure = import_path(inputs->items[0], &options->import, &timeline, error);
-
-	if (failure)
-		return failure;
-	failure = report_print_view(timeline, options->json ? REPORT_JSON : REPORT_FULL,
-				    options->view, stdout, error);
-	timeline_free(timeline);
-	return failure;
+	if (options->html && (options->view.order || options->view.top))
+		return error_usage(error, "the page of --html sorts and filters its own tables; "
+					  "leave out --sort and --top");
+	return arguments_check_stdin(inputs, error);
 }
 
 int command_report(char **argv, struct error *error)
@@ -129,8 +157,11 @@ int command_report(char **argv, struct error *error)
 	int failure = arguments_parse(&syntax, argv, &options, &rest, error);
 
 	arguments_take_rest(&rest);
-	if (!failure)
-		failure = print_report(&rest.operands, &options, error);
+	failure = failure ?: check_usage(&rest.operands, &options, error);
+	if (!failure && options.html)
+		failure = report_to_page(&rest.operands, &options, error);
+	else if (!failure)
+		failure = report(&rest.operands, &options, NULL, error);
 	vec_free(&rest.operands);
 	return failure;
 }

@@ -8,11 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analysis/html/html.h"
-#include "analysis/report_styles.h"
 #include "base/io.h"
 #include "exporters/guide.h"
-#include "exporters/output.h"
 
 #define DOCTYPE "<!doctype html"
 
@@ -38,7 +35,7 @@ static bool is_page(const char *path)
 }
 
 /* `report --html a.json b.json` must not cost the user a trace, so only a page is replaced. */
-static int check_replacing(const char *input, const char *path, struct error *error)
+static int check_replacing(const string_list *inputs, const char *path, struct error *error)
 {
 	struct stat status;
 	bool exists = stat(path, &status) == 0;
@@ -48,8 +45,10 @@ static int check_replacing(const char *input, const char *path, struct error *er
 				   "--html takes the name of a file, such as report.html, "
 				   "and '%s' is not one",
 				   path);
-	if (exists && is_same_file(input, STDIN_FILENO, &status))
-		return error_usage(error, "'%s' is the input; give --html another name", path);
+	vec_for_each(input, inputs)
+		if (exists && is_same_file(*input, STDIN_FILENO, &status))
+			return error_usage(error, "'%s' is the input; give --html another name",
+					   path);
 	if (exists && status.st_size && !is_page(path))
 		return error_usage(error,
 				   "'%s' exists and is not an HTML page; give --html another "
@@ -88,11 +87,13 @@ static int open_file(const char *path, struct export_target *target, struct erro
 	return failure ? cannot_write(path, failure, error) : 0;
 }
 
-static int write_page(struct summary *summary, struct output *output, struct error *error)
+int html_file_write(struct html_file *file, struct summary *summary, struct sweep *sweep,
+		    struct error *error)
 {
+	struct output *output = &file->output;
 	const struct export_target *target = output->target;
 	struct writer page = WRITER_IN_MEMORY;
-	int failure = html_encode(summary, &page, error);
+	int failure = html_encode(summary, sweep, &page, error);
 
 	if (!failure) {
 		/* Under `ulimit -f`, fail with a message and do not die. */
@@ -110,42 +111,28 @@ static int write_page(struct summary *summary, struct output *output, struct err
 	return failure;
 }
 
-static int write_report(const char *input, const struct import_options *import,
-			struct output *output, bool json, struct error *error)
+int html_file_open(struct html_file *file, const char *path, const string_list *inputs, bool json,
+		   struct error *error)
 {
-	struct timeline *timeline;
-	struct summary summary;
-	int failure = import_path(input, import, &timeline, error);
+	struct export_target *target = &file->target;
+
+	*file = (struct html_file){
+		{ .stream = -1, .replace = true, .guide = json ? stderr : stdout }
+	};
+
+	int failure = output_is_stream(path)
+			      ? open_stream(path, json, target, error)
+			      : check_replacing(inputs, path, error) ?: open_file(path, target, error);
 
 	if (failure)
 		return failure;
-	failure = summary_compute(&summary, timeline, error) ?: write_page(&summary, output, error);
-	if (!failure && json)
-		report_write_json(&summary, stdout);
-	summary_free(&summary);
-	timeline_free(timeline);
-	return failure;
+	failure = output_open(&file->output, target, target->name, false, error);
+	return failure ? cannot_write(path, failure, error) : 0;
 }
 
-int report_html(const char *input, const struct import_options *import, const char *path, bool json,
-		struct error *error)
+void html_file_close(struct html_file *file, int failure)
 {
-	struct export_target target = { .stream = -1,
-					.replace = true,
-					.guide = json ? stderr : stdout };
-	int failure = output_is_stream(path)
-			      ? open_stream(path, json, &target, error)
-			      : check_replacing(input, path, error) ?: open_file(path, &target, error);
-
-	/* A place that cannot be written is found before the slow import. */
-	if (!failure) {
-		struct output output;
-
-		failure = output_open(&output, &target, target.name, false, error);
-		failure = failure ? cannot_write(path, failure, error)
-				  : write_report(input, import, &output, json, error);
-		output_close(&output);
-	}
-	output_close_target(&target, failure);
-	return failure;
+	if (file->output.target)
+		output_close(&file->output);
+	output_close_target(&file->target, failure);
 }

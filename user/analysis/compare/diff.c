@@ -2,8 +2,9 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sys/param.h>
 
-/* Of a false alarm from the steps, and again from all the operations together. */
+/* Of a false alarm from the steps, and again from the operations, and from the small ones. */
 #define FALSE_ALARM_CHANCE 0.01
 /* Of a step or of all work. A tenth of the threshold, if that is less. */
 #define LEAST_IMPACT 0.01
@@ -45,11 +46,17 @@ const char *diff_text(const struct diff *diff, name_id name)
 	return diff->names.texts.items[name];
 }
 
+bool diff_has_base(const struct diff *diff)
+{
+	return diff->base.input.path;
+}
+
 bool diff_verdict_changed(const struct diff *diff)
 {
-	enum verdict_kind base = diff->base.input.verdict, new = diff->new.input.verdict;
+	enum verdict_kind before = diff->base.input.verdict, after = diff->new.input.verdict;
 
-	return !diff->baseline_ns && base != new &&base != VERDICT_UNKNOWN &&new != VERDICT_UNKNOWN;
+	return diff_has_base(diff) && before != after && before != VERDICT_UNKNOWN &&
+	       after != VERDICT_UNKNOWN;
 }
 
 double change_growth(const struct change *change)
@@ -136,7 +143,7 @@ static bool goes_per_step(const struct diff *diff, const struct change *change)
 {
 	const struct run_op *base = change->base.op, *new = change->new.op;
 
-	if (diff->baseline_ns)
+	if (change->has_baseline)
 		return true;
 	if (!diff_shares_steps(diff))
 		return false;
@@ -169,7 +176,7 @@ static void describe(const struct diff *diff, struct change *change)
 	change->noise_ns = NAN;
 	describe_side(&change->base, &diff->base, change->per_step);
 	describe_side(&change->new, &diff->new, change->per_step);
-	if (diff->baseline_ns)
+	if (change->has_baseline)
 		change->base.ns = (double)diff->baseline_ns;
 	change->mean_growth = change_growth(change);
 
@@ -226,11 +233,10 @@ static bool only_waits_longer(const struct diff *diff, const struct change *chan
 static bool has_stalled(const struct diff *diff, const struct change *step)
 {
 	const struct run_op *base = step->base.op, *new = step->new.op;
-	double usual = fmax((double)diff->baseline_ns, (double)new->longest_ns);
+	uint64_t before =
+		base ? MAX(base->longest_ns, base->longest_unfinished_ns) : diff->baseline_ns;
+	double usual = (double)MAX(before, new->longest_ns);
 
-	if (base)
-		usual = fmax(usual,
-			     fmax((double)base->longest_ns, (double)base->longest_unfinished_ns));
 	return (!base || base->finished) &&
 	       (double)new->longest_unfinished_ns > fmax(STALL_FACTOR * usual, NS_PER_S / 2.0);
 }
@@ -250,7 +256,7 @@ static enum change_remark why_not_compared(const struct diff *diff, const struct
 static void judge(const struct diff *diff, struct change *change, const struct change *step,
 		  const struct confidence *confidence)
 {
-	if (!change->new.op || (!change->base.op && !diff->baseline_ns)) {
+	if (!change->new.op || (!change->base.op && !change->has_baseline)) {
 		change->status = change->new.op ? CHANGE_CAME : CHANGE_WENT;
 		return;
 	}
@@ -285,9 +291,9 @@ static bool is_exact(const struct diff *diff)
 	vec_for_each(change, &diff->changes) {
 		if (!is_steady(change->base.op) || !is_steady(change->new.op))
 			return false;
-		has_witness |= change->base.ns *change->weight >= LEAST_WITNESS &&
-			       (change->base.ns == change->new.ns ||
-				fmin(change->base.calls, change->new.calls) > 2);
+		if (change->weight * change->base.ns >= LEAST_WITNESS && change->new.op)
+			has_witness |= change->base.ns == change->new.ns ||
+				       fmin(change->base.calls, change->new.calls) > 2;
 	}
 	return has_witness;
 }
@@ -302,20 +308,22 @@ static void judge_all(struct diff *diff)
 		describe(diff, change);
 		steps += change->is_step;
 		candidates += !change->is_step && !is_small(diff, change);
-		if (change->is_step && change->per_step)
+		if (change->is_step && change->per_step && !change->has_baseline)
 			step = change;
 	}
 	diff->is_exact = is_exact(diff);
 
 	struct confidence for_steps = confidence_of(FALSE_ALARM_CHANCE / fmax(steps, 1));
 	struct confidence for_ops = confidence_of(FALSE_ALARM_CHANCE / fmax(candidates, 1));
+	struct confidence for_small =
+		confidence_of(FALSE_ALARM_CHANCE / fmax((double)diff->changes.count, 1));
 
 	vec_for_each(change, &diff->changes)
 		if (change->is_step)
 			judge(diff, change, change, &for_steps);
 	vec_for_each(change, &diff->changes)
 		if (!change->is_step)
-			judge(diff, change, step, &for_ops);
+			judge(diff, change, step, is_small(diff, change) ? &for_small : &for_ops);
 }
 
 static int listing_order(const void *left, const void *right)
@@ -330,7 +338,7 @@ static int listing_order(const void *left, const void *right)
 		return COMPARE(a->status, b->status);
 	return COMPARE(fabs(change_impact(b)), fabs(change_impact(a)))
 		       ?: COMPARE(a->key.name, b->key.name)
-		       ?: COMPARE(a->key.category, b->key.category);
+		       ?: COMPARE(a->key.category, b->key.category) ?: COMPARE(a->has_baseline, b->has_baseline);
 }
 
 static bool is_compared_work(const struct change *change)
@@ -362,8 +370,7 @@ static void conclude(struct diff *diff)
 			       change->new.ns * change->weight > lead->new.ns * lead->weight)))
 			lead = change;
 	}
-	/* Nothing is shown by a change that was small, if a large one would have been missed too.
-	 */
+	/* A small change shows nothing, if a large one would have been missed too. */
 	doubt |= lead && lead->status != CHANGE_SHRANK &&
 		 100 * change_noise(lead) > diff->threshold_pct &&
 		 100 * (change_growth(lead) + change_noise(lead)) > diff->threshold_pct;
@@ -380,7 +387,8 @@ static bool has_work(const struct measured_run *run)
 
 static int refuse(const struct diff *diff, struct error *error)
 {
-	const struct measured_run *empty = !has_work(&diff->base)  ? &diff->base
+	const struct measured_run *empty = diff_has_base(diff) && !has_work(&diff->base)
+						   ? &diff->base
 					   : !has_work(&diff->new) ? &diff->new
 								   : NULL;
 
@@ -406,13 +414,14 @@ int diff_judge(struct diff *diff, struct error *error)
 				 "'%s' has no finished step to hold against --baseline; name a "
 				 "span with --step NAME, or record for longer",
 				 diff->new.input.path);
-	if (diff->baseline_ns)
-		vec_push(&diff->changes, (struct change){ step->key, true, .new.op = step });
-	else
+	if (diff_has_base(diff))
 		pair_ops(diff);
+	if (diff->baseline_ns)
+		vec_push(&diff->changes,
+			 (struct change){ step->key, true, .has_baseline = true, .new.op = step });
 	judge_all(diff);
 	vec_for_each(change, &diff->changes)
-		compared |= is_compared_work(change);
+		compared |= is_compared_work(change) && change->has_baseline != diff_has_base(diff);
 	if (!compared)
 		return refuse(diff, error);
 	vec_sort(&diff->changes, listing_order);

@@ -39,6 +39,7 @@ struct change_side {
 struct change {
 	struct op_key key;
 	bool is_step, per_step;
+	bool has_baseline; /* in place of a base op */
 	struct change_side base, new;
 	double noise_ns;
 	bool noise_assumed;
@@ -60,7 +61,7 @@ enum diff_result {
 
 struct diff {
 	double threshold_pct;
-	uint64_t baseline_ns; /* if it is not 0, there is no base run */
+	uint64_t baseline_ns; /* 0 for none. With one, the base run is optional */
 	struct names names;
 	struct measured_run base, new;
 
@@ -82,6 +83,7 @@ int diff_judge(struct diff *diff, struct error *error);
 void diff_free(struct diff *diff);
 
 const char *diff_text(const struct diff *diff, name_id name);
+bool diff_has_base(const struct diff *diff);
 /* Whether both runs have the same main step. */
 bool diff_shares_steps(const struct diff *diff);
 /* An unknown verdict on one side is a lack of evidence, and no change. */

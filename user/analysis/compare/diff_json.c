@@ -59,6 +59,7 @@ static void print_change(struct json_printer *json, const struct diff *diff,
 	json_print_text(json, "status", change_status_name(change->status));
 	json_print_bool(json, "regression", change->is_regression);
 	json_print_text(json, "remark", remarks[change->remark]);
+	json_print_bool(json, "against_baseline", change->has_baseline);
 	json_print_text(json, "per", change->per_step || change->is_step ? "step" : "call");
 	json_print_double(json, "base_ns", round(change->base.ns));
 	json_print_double(json, "new_ns", round(change->new.ns));

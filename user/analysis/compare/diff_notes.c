@@ -43,7 +43,9 @@ static void note_baseline(struct diff *diff)
 	vec_for_each(op, &diff->new.ops)
 		names += op->is_step;
 	if (names > 1)
-		NOTE(diff, "Steps have %zu names, and only '%s' is checked. --step NAME chooses.",
+		NOTE(diff,
+		     "Steps have %zu names, and only '%s' is held against the baseline. --step "
+		     "NAME chooses.",
 		     names, diff_text(diff, diff->new.main_step->key.name));
 }
 
@@ -98,8 +100,7 @@ static void note_contention(struct diff *diff)
 		    share > 0.5)
 			NOTE(diff,
 			     "Most of the growth of '%s' is waiting for a CPU, so other load on "
-			     "the "
-			     "machine may be the cause.",
+			     "the machine may be the cause.",
 			     diff_text(diff, change->key.name));
 		return;
 	}
@@ -109,9 +110,9 @@ void diff_add_notes(struct diff *diff)
 {
 	const struct input *base = &diff->base.input, *new = &diff->new.input;
 
-	if (diff->baseline_ns) {
+	if (diff->baseline_ns)
 		note_baseline(diff);
-	} else {
+	if (diff_has_base(diff)) {
 		input_add_doubts(base, "BASE", &diff->notes);
 		note_steps(diff);
 	}

@@ -29,9 +29,14 @@ static struct formatted format_ns(double ns)
 	return format_duration((uint64_t)fmin(ns, 0x1p63));
 }
 
+static const char *name_of(const struct diff *diff, const struct change *change)
+{
+	return change->key.name ? diff_text(diff, change->key.name) : "(no name)";
+}
+
 static char *describe_regression(const struct diff *diff, const struct change *change)
 {
-	const char *name = diff_text(diff, change->key.name);
+	const char *name = name_of(diff, change);
 
 	if (change->remark == REMARK_STALLED)
 		return xasprintf("step '%s' stalled", name);
@@ -40,7 +45,8 @@ static char *describe_regression(const struct diff *diff, const struct change *c
 			 change->is_step    ? ""
 			 : change->per_step ? " a step"
 					    : " a call",
-			 diff->baseline_ns ? "a baseline of " : "", format_ns(change->base.ns).text,
+			 change->has_baseline ? "a baseline of " : "",
+			 format_ns(change->base.ns).text,
 			 format_growth(change_growth(change)).text);
 }
 
@@ -83,7 +89,7 @@ static void print_inputs(const struct diff *diff, FILE *out)
 	struct columns table = { 0 };
 
 	columns_define(&table, "<|<Input|Length|Steps|<Verdict|Share");
-	if (!diff->baseline_ns)
+	if (diff_has_base(diff))
 		add_input(&table, "BASE", &diff->base);
 	add_input(&table, "NEW", &diff->new);
 	columns_finish(&table, out);
@@ -108,7 +114,7 @@ static void add_remarks(struct columns *table, const struct change *change)
 		[REMARK_HOLDS_STEPS] = ", holds steps",
 		[REMARK_UNFINISHED] = ", unfinished",
 	};
-	char calls[48] = "", mean[64] = "", text[160];
+	char calls[48] = "", mean[64] = "", text[192];
 	const char *status = change->is_regression ? "REGRESSION"
 			     : change->is_step     ? change_status_name(change->status)
 						   : "";
@@ -119,7 +125,9 @@ static void add_remarks(struct columns *table, const struct change *change)
 	if (change->method != METHOD_MEAN)
 		snprintf(mean, sizeof(mean), ", %s (mean %s)", change_method_name(change->method),
 			 format_growth(change->mean_growth).text);
-	snprintf(text, sizeof(text), "%s%s%s%s", status, remarks[change->remark], calls, mean);
+	snprintf(text, sizeof(text), "%s%s%s%s%s", status,
+		 change->has_baseline ? ", against the baseline" : "", remarks[change->remark],
+		 calls, mean);
 	columns_add(table, text + strspn(text, ", "));
 }
 
@@ -140,8 +148,7 @@ static void add_figures(struct columns *table, const struct change *change)
 
 static void add_name(const struct diff *diff, struct columns *table, const struct change *change)
 {
-	columns_add_name(table, change->key.name ? diff_text(diff, change->key.name) : "(no name)",
-			 NAME_WIDTH);
+	columns_add_name(table, name_of(diff, change), NAME_WIDTH);
 }
 
 static void finish_table(struct columns *table, size_t count, size_t rows, FILE *out)
@@ -157,8 +164,7 @@ static void print_steps(const struct diff *diff, size_t rows, FILE *out)
 	struct columns table = { 0 };
 	size_t count = 0;
 
-	columns_define(&table, diff->baseline_ns ? "<Step|Baseline" : "<Step|Base");
-	columns_define(&table, "New|Change|Noise|<");
+	columns_define(&table, "<Step|Base|New|Change|Noise|<");
 	vec_for_each(change, &diff->changes) {
 		if (!change->is_step || count++ >= rows)
 			continue;

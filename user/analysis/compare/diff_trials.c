@@ -10,8 +10,7 @@
  */
 #define BETWEEN_RUNS 0.03
 #define BETWEEN_COLD_RUNS 0.15
-/* Of the whole. Any one call may meet a page fault, a collection or a timer, however short it is.
- */
+/* Of the whole. Any one call may meet a page fault, a collection or a timer. */
 #define ONE_MISHAP 0.05
 /* Many traces are rounded to this, so calls that look alike may differ by as much. */
 #define GRAIN_NS 1000
@@ -57,12 +56,14 @@ static struct trial try_estimates(const struct diff *diff, const struct change *
 	struct trial trial = { method, (method ? estimate_trimmed : estimate_mean)(&base),
 			       (method ? estimate_trimmed : estimate_mean)(&new) };
 
-	if (diff->baseline_ns) {
+	if (change->has_baseline) {
 		trial.base = (struct estimate){ .ns = (double)diff->baseline_ns, .slices = 2 };
 	} else {
 		bool cold = !change->is_step && (trial.base.assumed > 0 || trial.new.assumed > 0);
 		double whole = change->is_step ? 0 : 1 / change->weight;
 
+		if (method == METHOD_MEAN)
+			estimates_pair(&base, &new, &trial.base, &trial.new);
 		between_runs = (cold ? BETWEEN_COLD_RUNS : BETWEEN_RUNS) *
 			       sqrt(trial.base.ns * fmax(whole, trial.base.ns));
 		between_runs = fmax(between_runs, cold ? ONE_MISHAP * whole : 0);
@@ -121,7 +122,7 @@ void change_compare(const struct diff *diff, struct change *change,
 
 	if (is_better(&other, &best, mean.direction))
 		best = other;
-	if (diff->base.has_states && diff->new.has_states) {
+	if (!change->has_baseline && diff->base.has_states && diff->new.has_states) {
 		double base = queued_ns(&diff->base, change->base.op, change->per_step);
 		double new = queued_ns(&diff->new, change->new.op, change->per_step);
 

@@ -9,6 +9,8 @@
 #define ASSUMED_NS 50e3
 /* Ten slices cannot tell a higher correlation from this. */
 #define MOST_CORRELATION 0.5
+/* A run can shift all of its calls at once, so a looser likeness gives false alarms. */
+#define SCATTER_OF_A_COPY 0.001
 
 struct slice slices_total(const struct slices *slices)
 {
@@ -79,6 +81,27 @@ struct estimate estimate_mean(const struct slices *slices)
 		mean.freedom = count - 1;
 	}
 	return mean;
+}
+
+void estimates_pair(const struct slices *a, const struct slices *b, struct estimate *mean_a,
+		    struct estimate *mean_b)
+{
+	struct slices apart = *b;
+
+	if (mean_a->slices < FEWEST_SLICES || !(mean_a->ns > 0))
+		return;
+	for (unsigned i = 0; i < SLICES; i++) {
+		if (a->at[i].count != b->at[i].count)
+			return;
+		apart.at[i].ns += mean_b->ns * (b->at[i].count - a->at[i].ns / mean_a->ns);
+	}
+
+	struct estimate paired = estimate_mean(&apart);
+
+	if (paired.scatter < SCATTER_OF_A_COPY * paired.ns) {
+		mean_a->error = mean_a->scatter = 0;
+		*mean_b = paired;
+	}
 }
 
 static int ascending(const void *a, const void *b)

@@ -34,6 +34,14 @@ struct estimate estimate_mean(const struct slices *slices);
 /* Without the fastest and the slowest fifth of the slices, if there are enough. */
 struct estimate estimate_trimmed(const struct slices *slices);
 
+/*
+ * Runs that go through the same uneven work, such as batches of growing size, rise and fall
+ * together. If they do so exactly, this narrows the errors of their means to what they do not
+ * share.
+ */
+void estimates_pair(const struct slices *a, const struct slices *b, struct estimate *mean_a,
+		    struct estimate *mean_b);
+
 /* Student's t, for one chance of a false alarm. */
 struct confidence {
 	double chance;

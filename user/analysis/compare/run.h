@@ -15,7 +15,7 @@ struct op_key {
 /* Of the finished calls. Those within another of the same op are left out. */
 struct op_slices {
 	struct slices by_call;
-	struct slices by_step; /* of the calls from the first main step to the last */
+	struct slices by_step;  /* of the calls from the first main step to the last */
 	struct slice last_step; /* the calls from its start on, until they join `by_step` */
 	bool runs_between;      /* the steps, and so has one turn fewer than they have */
 	struct sleep_time asleep;
@@ -37,7 +37,7 @@ struct measured_run {
 	struct input input;
 	VEC(struct run_op) ops;         /* the most time first */
 	const struct run_op *main_step; /* NULL unless a step finished */
-	uint64_t last_steps;            /* the last main step, and those beside it on other threads */
+	uint64_t last_steps; /* the last main step, and those beside it on other threads */
 	enum step_origin step_origin;
 	name_id step_span; /* that inferred steps go by */
 	bool lost_spans;

@@ -293,3 +293,61 @@ char *sweep_category_name(const struct sweep *sweep, const struct cell *cell)
 		is_shared |= table_get(&sweep->categories.places, &on_host) != NULL;
 	return xasprintf("%s%s", sweep_text(sweep, cell->category), is_shared ? " (on GPU)" : "");
 }
+
+const char *group_title(const struct group *group)
+{
+	if (group->value)
+		return *group->value ? group->value : "\"\"";
+	return group->kind == GROUP_REST ? "(rest)" : "(none)";
+}
+
+bool sweep_goes_per_step(const struct sweep *sweep)
+{
+	vec_for_each(group, &sweep->groups)
+		if (group->spans && group->value && !group->steps.finished.count)
+			return false;
+	return true;
+}
+
+static int row_order(const void *left, const void *right)
+{
+	const struct sweep_row *a = left, *b = right;
+
+	return COMPARE(b->rank, a->rank) ?: memcmp(&a->cell, &b->cell, sizeof(a->cell));
+}
+
+void sweep_sort_rows(sweep_rows *rows)
+{
+	vec_sort(rows, row_order);
+}
+
+sweep_rows sweep_list_rows(const struct sweep *sweep, bool of_categories, bool only_with_steps)
+{
+	const struct cells *cells = of_categories ? &sweep->categories : &sweep->ops;
+	const struct op_list *list =
+		of_categories ? &sweep->totals.categories : &sweep->totals.spans;
+	struct table by_cell = TABLE_OF(struct cell, struct sweep_row);
+	size_t position = 0;
+	sweep_rows rows = { 0 };
+
+	for (size_t i = 0; i < cells->list.count; i++) {
+		struct cell cell = cells->list.items[i];
+
+		if (only_with_steps && !sweep->groups.items[cell.group].steps.finished.count)
+			continue;
+		cell.group = 0;
+
+		struct sweep_row *row = table_put(&by_cell, &cell);
+
+		row->cell = cell;
+		if (of_categories || op_order_adds_up(sweep->view.order))
+			add_saturating(&row->rank, list->ops.items[i].rank);
+		else
+			row->rank = MAX(row->rank, list->ops.items[i].rank);
+	}
+	for (const struct sweep_row *row; (row = table_next(&by_cell, &position, NULL));)
+		vec_push(&rows, *row);
+	table_free(&by_cell);
+	sweep_sort_rows(&rows);
+	return rows;
+}

@@ -87,3 +87,17 @@ double group_step_count(const struct group *group);
 const char *group_verdict(const struct sweep *sweep, const struct group *group);
 /* To be freed. As op_category_name. */
 char *sweep_category_name(const struct sweep *sweep, const struct cell *cell);
+const char *group_title(const struct group *group);
+/* Whether every group that has a value has steps. */
+bool sweep_goes_per_step(const struct sweep *sweep);
+
+struct sweep_row {
+	struct cell cell;
+	uint64_t rank;
+};
+
+typedef VEC(struct sweep_row) sweep_rows;
+
+void sweep_sort_rows(sweep_rows *rows);
+/* Each operation or category once, in order, as a cell of group 0. To be freed. */
+sweep_rows sweep_list_rows(const struct sweep *sweep, bool of_categories, bool only_with_steps);

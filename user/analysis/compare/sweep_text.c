@@ -16,13 +16,6 @@
 /* Many values with no steps are shapes or sizes, and each operation has few of them. */
 #define MOST_STEPLESS_COLUMNS 8
 
-struct sheet_row {
-	struct cell cell; /* with no group */
-	uint64_t rank;
-};
-
-typedef VEC(struct sheet_row) sheet_rows;
-
 struct sheet {
 	struct sweep *sweep;
 	struct page page;
@@ -38,13 +31,6 @@ struct matrix {
 	enum op_order figure;
 	bool per_step;
 };
-
-static const char *title_of(const struct group *group)
-{
-	if (group->value)
-		return *group->value ? group->value : "\"\"";
-	return group->kind == GROUP_REST ? "(rest)" : "(none)";
-}
 
 static void print_inputs(const struct sheet *sheet)
 {
@@ -74,7 +60,7 @@ static void print_groups(const struct sheet *sheet)
 		struct group *group = &sweep->groups.items[*place];
 		struct distribution *steps = &group->steps.finished;
 
-		columns_add_name(&table, title_of(group), INPUT_NAME_WIDTH);
+		columns_add_name(&table, group_title(group), INPUT_NAME_WIDTH);
 		if (sweep->key)
 			columns_add(&table, format_count(group->inputs.count).text);
 		else
@@ -90,15 +76,11 @@ static void print_groups(const struct sheet *sheet)
 	columns_finish(&table, sheet->page.out);
 }
 
-/* Figures per step need steps in every group that has a value. */
 static void choose_columns(struct sheet *sheet)
 {
 	const struct sweep *sweep = sheet->sweep;
 
-	sheet->per_step = true;
-	vec_for_each(group, &sweep->groups)
-		if (group->spans && group->value && !group->steps.finished.count)
-			sheet->per_step = false;
+	sheet->per_step = sweep_goes_per_step(sweep);
 	vec_for_each(place, &sweep->order)
 		if (sweep->groups.items[*place].spans)
 			vec_push(&sheet->columns, *place);
@@ -117,46 +99,9 @@ static size_t common_folder_length(const struct sweep *sweep)
 	return length;
 }
 
-static int highest_first(const void *left, const void *right)
-{
-	const struct sheet_row *a = left, *b = right;
-
-	return COMPARE(b->rank, a->rank) ?: memcmp(&a->cell, &b->cell, sizeof(a->cell));
-}
-
 static bool has_column(const struct sheet *sheet, const struct matrix *matrix, uint32_t group)
 {
 	return !matrix->per_step || sheet->sweep->groups.items[group].steps.finished.count;
-}
-
-static sheet_rows list_rows(const struct sheet *sheet, const struct matrix *matrix,
-			    const struct cells *cells, const struct op *ops)
-{
-	enum op_order order = matrix->of_categories ? ORDER_TOTAL : sheet->sweep->view.order;
-	struct table by_cell = TABLE_OF(struct cell, struct sheet_row);
-	size_t position = 0;
-	sheet_rows rows = { 0 };
-
-	for (size_t i = 0; i < cells->list.count; i++) {
-		struct cell cell = cells->list.items[i];
-
-		if (!has_column(sheet, matrix, cell.group))
-			continue;
-		cell.group = 0;
-
-		struct sheet_row *row = table_put(&by_cell, &cell);
-
-		row->cell = cell;
-		if (op_order_adds_up(order))
-			add_saturating(&row->rank, ops[i].rank);
-		else
-			row->rank = MAX(row->rank, ops[i].rank);
-	}
-	for (const struct sheet_row *row; (row = table_next(&by_cell, &position, NULL));)
-		vec_push(&rows, *row);
-	table_free(&by_cell);
-	vec_sort(&rows, highest_first);
-	return rows;
 }
 
 static void add_figure(const struct sheet *sheet, const struct matrix *matrix,
@@ -197,7 +142,7 @@ static size_t define_band(const struct sheet *sheet, const struct matrix *matrix
 	for (*count = 0; next < MIN(sheet->columns.count, MAX_COLUMNS); next++) {
 		uint32_t group = sheet->columns.items[next];
 		const char *title =
-			title_of(&sheet->sweep->groups.items[group]) + sheet->folder_length;
+			group_title(&sheet->sweep->groups.items[group]) + sheet->folder_length;
 
 		if (!has_column(sheet, matrix, group))
 			continue;
@@ -216,7 +161,7 @@ static void print_matrix(const struct sheet *sheet, struct matrix matrix)
 	const struct cells *cells = matrix.of_categories ? &sweep->categories : &sweep->ops;
 	struct op_list *list =
 		matrix.of_categories ? &sweep->totals.categories : &sweep->totals.spans;
-	sheet_rows rows = list_rows(sheet, &matrix, cells, list->ops.items);
+	sweep_rows rows = sweep_list_rows(sweep, matrix.of_categories, matrix.per_step);
 	size_t limit = sweep->view.top ?: DEFAULT_ROWS, count;
 	uint32_t groups[COLUMNS_MAX];
 
@@ -274,14 +219,14 @@ static void print_pairs(const struct sheet *sheet)
 	struct sweep *sweep = sheet->sweep;
 	size_t limit = sweep->view.top ?: 2 * DEFAULT_ROWS;
 	struct columns table = { 0 };
-	sheet_rows rows = { 0 };
+	sweep_rows rows = { 0 };
 
 	for (size_t i = 0; i < sweep->ops.list.count; i++)
 		if (sweep->groups.items[sweep->ops.list.items[i].group].kind != GROUP_NONE)
 			vec_push(&rows,
-				 (struct sheet_row){ sweep->ops.list.items[i],
+				 (struct sweep_row){ sweep->ops.list.items[i],
 						     sweep->totals.spans.ops.items[i].rank });
-	vec_sort(&rows, highest_first);
+	sweep_sort_rows(&rows);
 	columns_define(&table, "<Span|<Category");
 	columns_define_name(&table, sweep->key, INPUT_NAME_WIDTH, true);
 	columns_define(&table, "Count|Total|Self|Mean|p99|<");
@@ -291,7 +236,7 @@ static void print_pairs(const struct sheet *sheet)
 		struct op *op = &sweep->totals.spans.ops.items[*place - 1];
 
 		add_row_name(sweep, &(struct matrix){ 0 }, &table, cell);
-		columns_add_name(&table, title_of(&sweep->groups.items[cell->group]),
+		columns_add_name(&table, group_title(&sweep->groups.items[cell->group]),
 				 INPUT_NAME_WIDTH);
 		columns_add(&table, format_count(op->count).text);
 		columns_add_duration(&table, true, op->wall_ns);

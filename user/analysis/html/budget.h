@@ -17,10 +17,13 @@
 #define BUDGET_THREADS (60 * KB)
 #define BUDGET_GPUS (20 * KB)
 #define BUDGET_FLOWS (80 * KB)
-#define BUDGET_PCIE (55 * KB)   /* each of devices, bridges and findings */
+#define BUDGET_PCIE (55 * KB) /* each of devices, bridges and findings */
+#define BUDGET_GROUPS (20 * KB)
+#define BUDGET_GROUP_NOTES (10 * KB)
+#define BUDGET_GROUP_OPS (70 * KB)
 #define BUDGET_FLAME (200 * KB) /* each of three */
 
-#define BUDGET_SPANS (2000 * KB)
+#define BUDGET_SPANS (1900 * KB)
 #define BUDGET_SPAN_NAMES (200 * KB)
 #define BUDGET_LABELS (100 * KB)
 #define BUDGET_ARGUMENTS (250 * KB)
@@ -31,6 +34,7 @@ _Static_assert(BUDGET_PAGE + BUDGET_LOOSE + 4 * BUDGET_FACTS + 2 * BUDGET_PRIMAR
 			       BUDGET_STEPS + BUDGET_OPS + BUDGET_THREADS + BUDGET_GPUS +
 			       BUDGET_FLOWS + 3 * BUDGET_PCIE + 3 * BUDGET_FLAME + BUDGET_SPANS +
 			       BUDGET_SPAN_NAMES + BUDGET_LABELS + BUDGET_ARGUMENTS + BUDGET_PLOTS +
-			       BUDGET_CROWDS <
+			       BUDGET_CROWDS + BUDGET_GROUPS + BUDGET_GROUP_NOTES +
+			       BUDGET_GROUP_OPS <
 		       5000 * KB,
 	       "the page must stay under 5 MB");

@@ -4,5 +4,8 @@
 #include "analysis/summary.h"
 #include "exporters/writer.h"
 
-/* Adds the whole page to a writer that is in memory. */
-int html_encode(struct summary *summary, struct writer *out, struct error *error);
+struct sweep;
+
+/* Adds the whole page to a writer that is in memory. `sweep` is NULL, or ends with this input. */
+int html_encode(struct summary *summary, struct sweep *sweep, struct writer *out,
+		struct error *error);

@@ -105,9 +105,7 @@ static void write_recording(struct summary *summary, struct writer *out)
 	vec_free(&traced);
 }
 
-#define DURATION_KEYS "count unfinished mean_ns p50_ns p99_ns max_ns"
-
-static void write_durations(struct writer *out, struct op *op)
+void html_write_durations(struct writer *out, struct op *op)
 {
 	struct distribution *finished = &op->finished;
 
@@ -131,7 +129,7 @@ static void write_op(struct summary *summary, struct writer *out, struct op *op)
 	data_uint(out, NULL, op->self_ns);
 	data_measure(out, NULL, op->in_gpu_process && !op->on_gpu, op->gpu_ns);
 	data_bool(out, NULL, op->wall_ns < op->total_ns);
-	write_durations(out, op);
+	html_write_durations(out, op);
 }
 
 static void write_thread(struct summary *summary, struct writer *out,
@@ -194,7 +192,7 @@ void html_write_tables(struct summary *summary, struct writer *out)
 	uint64_t self_ns = 0;
 
 	data_open(out, NULL, '[');
-	write_durations(out, &summary->totals.steps);
+	html_write_durations(out, &summary->totals.steps);
 	data_close(out, ']');
 	data_list_close(&steps, 1);
 	write_recording(summary, out);

@@ -6,8 +6,8 @@
 /* Of each list of a finding that is not the primary one. */
 #define LESSER_BUDGET (3 * KB)
 
-static void write_sentences(struct writer *out, const char *key, const sentence_list *sentences,
-			    size_t budget)
+void html_write_sentences(struct writer *out, const char *key, const sentence_list *sentences,
+			  size_t budget)
 {
 	struct data_list list = data_list_open(out, key, NULL, budget);
 
@@ -26,8 +26,8 @@ static void write_finding(struct writer *out, const char *key, const struct find
 	data_text(out, "kind", verdict_kind_name(finding->kind));
 	data_double(out, "share", finding->share);
 	data_text(out, "headline", finding->headline);
-	write_sentences(out, "evidence", &finding->evidence, budget);
-	write_sentences(out, "recommendations", &finding->recommendations, budget);
+	html_write_sentences(out, "evidence", &finding->evidence, budget);
+	html_write_sentences(out, "recommendations", &finding->recommendations, budget);
 	data_close(out, '}');
 }
 

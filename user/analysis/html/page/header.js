@@ -8,7 +8,9 @@ const FIRST_WARNINGS = 4;
 export function targetName({ processes }) {
   const total = processes.length + processes.leftOut;
   if (!processes.length) return "Recording";
-  const first = processes[0].name ?? `pid ${processes[0].pid}`;
+  // A parent is older than its workers.
+  const { name, pid } = processes.reduce((a, b) => (b.pid < a.pid ? b : a));
+  const first = name ?? `pid ${pid}`;
   return total > 1 ? `${first} and ${count(total - 1)} more` : first;
 }
 

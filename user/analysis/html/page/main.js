@@ -7,6 +7,7 @@ import { alerts, header, targetName } from "./header.js";
 import { pcieSection } from "./pcie.js";
 import { recordingSection } from "./recording.js";
 import { stepsSection } from "./steps.js";
+import { lastInputAlert, sweepSection } from "./sweep.js";
 import { connectionsSection, gpusSection, operationsSection, threadsSection } from "./tables.js";
 import { timelineSection } from "./timeline.js";
 import { hideTip } from "./tooltip.js";
@@ -34,6 +35,7 @@ function showReport(data) {
   const groups = readGroups(data);
   const graphs = readGraphs(data);
   const timeline = timelineSection(data, groups);
+  const sweep = sweepSection(data);
   const sections = [
     verdictSection(data),
     stepsSection(data, timeline.showTime),
@@ -47,7 +49,10 @@ function showReport(data) {
     recordingSection(data, groups, graphs),
   ].filter(Boolean);
   document.title = `${targetName(data)}: ${data.verdict.primary.kind} · ebprof`;
-  document.body.append(header(data, sections), el("main", alerts(data), sections));
+  document.body.append(
+    header(data, [sweep, ...sections].filter(Boolean)),
+    el("main", sweep, lastInputAlert(data), alerts(data), sections),
+  );
   window.addEventListener("scroll", hideTip, { capture: true });
 }
 

@@ -55,7 +55,8 @@ function comparison({ account, timeline }, showTime) {
     const shares = sharesOf(account, ns);
     const range = [Number(start), Number(start) + shares.total];
     const name = number === undefined ? "A step" : `Step ${number}`;
-    return { name, shares, range, why: median && excess(shares, median) };
+    const why = median && shares.total > median.total && excess(shares, median);
+    return { name, shares, range, why };
   });
   if (median) rows.unshift({ name: "Median", shares: median, range: timeline.median?.map(Number) });
   const longest = Math.max(...rows.map(({ shares }) => shares.total));
@@ -72,6 +73,7 @@ function comparison({ account, timeline }, showTime) {
     el("h3", "The slowest against the median"),
     el("div.versus", rows.map(line)),
     note(account.slowest[0]?.explanation),
+    median && note("The median here is the mean of the steps from p40 to p60."),
   );
 }
 

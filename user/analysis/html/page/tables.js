@@ -7,7 +7,7 @@ import { table } from "./table.js";
 // Of a connection's life. A limit that held for less does not explain its speed.
 const NOTABLE_LIMIT = 0.1;
 
-const timeColumn = (key, title, more) => ({ key, title, format: duration, ...more });
+export const timeColumn = (key, title, more) => ({ key, title, format: duration, ...more });
 const tag = (text) => el("span.tag", text);
 const filterFor = (rows, label) => (rows.length > 10 ? label : null);
 
