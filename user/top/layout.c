@@ -62,7 +62,7 @@ static void add_window(const struct view *view, struct lines *lines)
 		snprintf(lost, sizeof(lost), "LOST %s of ", format_count(view->lost).text);
 	lines_print(lines, needs_caution(view) ? LINE_BOLD : LINE_PLAIN,
 		    "Last %s%s: %s%s events%s%s", format_duration(extent->end - extent->start).text,
-		    extent->is_shortened ? " (shortened to fit)" : "", lost,
+		    extent->is_shortened ? " (shortened; see --max-size)" : "", lost,
 		    format_count(view->events + view->lost).text, view->steps ? "; " : "",
 		    view->steps ?: "");
 }
