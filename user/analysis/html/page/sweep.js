@@ -1,6 +1,6 @@
 // Several inputs, or the groups of --group-by, side by side.
-import { button, el, note, section } from "./dom.js";
-import { count, duration } from "./format.js";
+import { button, el, section } from "./dom.js";
+import { count } from "./format.js";
 import { table } from "./table.js";
 import { leftOutNote, timeColumn } from "./tables.js";
 
