@@ -168,6 +168,18 @@ static void layers_are_no_steps_beside_an_optimizer(void **state)
 	assert_origin(STEPS_NONE, "");
 }
 
+static void the_end_of_an_annotation_that_began_earlier_does_not_hide_the_rest(void **state)
+{
+	track_id thread =
+		LOOP(1, 1, 1, { "aten::mm", CAT_CPU_OP, 5 }, { OPTIMIZER, CAT_USER_ANNOTATION, 4 });
+
+	for (uint64_t start = 10; start < 500; start += 100) {
+		add(thread, (struct part){ "train", CAT_USER_ANNOTATION, 99 }, start);
+		add(thread, (struct part){ OPTIMIZER, CAT_USER_ANNOTATION, 4 }, start + 90);
+	}
+	assert_origin(STEPS_FROM_SPAN, "train");
+}
+
 static void a_few_aten_operators_are_no_step(void **state)
 {
 	LOOP(1, 1, 9, { "aten::addmm", CAT_CPU_OP, 50 });
@@ -260,6 +272,7 @@ int main(void)
 		fresh_test(layers_are_no_steps_where_nothing_comes_once_a_pass),
 		fresh_test(layers_are_no_steps_in_two_passes),
 		fresh_test(layers_are_no_steps_beside_an_optimizer),
+		fresh_test(the_end_of_an_annotation_that_began_earlier_does_not_hide_the_rest),
 		fresh_test(a_few_aten_operators_are_no_step),
 		fresh_test(a_data_loaders_batches_are_no_steps),
 		fresh_test(an_annotation_around_each_iteration_is_the_step),

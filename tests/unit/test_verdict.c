@@ -58,6 +58,23 @@ static void a_hindrance_of_30_percent_goes_before_computing(void **state)
 	assert_int_equal(ranking_choose(&(struct shares){ 0 }), VERDICT_UNKNOWN);
 }
 
+static void prompt_wakings_do_not_go_before_computing(void **state)
+{
+	track_id track = timeline_track(timeline, (struct track){ TRACK_THREAD_STATE, PID, MAIN });
+
+	for (uint64_t at = START; at < START + 1000 * MS; at += MS / 4)
+		for (int is_queued = 0; is_queued < 2; is_queued++)
+			timeline_add(timeline, track,
+				     &(struct event){ .name = timeline_intern(
+							      timeline, is_queued ? STATE_RUNNABLE
+										  : STATE_RUNNING),
+						      .start = at + (is_queued ? 150000 : 0),
+						      .duration = is_queued ? 100000 : 150000 });
+	walk();
+	assert_primary("cpu_compute");
+	assert_int_equal(summary.verdict.account.path.ns[VERDICT_CPU_CONTENTION], 400 * MS);
+}
+
 static void related_kinds_count_together(void **state)
 {
 	assert_chosen(NETWORK_LOSS, OF(CPU_COMPUTE) = 65, OF(NETWORK_LOSS) = 15,
@@ -351,6 +368,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_hindrance_of_30_percent_goes_before_computing),
+		TEST(prompt_wakings_do_not_go_before_computing),
 		cmocka_unit_test(related_kinds_count_together),
 		TEST(a_verdict_that_is_not_the_largest_says_so),
 		TEST(heavy_loss_gives_unknown_and_keeps_what_was_seen),

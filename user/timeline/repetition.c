@@ -170,12 +170,13 @@ static struct choice choose_jitted(struct timeline *timeline, const struct threa
 static struct choice choose(struct timeline *timeline, const struct thread_pattern *pattern)
 {
 	const struct recurrence *longest = NULL, *optimizer = NULL, *cycle_end = NULL, *seen;
-	bool trains = false;
+	uint64_t last_optimizer_end = 0;
 
 	for (size_t at = 0; (seen = table_next(&pattern->names, &at, NULL));) {
 		bool is_optimizer = begins_with(timeline, seen->name, OPTIMIZER_PREFIX);
 
-		trains |= is_optimizer;
+		if (is_optimizer)
+			last_optimizer_end = MAX(last_optimizer_end, seen->last_end);
 		if (seen->count < LEAST_REPEATS)
 			continue;
 		if (!longest || seen->total_ns > longest->total_ns)
@@ -188,8 +189,7 @@ static struct choice choose(struct timeline *timeline, const struct thread_patte
 	}
 	if (optimizer)
 		return (struct choice){ STEPS_FROM_OPTIMIZER, optimizer->name };
-	/* With so few steps, whatever repeats is a part of one. */
-	if (!longest || trains)
+	if (!longest)
 		return (struct choice){ STEPS_NONE };
 
 	double share = (double)longest->total_ns / (double)pattern->total_ns;
@@ -197,6 +197,12 @@ static struct choice choose(struct timeline *timeline, const struct thread_patte
 	struct choice jitted = choose_jitted(timeline, pattern);
 	bool is_annotation = longest->category == timeline_intern(timeline, CAT_USER_ANNOTATION);
 
+	/*
+	 * With so few steps, whatever repeats is a part of one. But an optimizer that comes only
+	 * before the annotations was within the one that the recording began in.
+	 */
+	if (last_optimizer_end && !(is_annotation && last_optimizer_end <= longest->first_start))
+		return (struct choice){ STEPS_NONE };
 	if (jitted.origin && !(is_annotation && share > 0.5))
 		return jitted;
 	if (cycle_end && cycle_end->repeated_period < LEAST_ATEN_PERIOD &&

@@ -80,6 +80,8 @@ void account_add_stretch(struct account *account, const struct stretch *stretch)
 	if (!stretch->is_counted)
 		return;
 	shares_add(&account->path, stretch->blame.kind, ns);
+	if (stretch->is_handover && stretch->blame.kind == VERDICT_CPU_CONTENTION)
+		add_saturating(&account->path.handover_ns, ns);
 	add_saturating(&find_or_add_culprit(account, stretch->blame)->ns, ns);
 }
 

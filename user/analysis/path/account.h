@@ -7,6 +7,7 @@
 struct shares {
 	uint64_t total_ns;
 	uint64_t ns[VERDICT_KINDS]; /* they add up to the total */
+	uint64_t handover_ns;       /* in the whole path only: a part of cpu_contention */
 };
 
 struct culprit {

@@ -346,6 +346,8 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 			stretch->blame = blame_of(
 				thread, work, link,
 				fetches || is_producer(chains, leader, thread, link.activity, now));
+		stretch->is_handover = link.activity == ACTIVITY_QUEUED &&
+				       thread->state.end - thread->state.start <= WAKING_NS;
 		if (link.activity == ACTIVITY_SOCKET) {
 			if (thread->state.state != RUN_RUNNABLE)
 				thread->last_socket = socket_sleep_of(chains, thread, now);

@@ -60,7 +60,8 @@ struct stretch {
 	uint64_t start, end;
 	struct thread_id leader;
 	bool in_step;
-	bool is_counted; /* whether it is part of the account's `path` */
+	bool is_counted;  /* whether it is part of the account's `path` */
+	bool is_handover; /* a prompt waking after a wait for another thread */
 	struct blame blame;
 	struct socket_sleep socket; /* for ACTIVITY_SOCKET */
 	/* The outermost that is open on the first thread of the chain that is in one. */

@@ -22,11 +22,19 @@ static bool is_hindrance(enum verdict_kind kind)
 
 static struct shares by_family(const struct shares *path)
 {
-	struct shares families = { path->total_ns };
+	struct shares families = { path->total_ns, .handover_ns = path->handover_ns };
 
 	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++)
 		add_saturating(&families.ns[family_of(kind)], path->ns[kind]);
 	return families;
+}
+
+/* Handing work to a thread on an idle CPU takes time too, and shows no rival. */
+static bool is_telling(const struct shares *families, enum verdict_kind kind)
+{
+	uint64_t excused = kind == VERDICT_CPU_CONTENTION ? families->handover_ns : 0;
+
+	return (double)(families->ns[kind] - excused) / (double)families->total_ns >= TELLING_SHARE;
 }
 
 static enum verdict_kind choose_family(const struct shares *families)
@@ -35,7 +43,7 @@ static enum verdict_kind choose_family(const struct shares *families)
 	size_t count = shares_order(families, order);
 
 	for (size_t i = 0; i < count; i++)
-		if (is_hindrance(order[i]) && shares_fraction(families, order[i]) >= TELLING_SHARE)
+		if (is_hindrance(order[i]) && is_telling(families, order[i]))
 			return order[i];
 	return count ? order[0] : VERDICT_UNKNOWN;
 }
