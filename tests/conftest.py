@@ -82,7 +82,11 @@ def new_cgroup(root, name):
 
 def is_empty(cgroup):
     events = cgroup / "cgroup.events"
-    return "populated 0" in events.read_text() if events.exists() else not (cgroup / "tasks").read_text()
+    return (
+        "populated 0" in events.read_text()
+        if events.exists()
+        else not (cgroup / "tasks").read_text()
+    )
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ lint/tests/e2e/programs/%: LINT_FLAGS = $(PROGRAM_FLAGS) $(if $(filter %.cpp,$<)
 lint/tests/e2e/programs/inject/driver.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/e2e/programs/python_%: LINT_FLAGS = $(PROGRAM_FLAGS) -I. -Iuser -isystem /usr/include/python3.11
 lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
+lint/tests/bench/decode.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \
 					-isystem $(EBPROF_CUDA)/13.0/include
 lint/tests/gpu/programs/nvtx_writes.c: LINT_FLAGS = $(C_FLAGS)
