@@ -21,7 +21,8 @@ static inline void seal_and_report(struct timeline *filled)
 
 		FILE *out = open_memstream(&texts[style], &size);
 
-		assert_int_equal(report_print(filled, style, out, &error), 0);
+		assert_int_equal(report_print(filled, style, (struct op_view){ 0 }, out, &error),
+				 0);
 		fclose(out);
 	}
 	/* So that the tests need no backslashes. */

@@ -296,7 +296,8 @@ static void export_and_report(void)
 	assert_int_equal(export_parse_formats("chrome,xspace,perfetto,hta", &formats, &error), 0);
 	assert_int_equal(folder_open(".", &target.folder, &error), 0);
 	assert_int_equal(export_to_target(timeline, &target, &formats, &error), 0);
-	assert_int_equal(report_print(timeline, REPORT_FULL, out, &error), 0);
+	assert_int_equal(report_print(timeline, REPORT_FULL, (struct op_view){ 0 }, out, &error),
+			 0);
 	folder_close(target.folder);
 	fclose(out);
 }

@@ -53,7 +53,7 @@ static void assert_prints_safely(struct timeline *timeline, enum report_style st
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
-	assert_int_equal(report_print(timeline, style, out, &error), 0);
+	assert_int_equal(report_print(timeline, style, (struct op_view){ 0 }, out, &error), 0);
 	fclose(out);
 	assert_lacks(text, "\x1b");
 	if (style == REPORT_FULL)

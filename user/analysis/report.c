@@ -2,13 +2,8 @@
 
 #include "analysis/report_styles.h"
 
-int report_print(struct timeline *timeline, enum report_style style, FILE *out, struct error *error)
-{
-	return report_print_view(timeline, style, (struct op_view){ 0 }, out, error);
-}
-
-int report_print_view(struct timeline *timeline, enum report_style style, struct op_view view,
-		      FILE *out, struct error *error)
+int report_print(struct timeline *timeline, enum report_style style, struct op_view view, FILE *out,
+		 struct error *error)
 {
 	struct summary summary;
 	int failure = summary_compute(&summary, timeline, error);

@@ -13,7 +13,5 @@ enum report_style {
 	REPORT_JSON,
 };
 
-int report_print(struct timeline *timeline, enum report_style style, FILE *out,
+int report_print(struct timeline *timeline, enum report_style style, struct op_view view, FILE *out,
 		 struct error *error);
-int report_print_view(struct timeline *timeline, enum report_style style, struct op_view view,
-		      FILE *out, struct error *error);

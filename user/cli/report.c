@@ -119,8 +119,8 @@ static int report(const string_list *inputs, const struct report_options *option
 	else if (!failure && sweep)
 		(options->json ? sweep_write_json : sweep_write_text)(sweep, stdout);
 	else if (!failure)
-		failure = report_print_view(timeline, options->json ? REPORT_JSON : REPORT_FULL,
-					    options->view, stdout, error);
+		failure = report_print(timeline, options->json ? REPORT_JSON : REPORT_FULL,
+				       options->view, stdout, error);
 	timeline_free(timeline);
 	sweep_free(&groups);
 	return failure;

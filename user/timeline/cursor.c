@@ -91,6 +91,15 @@ bool event_number(const struct event *event, name_id key, uint64_t *number)
 	return true;
 }
 
+name_id event_text_id(struct timeline *timeline, const struct event *event, name_id key)
+{
+	const struct arg *arg = event_arg(event, key);
+
+	return arg && arg->type == ARG_TEXT
+		       ? timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length)
+		       : 0;
+}
+
 bool event_has_text(const struct event *event, name_id key, const char *text)
 {
 	const struct arg *arg = event_arg(event, key);

@@ -13,15 +13,6 @@ struct names {
 	name_id stack, weight, state, reason, waits_for;
 };
 
-static name_id text_of(struct timeline *timeline, const struct event *event, name_id key)
-{
-	const struct arg *arg = event_arg(event, key);
-
-	return arg && arg->type == ARG_TEXT
-		       ? timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length)
-		       : 0;
-}
-
 static struct thread_stack stack_of(struct timeline *timeline, const struct names *names,
 				    const struct event *event)
 {
@@ -31,9 +22,9 @@ static struct thread_stack stack_of(struct timeline *timeline, const struct name
 	event_number(event, names->waits_for, &waits_for);
 	return (struct thread_stack){
 		.known = true,
-		.state = *timeline_text(timeline, text_of(timeline, event, names->state)),
+		.state = *timeline_text(timeline, event_text_id(timeline, event, names->state)),
 		.stack = stack < stack_count(timeline) ? (stack_id)stack : STACK_EMPTY,
-		.reason = text_of(timeline, event, names->reason),
+		.reason = event_text_id(timeline, event, names->reason),
 		.waits_for = (uint32_t)waits_for,
 	};
 }

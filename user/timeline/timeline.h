@@ -257,4 +257,6 @@ int timeline_cursor_close(struct timeline_cursor *cursor, struct error *error);
 const struct arg *event_arg(const struct event *event, name_id key);
 /* False, and `number` is left alone, unless it has the argument as an integer. */
 bool event_number(const struct event *event, name_id key, uint64_t *number);
+/* Interns the argument. 0 unless it has it as text. */
+name_id event_text_id(struct timeline *timeline, const struct event *event, name_id key);
 bool event_has_text(const struct event *event, name_id key, const char *text);

@@ -248,9 +248,7 @@ static void seek_sample(struct followers *all, struct sample_reader *reader, nam
 		reader->has_sample = true;
 		reader->time = sample->start;
 		reader->stack = (stack_id)stack;
-		reader->reason = has_reason ? timeline_intern_bytes(timeline, reason->text.bytes,
-								    reason->text.length)
-					    : 0;
+		reader->reason = event_text_id(timeline, sample, all->key_reason);
 	}
 }
 

@@ -58,15 +58,6 @@ static inline bool has_role(struct span_names *names, name_id name, enum role ro
 	return (known ?: learn_role(names, name)) & role;
 }
 
-static name_id text_arg(struct span_names *names, const struct event *span, name_id key)
-{
-	const struct arg *arg = event_arg(span, key);
-
-	return arg && arg->type == ARG_TEXT
-		       ? timeline_intern_bytes(names->timeline, arg->text.bytes, arg->text.length)
-		       : 0;
-}
-
 static void take_wait(struct open_spans *spans, struct span_names *names, const struct event *span)
 {
 	uint64_t holder = 0;
@@ -75,10 +66,10 @@ static void take_wait(struct open_spans *spans, struct span_names *names, const 
 					     .duration = span->duration };
 	if (span->category == names->net) {
 		spans->wait_kind = WAIT_ON_SOCKET;
-		spans->wait.call = text_arg(names, span, names->call);
-		spans->wait.local = text_arg(names, span, names->local);
-		spans->wait.peer = text_arg(names, span, names->peer);
-		spans->wait.protocol = text_arg(names, span, names->protocol);
+		spans->wait.call = event_text_id(names->timeline, span, names->call);
+		spans->wait.local = event_text_id(names->timeline, span, names->local);
+		spans->wait.peer = event_text_id(names->timeline, span, names->peer);
+		spans->wait.protocol = event_text_id(names->timeline, span, names->protocol);
 	} else if (span->category == names->io) {
 		spans->wait_kind = event_arg(span, names->call) ? WAIT_ON_FILE : WAIT_ON_PAGE;
 	} else {

@@ -149,7 +149,7 @@ void doubts_explain_unknown(const struct summary *summary, const struct verdict 
 	struct tally_query query = { VERDICT_UNKNOWN, BY_ACTIVITY };
 	struct culprit most = tally_largest(&verdict->account, query);
 	struct phrase opening =
-		phrase_of("%s of %s", phrase_percent(unknown->share).text, verdict_basis(verdict));
+		phrase_of("%s of %s", phrase_percent(unknown->share).text, verdict->basis);
 
 	if (!most.ns)
 		return;
@@ -255,7 +255,7 @@ void doubts_add(const struct summary *summary, struct verdict *verdict)
 
 	if (primary->kind != VERDICT_UNKNOWN && gap >= NOTABLE_GAP)
 		finding_evidence(primary, "%s of %s has no known cause%s%s.",
-				 phrase_percent(gap).text, verdict_basis(verdict),
+				 phrase_percent(gap).text, verdict->basis,
 				 has_states(summary) ? "" : ", because ",
 				 has_states(summary) ? "" : lack_of_states(summary));
 	if (primary->kind != VERDICT_UNKNOWN && summary->lost)

@@ -22,7 +22,7 @@ void case_headline(const struct host_case *c, const char *format, ...)
 	vsnprintf(rest.text, sizeof(rest.text), format, args);
 	va_end(args);
 	finding_headline(c->finding, "%s of %s is spent %s", phrase_percent(c->finding->share).text,
-			 verdict_basis(c->verdict), rest.text);
+			 c->verdict->basis, rest.text);
 }
 
 struct culprit case_largest(const struct host_case *c, unsigned facets, unsigned activities)

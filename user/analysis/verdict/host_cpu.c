@@ -65,9 +65,9 @@ static void recommend_for_hot_code(const struct host_case *c, struct culprit hot
 				  "or run fewer of them.",
 				  name.text);
 	else
-		finding_recommend(
-			c->finding, "Speed up %s first: at twice the speed it would save %s of %s.",
-			name.text, case_share(c, hot.ns / 2).text, verdict_basis(c->verdict));
+		finding_recommend(c->finding,
+				  "Speed up %s first: at twice the speed it would save %s of %s.",
+				  name.text, case_share(c, hot.ns / 2).text, c->verdict->basis);
 }
 
 /*

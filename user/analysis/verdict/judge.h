@@ -22,6 +22,3 @@ void finding_headline(struct finding *finding, const char *format, ...) SENTENCE
 void finding_extend_headline(struct finding *finding, const char *format, ...) SENTENCE;
 void finding_evidence(struct finding *finding, const char *format, ...) SENTENCE;
 void finding_recommend(struct finding *finding, const char *format, ...) SENTENCE;
-
-/* "each step", "the time of train (1234)" or the like: what a share is of. */
-const char *verdict_basis(const struct verdict *verdict);

@@ -62,11 +62,6 @@ void finding_recommend(struct finding *finding, const char *format, ...)
 	vec_push(&finding->recommendations, SENTENCE_OF(format));
 }
 
-const char *verdict_basis(const struct verdict *verdict)
-{
-	return verdict->basis;
-}
-
 static char *describe_basis(const struct summary *summary, const struct account *account)
 {
 	if (account->by_steps)

@@ -17,7 +17,7 @@ struct verdict {
 	struct finding primary;
 	VEC(struct finding) others; /* every other kind that has time, the largest first */
 	struct account account;
-	char *basis; /* see verdict_basis */
+	char *basis; /* what a share is of, such as "each step" */
 	/* NaN where they were not measured. */
 	double compute_to_comm_ratio, memory_transfer_pct, collective_comm_pct, overlap_pct;
 	bool gpu_idle_measured;

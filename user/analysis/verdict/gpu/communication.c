@@ -207,7 +207,7 @@ void gpu_explain_straggler(const struct speech *speech)
 			 "wait for it is %.0f%% of %s.",
 			 name.text, format_count(late->times_late).text,
 			 format_count(late->collectives).text,
-			 speech_percent(speech, late->delay_ns), verdict_basis(speech->verdict));
+			 speech_percent(speech, late->delay_ns), speech->verdict->basis);
 	tell_why_late(speech, late);
 	if (is_always)
 		finding_recommend(

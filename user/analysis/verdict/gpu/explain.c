@@ -16,7 +16,7 @@ static void tell_load(const struct speech *speech)
 	if (inquiry->idle_is_measured && inquiry->workers.count == 1)
 		finding_evidence(speech->finding, "Traced work ran on %s for %.0f%% of %s.",
 				 name.text, speech_percent(speech, inquiry->busy_ns),
-				 verdict_basis(speech->verdict));
+				 speech->verdict->basis);
 	else if (!isnan(busy))
 		finding_evidence(speech->finding, "Work ran on %s for %.0f%% of the recording.",
 				 name.text, 100 * busy);
@@ -237,7 +237,7 @@ static void explain_host(const struct speech *speech)
 		finding_evidence(speech->finding, "This leaves the %s idle for %.0f%% of %s.",
 				 is_tpu ? "TPU" : "GPU",
 				 speech_percent(speech, inquiry->idle.ns[kind]),
-				 verdict_basis(speech->verdict));
+				 speech->verdict->basis);
 	if (kind == VERDICT_UNKNOWN)
 		speech_name_span(speech);
 	if (may_spin)
@@ -247,7 +247,7 @@ static void explain_host(const struct speech *speech)
 				 "For %.0f%% of %s it overlaps GPU work that no traced call waited "
 				 "for. If the job spins for that work, this time is the GPU's.",
 				 speech_percent(speech, inquiry->hidden_ns[kind]),
-				 verdict_basis(speech->verdict));
+				 speech->verdict->basis);
 	if (speech->finding == &speech->verdict->primary && !inquiry->idle_is_measured &&
 	    inquiry->calls_cuda)
 		finding_evidence(speech->finding,
@@ -278,8 +278,7 @@ void gpu_explain(void *self, const struct verdict *verdict, struct finding *find
 	/* Another judge may give one of these kinds too, as for the link of a NIC. */
 	if (!explainers[kind] || !speech.device)
 		return;
-	speech.opening =
-		phrase_of("%s of %s", phrase_percent(finding->share).text, verdict_basis(verdict));
+	speech.opening = phrase_of("%s of %s", phrase_percent(finding->share).text, verdict->basis);
 	speech.is_guess = inquiry->guessed_ns[kind] > verdict->account.path.ns[kind] / 2;
 	speech_find_work(&speech);
 	explainers[kind](&speech);
@@ -288,7 +287,7 @@ void gpu_explain(void *self, const struct verdict *verdict, struct finding *find
 				 "For %.0f%% of %s the host launches ahead of this work and never "
 				 "waits for it. That part shrinks only if the launching does too.",
 				 speech_percent(&speech, inquiry->unawaited_ns[kind]),
-				 verdict_basis(verdict));
+				 verdict->basis);
 	if (speech_percent(&speech, inquiry->presumed_ns[kind]) >= 100 * NOTEWORTHY)
 		finding_evidence(finding,
 				 "Neither the threads' states nor their waits were recorded, so "

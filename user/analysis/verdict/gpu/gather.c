@@ -240,23 +240,14 @@ static void note_launch(struct inquiry *inquiry, struct thread_reading *thread,
 	add_saturating(&inquiry->launch_ns, call->end - call->start);
 }
 
-static name_id text_of(struct timeline *timeline, const struct event *event, name_id key)
-{
-	const struct arg *arg = event_arg(event, key);
-
-	return arg && arg->type == ARG_TEXT
-		       ? timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length)
-		       : 0;
-}
-
 static void keep_untraced_call(struct gathering *gathering, const struct process *process,
 			       const struct event *span, struct call call)
 {
 	struct inquiry *inquiry = gathering->inquiry;
 	bool has_bytes = event_number(span, gathering->key_bytes, &call.bytes);
 
-	call.kernel = text_of(inquiry->timeline, span, gathering->key_kernel);
-	call.stream = text_of(inquiry->timeline, span, gathering->key_stream);
+	call.kernel = event_text_id(inquiry->timeline, span, gathering->key_kernel);
+	call.stream = event_text_id(inquiry->timeline, span, gathering->key_stream);
 	if (call.role == CALL_COPY || call.role == CALL_ASYNC_COPY)
 		call.class = class_of_copy(gathering, span);
 	if (call.class == HOST_COPY)

@@ -75,7 +75,7 @@ void speech_list_work(const struct speech *speech)
 		if (speech_percent(speech, work->ns) >= 1)
 			finding_evidence(
 				speech->finding, "%.0f%% of %s goes to %s.",
-				speech_percent(speech, work->ns), verdict_basis(speech->verdict),
+				speech_percent(speech, work->ns), speech->verdict->basis,
 				phrase_name(speech->inquiry->summary, work->blame.subject).text);
 	speech_name_span(speech);
 }

@@ -102,7 +102,7 @@ static void explain_straggler(const struct story *story, const struct verdict *v
 	double own = (double)late->meanwhile.total_ns;
 
 	finding_headline(finding, "%s of %s is held up by %s (%u), which is late",
-			 phrase_percent(finding->share).text, verdict_basis(verdict),
+			 phrase_percent(finding->share).text, verdict->basis,
 			 phrase_name(summary, late->name).text, late->pid);
 	finding_evidence(
 		finding,
@@ -205,7 +205,7 @@ void network_explain(void *self, const struct verdict *verdict, struct finding *
 	struct formatted part =
 		phrase_percent(story.sum.ns / (double)verdict->account.path.total_ns);
 	struct phrase what = describe(&story);
-	const char *basis = verdict_basis(verdict);
+	const char *basis = verdict->basis;
 
 	if (own_ns < kind_ns / 2) {
 		finding_evidence(finding, "%s of %s is spent %s.", part.text, basis, what.text);
