@@ -24,20 +24,23 @@ else
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	    -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-INCLUDES := -I. -Iuser -Isdk/include -isystem $(BUILD)/skeletons
+INCLUDES := -I. -Iuser -Isdk/include -isystem $(BUILD)/skeletons -isystem $(BUILD)/messages
 C_FLAGS  := -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) $(INCLUDES) \
 	    -DEMBEDDED_FOLDER='"$(BUILD)/embedded"'
-LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash -lyajl -lncursesw -llzma -lz -lm -pthread
+LIBS     := -lbpf -ldw -lelf -lZydis -lpfm -ltraceevent -liberty -lmnl -lxxhash -lyajl -lncursesw \
+	    -lnghttp2 -lprotobuf-c -lssl -lcrypto -llzma -lz -lm -pthread
 
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
 	    -D__TARGET_ARCH_x86 -I. -Isdk/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES     := $(sort $(shell find user gpu exporters -name '*.c' -not -path '*/inside/*'))
 ASSEMBLED   := $(patsubst %.S,$(BUILD)/%.o,$(wildcard user/*/*.S))
-OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(ASSEMBLED)
+MESSAGES    := $(patsubst user/rpc/%.proto,$(BUILD)/messages/%.pb-c.o,$(wildcard user/rpc/*.proto))
+OBJECTS     := $(SOURCES:%.c=$(BUILD)/%.o) $(ASSEMBLED) $(MESSAGES)
 AGENT_SOURCES := $(sort $(shell find agent -name '*.c'))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS   := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/skeletons/%.skel.h)
+GENERATED   := $(SKELETONS) $(MESSAGES:.o=.h)
 
 PACKAGES      = CC='$(CC)' CFLAGS='$(CFLAGS)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' scripts/packages
 PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -55,13 +58,20 @@ $(BUILD)/ebprof: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # -MD, not -MMD: the skeletons count as system headers, which keeps their warnings out.
-$(BUILD)/%.o: %.c | check-packages $(SKELETONS)
+$(BUILD)/%.o: %.c | check-packages $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(BUILD)/%.o: %.S | check-packages
 	@mkdir -p $(@D)
 	$(CC) $(INCLUDES) -MD -MP -c -o $@ $<
+
+$(BUILD)/messages/%.pb-c.c $(BUILD)/messages/%.pb-c.h: user/rpc/%.proto | check-packages
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/messages/%.o: $(BUILD)/messages/%.c
+	$(CC) $(CFLAGS) -c -o $@ $<
 
 # A library for targets, which ebprof embeds with base/embed.h. It is not linked with libc, so that
 # it asks for no symbol version and loads beside an older glibc. The user's flags could undo that.

@@ -45,7 +45,7 @@ lint-text:
 	$(if $(SHELL_FILES),@shellcheck $(SHELL_FILES))
 
 # One file to a run: given several, clang-tidy 14 takes every va_list for uninitialized.
-lint/%: % FORCE | $(SKELETONS)
+lint/%: % FORCE | $(GENERATED)
 	@echo lint $<
 	@$(LINT_CC) $(LINT_FLAGS) -O2 -Werror -S -o /dev/null $<
 	@clang-tidy --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics

@@ -41,11 +41,11 @@ $(INSTALLS): install-%:
 	@$(VENV)/bin/python tests/gpu/toolkits.py
 	$(if $(filter lint,$*),@$(BIOME) --version >/dev/null)
 
-$(BUILD)/sanitized/%.o: %.c | check-packages $(SKELETONS)
+$(BUILD)/sanitized/%.o: %.c | check-packages $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(BUILD)/sanitized/libebprof.a: $(SANITIZED_OBJECTS) $(ASSEMBLED)
+$(BUILD)/sanitized/libebprof.a: $(SANITIZED_OBJECTS) $(ASSEMBLED) $(MESSAGES)
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/libebprof.a

@@ -204,5 +204,6 @@ void record_request_free(struct record_request *request)
 	vec_free(&request->options.events);
 	vec_free(&request->options.raw_events);
 	vec_free(&request->options.gpu_counters);
+	vec_free(&request->options.plugins);
 	vec_free(&request->options.symbols.debug_dirs);
 }

@@ -3,6 +3,12 @@
 
 #include "importers/merged.h"
 
+/* When a host's CLOCK_BOOTTIME read `own_ns`, the one that probed it read `prober_ns`. */
+struct clock_probe {
+	uint64_t own_ns, prober_ns;
+	uint64_t error_ns; /* it is off by no more than this; 0 if there was no probe */
+};
+
 /* One as the user gave it. A merge among them is taken apart, and its parts move as one. */
 struct merge_input {
 	const char *path;
@@ -10,6 +16,8 @@ struct merge_input {
 	bool from_start; /* the offset is from the reference's start, even if there is an anchor */
 	int64_t offset_ns;
 	uint32_t pid;
+	struct clock_probe before,
+		after; /* its window, by `remote`; one prober serves all inputs */
 };
 
 struct merge_plan;

@@ -12,10 +12,18 @@ struct record_options {
 	/* The target: exactly one of these. */
 	pid_list pids;
 	const char *cgroup;
+	const char *container, *pod;
 	bool all;
 	bool gpu_processes;
 	char **command;
 
+	uint64_t start_at; /* on ebprof's clock; 0: as soon as it can */
+	/*
+	 * A socket, or 0. Once it is prepared, the recorder writes a byte to it, and then reads a
+	 * uint64_t to take as `start_at`. It writes the window's start and its end the same way, as
+	 * each comes. If the other end closes first, the recording ends as if by Ctrl-C.
+	 */
+	int cue_fd;
 	uint64_t duration_ns; /* 0: until a signal or the target's end */
 	uint64_t buffer_size; /* of all rings together; 0: the default */
 	uint64_t max_size;
@@ -44,4 +52,6 @@ struct record_options {
 	bool gpu;
 	const char *cupti;
 	string_list gpu_counters;
+
+	string_list plugins;
 };

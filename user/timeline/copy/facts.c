@@ -5,6 +5,7 @@
 #include "timeline/boot.h"
 #include "timeline/copy/state.h"
 #include "timeline/gpu/devices.h"
+#include "timeline/ranks.h"
 #include "timeline/vocabulary.h"
 
 #define MOST_WARNINGS 1000
@@ -105,6 +106,27 @@ static void add_label(struct timeline *into, uint32_t pid, name_id key, name_id 
 			   add_to_list(into, label_value(into, pid, key), ", ", value));
 }
 
+static void label_once(struct copying *copying, uint32_t own_pid, const char *key, name_id own)
+{
+	uint32_t pid = copy_pid(copying, own_pid);
+	name_id name = timeline_intern(copying->into, key);
+
+	if (own && !label_value(copying->into, pid, name))
+		timeline_set_label(copying->into, pid, name, copy_name(copying, own));
+}
+
+/* What held for a whole input now holds only for its processes. */
+static void label_identity(struct copying *copying, uint32_t own_pid)
+{
+	static const char *const keys[] = { LABEL_RANK, LABEL_WORLD_SIZE, LABEL_NODE,
+					    LABEL_POD,  LABEL_NAMESPACE,  LABEL_CONTAINER };
+
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		label_once(copying, own_pid, keys[i],
+			   process_label(copying->from, own_pid, keys[i]));
+	label_once(copying, own_pid, LABEL_HOST, process_host(copying->from, own_pid));
+}
+
 /* Where inputs differ, the merge has all their values. Each process says which inputs have it. */
 static void copy_labels(struct copying *copying)
 {
@@ -115,10 +137,13 @@ static void copy_labels(struct copying *copying)
 	vec_for_each(label, &copying->from->info.labels)
 		add_label(into, copy_pid(copying, label->pid), copy_name(copying, label->key),
 			  copy_name(copying, label->value));
-	vec_for_each(process, &copying->from->info.processes)
-		if (process->traced && process->pid != HOST_PID)
-			add_label(into, copy_pid(copying, process->pid),
-				  timeline_intern(into, "input"), timeline_intern(into, number));
+	vec_for_each(process, &copying->from->info.processes) {
+		if (!process->traced || process->pid == HOST_PID)
+			continue;
+		label_identity(copying, process->pid);
+		add_label(into, copy_pid(copying, process->pid), timeline_intern(into, LABEL_INPUT),
+			  timeline_intern(into, number));
+	}
 }
 
 /* Such a row says what a thing is. The others have totals, which two inputs do not share. */

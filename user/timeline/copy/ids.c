@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "timeline/boot.h"
 #include "timeline/copy/state.h"
+#include "timeline/ranks.h"
 
 #define ID_STEP 10000000U
 /* Clocks that agree this well are needed to find twins, so windows this near may have some. */
@@ -142,7 +143,7 @@ static uint32_t find_without_host(struct copying *copying, uint32_t own_pid)
 
 static name_id rank_of(struct timeline *timeline, uint32_t pid)
 {
-	return label_value(timeline, pid, timeline_intern(timeline, "rank"));
+	return label_value(timeline, pid, timeline_intern(timeline, LABEL_RANK));
 }
 
 /* The containers of one job may all have one host name, and one pid in each. */

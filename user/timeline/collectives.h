@@ -1,0 +1,33 @@
+/* The collectives that each process took part in, whichever library ran them. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+/* MPI's calls, named like MPI_Allreduce, on the thread that made them. */
+#define CAT_MPI "mpi"
+/* Each is a uint, and is left out where it is not known. KEY_BYTES is one rank's share. */
+#define KEY_GROUP_SIZE "ranks" /* of the communicator */
+#define KEY_GROUP_RANK "rank"  /* the caller's, within it */
+/* Text: "world", or an address that means something only within the process. */
+#define KEY_COMMUNICATOR "communicator"
+
+struct collective {
+	uint64_t start, end;
+	/* The same on every rank, and static: "all_reduce", "barrier", "broadcast" and so on. */
+	const char *operation;
+	uint64_t bytes;      /* 0 if not known */
+	uint32_t group;      /* tells a process's communicators apart; 0 if not known */
+	uint32_t group_size; /* 0 if not known */
+	track_id track;
+	bool synchronizes; /* no rank's can end before every rank's has begun */
+	bool is_on_gpu, unfinished;
+};
+
+/* Gives one process's by start, each once, however many layers of libraries recorded it. */
+struct collective_cursor;
+
+/* On a sealed timeline. Several may be open at once. */
+struct collective_cursor *collectives_open(struct timeline *timeline, uint32_t pid);
+/* NULL at the end, or after a failure. It is valid until the next call. */
+const struct collective *collectives_next(struct collective_cursor *cursor);
+int collectives_close(struct collective_cursor *cursor, struct error *error);
