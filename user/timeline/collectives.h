@@ -21,7 +21,11 @@ struct collective {
 	track_id track;
 	bool synchronizes; /* no rank's can end before every rank's has begun */
 	bool is_on_gpu, unfinished;
+	name_id name; /* of its span */
 };
+
+/* False if no span of this name can be one, which spares a reader the search. */
+bool may_be_collective(const char *name, const char *category);
 
 /* Gives one process's by start, each once, however many layers of libraries recorded it. */
 struct collective_cursor;
