@@ -20,6 +20,8 @@ lint/bpf/%:                LINT_FLAGS = $(BPF_FLAGS)
 lint/tests/e2e/programs/%: LINT_FLAGS = $(PROGRAM_FLAGS) $(if $(filter %.cpp,$<),-std=c++17)
 lint/tests/e2e/programs/inject/driver.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/e2e/programs/python_%: LINT_FLAGS = $(PROGRAM_FLAGS) -I. -Iuser -isystem /usr/include/python3.11
+lint/tests/e2e/programs/mpi_%: LINT_FLAGS = $(PROGRAM_FLAGS) \
+					    -isystem /usr/lib/x86_64-linux-gnu/openmpi/include
 lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
 lint/tests/bench/decode.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \

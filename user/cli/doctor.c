@@ -108,6 +108,7 @@ static const struct source_help {
 	{ "cuda", "CUDA runtime and driver calls, by uprobes", features_check_uprobes },
 	{ "hip", "HIP calls, by uprobes", features_check_uprobes },
 	{ "nccl", "NCCL collectives, by uprobes", features_check_uprobes },
+	{ "mpi", "MPI's collectives, by uprobes", features_check_uprobes },
 	{ "nvtx", "NVTX ranges and marks, by uprobes", features_check_uprobes },
 	{ "onnxruntime", "ONNX Runtime's runs and nodes, by uprobes", features_check_uprobes },
 	{ "usd", "USD's trace scopes, through the agent" },

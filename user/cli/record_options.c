@@ -64,8 +64,8 @@ const struct option_spec record_specs[] = {
 	{ "sources", 0, "LIST", option_list, FIELD(options.sources),
 	  "Only these of scopes, funcs, sched, net, pcie, io,\n"
 	  "counters, samples, python, pytorch, traceme,\n"
-	  "onnxruntime, usd, cuda, hip, nccl, nvtx, nvml and\n"
-	  "cupti; or +NAME and -NAME to adjust the default,\nwhich is all that apply" },
+	  "onnxruntime, usd, cuda, hip, nccl, mpi, nvtx, nvml\n"
+	  "and cupti; or +NAME and -NAME to adjust the default,\nwhich is all that apply" },
 	{ "label", 0, "KEY=VALUE", option_list, FIELD(options.labels),
 	  "Store this in the capture; repeatable" },
 	{ "buffer-size", 0, "SIZE", option_size, FIELD(options.buffer_size),

@@ -6,10 +6,8 @@
 #include "bpf/onnxruntime.h"
 #include "onnxruntime.skel.h"
 #include "record/selection.h"
-#include "sources/funcs/hazards.h"
 #include "sources/onnxruntime/decoder.h"
 #include "sources/onnxruntime/plan.h"
-#include "target/live_code.h"
 
 #define UNKNOWN_LAYOUT                                                                             \
 	"a build of ONNX Runtime keeps its nodes in a way that ebprof does not know, so they are " \
@@ -70,47 +68,12 @@ static void *inspect(void *self, const struct mapped_file *file)
 	return plan;
 }
 
-static const char *problem_in_process(const struct ort_plan *plan, struct target_process *process,
-				      const struct mapped_file *file)
-{
-	struct live_code code = { process->pid, &process->mappings, file };
-	const char *problem = plan->problem;
-
-	vec_for_each(site, &plan->entries)
-		problem = problem ?: live_code_problem(&code, site->offset);
-	vec_for_each(site, &plan->exits)
-		problem = problem ?: live_code_problem(&code, site->offset);
-	live_code_close(&code);
-	if (!problem && plan->probes_call && hazards_has_shadow_stack(process->pid))
-		return "a probe on a call could upset the process's shadow stack";
-	return problem;
-}
-
-/* The recording may be running, and no entry may be seen before its exit can be. */
-static int place_probes(struct ort *ort, const struct ort_plan *plan,
-			struct target_process *process, const struct mapped_file *file,
-			struct error *error)
-{
-	const struct probe_request exits = { ort->bpf->progs.on_exit, false, plan->exits.items,
-					     plan->exits.count,
-					     "the exits of ONNX Runtime's runs and nodes" };
-	const struct probe_request entries = { ort->on_entry, false, plan->entries.items,
-					       plan->entries.count,
-					       "the entries of ONNX Runtime's runs and nodes" };
-
-	if (plan->stepped)
-		recorder_note(ort->recorder, SOURCE_ID_ONNXRUNTIME,
-			      "%u of the probes in %s must be single-stepped, which costs more",
-			      plan->stepped, file->name);
-	return recorder_attach(ort->recorder, process, file, &exits, error)
-		       ?: recorder_attach(ort->recorder, process, file, &entries, error);
-}
-
 static int attach(void *self, struct target_process *process, const struct mapped_file *file,
-		  void *plan, struct error *error)
+		  void *context, struct error *error)
 {
 	struct ort *ort = self;
-	const char *problem = problem_in_process(plan, process, file);
+	const struct ort_plan *plan = context;
+	const char *problem = plan->problem ?: exit_probes_problem(&plan->probes, process, file);
 
 	recorder_wake(ort->recorder, SOURCE_ID_ONNXRUNTIME);
 	if (problem)
@@ -122,7 +85,14 @@ static int attach(void *self, struct target_process *process, const struct mappe
 		return 0;
 	}
 	ort->attached = true;
-	return place_probes(ort, plan, process, file, error);
+	if (plan->probes.stepped)
+		recorder_note(ort->recorder, SOURCE_ID_ONNXRUNTIME,
+			      "%u of the probes in %s must be single-stepped, which costs more",
+			      plan->probes.stepped, file->name);
+	return exit_probes_attach(&plan->probes,
+				  (struct exit_programs){ ort->on_entry, ort->bpf->progs.on_exit,
+							  "ONNX Runtime's runs and nodes" },
+				  ort->recorder, process, file, error);
 }
 
 static void write_open_calls(struct ort *ort)

@@ -1,0 +1,159 @@
+/* The mpi source. It loads nothing until a target has the library. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "mpi.skel.h"
+#include "record/selection.h"
+#include "sources/mpi/decoder.h"
+#include "sources/mpi/plan.h"
+
+/* A younger call is likely to end before a capture could be cut off. */
+#define AGE_TO_SAVE (100 * NS_PER_MS)
+
+struct mpi {
+	struct recorder *recorder;
+	const struct record_options *options;
+	VEC(struct mpi_plan *) plans;
+	uint32_t function_count;
+	struct mpi_bpf *bpf;
+	bool tried_loading, loaded, attached;
+	struct error refusal; /* the latest reason that a file was not probed */
+};
+
+static int load(struct mpi *mpi, struct error *error)
+{
+	mpi->tried_loading = true;
+	mpi->bpf = mpi_bpf__open_opts(recorder_open_options(mpi->recorder));
+	if (!mpi->bpf)
+		return error_set(error, errno, "cannot open the BPF programs for MPI: %s",
+				 strerror(errno));
+
+	int failure = recorder_load(mpi->recorder, mpi->bpf->obj, error);
+
+	mpi->loaded = !failure;
+	return failure;
+}
+
+static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
+		   struct error *error)
+{
+	struct mpi *mpi = *self = xcalloc(1, sizeof(*mpi));
+
+	mpi->recorder = recorder;
+	mpi->options = options;
+	/* The doctor asks whether it would work. */
+	return options->quiet ? load(mpi, error) : 0;
+}
+
+static void *inspect(void *self, const struct mapped_file *file)
+{
+	struct mpi *mpi = self;
+	struct mpi_plan *plan = mpi_plan_new(file, mpi->function_count);
+
+	if (plan) {
+		mpi->function_count += plan->functions.count;
+		vec_push(&mpi->plans, plan);
+	}
+	return plan;
+}
+
+static int attach(void *self, struct target_process *process, const struct mapped_file *file,
+		  void *context, struct error *error)
+{
+	struct mpi *mpi = self;
+	const struct mpi_plan *plan = context;
+	const char *problem = plan->functions.count
+				      ? exit_probes_problem(&plan->probes, process, file)
+				      : plan->shortfall;
+	uint32_t number = plan->first_number;
+
+	recorder_wake(mpi->recorder, SOURCE_ID_MPI);
+	if (problem)
+		error_set(&mpi->refusal, ENOTSUP, "%s is not probed: %s", file->name, problem);
+	else if (!mpi->tried_loading)
+		load(mpi, &mpi->refusal);
+	if (problem || !mpi->loaded) {
+		recorder_partial(mpi->recorder, SOURCE_ID_MPI, "%s", mpi->refusal.text);
+		return 0;
+	}
+	if (plan->shortfall)
+		recorder_partial(mpi->recorder, SOURCE_ID_MPI,
+				 "some collectives of %s are not probed, such as %s", file->name,
+				 plan->shortfall);
+	vec_for_each(function, &plan->functions) {
+		bpf_map_update_elem(bpf_map__fd(mpi->bpf->maps.functions), &number, function, 0);
+		number++;
+	}
+	mpi->attached = true;
+	return exit_probes_attach(&plan->probes,
+				  (struct exit_programs){ mpi->bpf->progs.on_entry,
+							  mpi->bpf->progs.on_exit,
+							  "MPI's collectives" },
+				  mpi->recorder, process, file, error);
+}
+
+static void write_open_calls(struct mpi *mpi, uint64_t begun_by)
+{
+	int map = bpf_map__fd(mpi->bpf->maps.frames);
+	/* A walk starts again when the thread that it is at leaves its call. */
+	size_t steps = 4 * (size_t)MPI_MOST_THREADS;
+	struct mpi_frame frame;
+	uint32_t tid;
+
+	for (void *at = NULL; steps-- && bpf_map_get_next_key(map, at, &tid) == 0; at = &tid)
+		if (bpf_map_lookup_elem(map, &tid, &frame) == 0 && frame.call.header.tid == tid &&
+		    frame.call.header.time <= begun_by)
+			recorder_write(mpi->recorder, &frame.call.header, sizeof(frame.call), NULL,
+				       0);
+}
+
+static void poll_calls(void *self, uint64_t now)
+{
+	if (((struct mpi *)self)->attached)
+		write_open_calls(self, now - AGE_TO_SAVE);
+}
+
+static void stop(void *self, uint64_t end)
+{
+	struct mpi *mpi = self;
+
+	if (mpi->attached) {
+		write_open_calls(mpi, end);
+		if (!mpi->bpf->bss->saw_a_call && !mpi->options->command)
+			recorder_note(
+				mpi->recorder, SOURCE_ID_MPI,
+				"no collective began during the recording, and one that hangs "
+				"from before it would not be shown");
+	} else if (*mpi->refusal.text || selection_mentions(mpi->options, "mpi")) {
+		recorder_wake(mpi->recorder, SOURCE_ID_MPI);
+		recorder_unavailable(mpi->recorder, SOURCE_ID_MPI,
+				     *mpi->refusal.text ? mpi->refusal.text
+							: "no target has loaded its library");
+	}
+}
+
+static void destroy(void *self)
+{
+	struct mpi *mpi = self;
+
+	mpi_bpf__destroy(mpi->bpf);
+	vec_for_each(plan, &mpi->plans)
+		mpi_plan_free(*plan);
+	vec_free(&mpi->plans);
+	free(mpi);
+}
+
+const struct source mpi_source = {
+	.name = "mpi",
+	.id = SOURCE_ID_MPI,
+	.decoder = &mpi_decoder,
+	.dormant = true,
+	.prepare = prepare,
+	.inspect = inspect,
+	.attach = attach,
+	.poll = poll_calls,
+	.stop = stop,
+	.destroy = destroy,
+};
