@@ -2,10 +2,11 @@
  * Lays out XSpace files as XProf expects them. Protobuf reads no message of 2 GiB, so a bigger
  * trace is split by time, into runs: XProf would load the files of one run all at once.
  */
-#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "exporters/format.h"
@@ -22,26 +23,15 @@
 #define SUFFIX ".xplane.pb"
 
 typedef VEC(uint64_t) time_list;
+typedef VEC(char *) name_list;
 
 struct layout {
 	struct timeline *timeline;
 	const struct export_target *target;
 	uint64_t limit;
-	char *host;
+	share_list shares;
 	time_list starts; /* a sorted sample, taken only if there is to be a split */
 };
-
-/* XProf takes the host from the file's name, and puts it in lists and URLs. */
-static char *host_name(struct timeline *timeline)
-{
-	const char *host = timeline_text(timeline, timeline_info(timeline)->host);
-	char *name = xstrndup(*host ? host : OWN_UNKNOWN_HOST, 64);
-
-	for (char *at = name; *at; at++)
-		if (!isalnum((unsigned char)*at) && *at != '-' && (*at != '.' || at == name))
-			*at = '_';
-	return name;
-}
 
 static bool run_exists(const struct folder *folder, const char *run, size_t parts)
 {
@@ -71,7 +61,8 @@ static char *new_run(const struct layout *layout, size_t parts)
 	return run;
 }
 
-static char *part_name(const struct layout *layout, const char *run, size_t part, size_t parts)
+static char *part_name(const struct layout *layout, const struct share *share, const char *run,
+		       size_t part, size_t parts)
 {
 	const char *name = layout->target->name;
 	char tag[32] = "";
@@ -79,7 +70,7 @@ static char *part_name(const struct layout *layout, const char *run, size_t part
 	if (parts > 1)
 		snprintf(tag, sizeof(tag), "_part%0*zu", snprintf(NULL, 0, "%zu", parts), part + 1);
 	if (!name)
-		return xasprintf("%s%s/%s" SUFFIX, run, tag, layout->host);
+		return xasprintf("%s%s/%s" SUFFIX, run, tag, share->name);
 
 	const char *suffix = strstr(name, SUFFIX) ?: strrchr(name, '.') ?: strchr(name, '\0');
 
@@ -120,60 +111,109 @@ static void print_guide(const struct layout *layout, const char *first_name, siz
 			    " in LOGDIR/" RUNS "RUN/, then: xprof --logdir LOGDIR");
 	else
 		guide_print(target, "XProf", "xprof --logdir ", NULL, "");
+	if (layout->shares.count > 1)
+		guide_remark(target,
+			     "(%zu files, one for each rank or host, which XProf lists as hosts)",
+			     layout->shares.count);
 	if (parts > 1)
 		guide_remark(target, "(split by time into %zu %s, to keep each under %s)", parts,
 			     target->name ? "files" : "runs", format_size(layout->limit).text);
 }
 
-/* Fails with -EOVERFLOW, and leaves nothing, if a part comes out too big. */
-static int write_parts(struct layout *layout, size_t count, struct error *error)
+/* Appends the name of each file that it leaves. */
+static int write_share(const struct layout *layout, const struct share *share, const char *run,
+		       size_t count, name_list *published, struct error *error)
 {
-	const struct export_target *target = layout->target;
 	struct space_part *parts = xcalloc(count, sizeof(*parts));
-	char *run = target->name ? NULL : new_run(layout, count);
-	size_t opened = 0, published = 0;
+	size_t opened = 0;
 	int failure = 0;
 
 	for (; opened < count && !failure; opened++) {
-		char *name = part_name(layout, run, opened, count);
+		char *name = part_name(layout, share, run, opened, count);
 		struct space_part *part = &parts[opened];
 
-		failure = output_open(&part->output, target, name, true, error);
+		failure = output_open(&part->output, layout->target, name, true, error);
 		part->output.writer.limit = layout->limit;
 		part->from = opened && layout->starts.count
 				     ? layout->starts.items[opened * layout->starts.count / count]
 				     : timeline_info(layout->timeline)->start;
 		free(name);
 	}
-	failure = failure ?: space_encode(layout->timeline, layout->host, parts, count, error);
+	failure = failure ?: space_encode(layout->timeline, share, parts, count, error);
 	for (size_t i = 0; i < count && !failure; i++)
 		failure = output_finish(&parts[i].output, error);
-	while (published < count && !failure) {
-		failure = output_publish(&parts[published].output, error);
-		published += !failure;
-	}
-	if (!failure)
-		print_guide(layout, parts[0].output.name, count);
 	for (size_t i = 0; i < opened; i++) {
-		if (failure && i < published)
-			folder_remove_file(target->folder, parts[i].output.name);
+		failure = failure ?: output_publish(&parts[i].output, error);
+		if (!failure)
+			vec_push(published, xstrdup(parts[i].output.name));
 		output_close(&parts[i].output);
 	}
-	free(run);
 	free(parts);
 	return failure;
+}
+
+/* XProf would list an empty one. */
+static void remove_runs(const struct layout *layout, const char *run, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		char *path = part_name(layout, layout->shares.items, run, i, count);
+		const char *name = path;
+
+		*strrchr(path, '/') = '\0';
+
+		int parent = folder_open_parent(layout->target->folder, &name);
+
+		if (parent >= 0) {
+			unlinkat(parent, name, AT_REMOVEDIR);
+			close(parent);
+		}
+		free(path);
+	}
+}
+
+/* Fails with -EOVERFLOW, and leaves nothing, if a part comes out too big. */
+static int write_parts(const struct layout *layout, size_t count, struct error *error)
+{
+	char *run = layout->target->name ? NULL : new_run(layout, count);
+	name_list published = { 0 };
+	int failure = 0;
+
+	vec_for_each(share, &layout->shares)
+		failure = failure ?: write_share(layout, share, run, count, &published, error);
+	if (!failure && published.count)
+		print_guide(layout, published.items[0], count);
+	vec_for_each(name, &published) {
+		if (failure)
+			folder_remove_file(layout->target->folder, *name);
+		free(*name);
+	}
+	if (failure && run)
+		remove_runs(layout, run, count);
+	vec_free(&published);
+	free(run);
+	return failure;
+}
+
+static uint64_t most_events(const share_list *shares)
+{
+	uint64_t most = 0;
+
+	vec_for_each(share, shares)
+		most = MAX(most, share->events);
+	return most;
 }
 
 int xspace_export(struct timeline *timeline, const struct export_target *target,
 		  struct error *error)
 {
-	struct layout layout = { .timeline = timeline,
-				 .target = target,
-				 .limit = MIN(target->xspace_limit ?: PROTOBUF_LIMIT,
-					      PROTOBUF_LIMIT),
-				 .host = host_name(timeline) };
+	struct layout layout = {
+		.timeline = timeline,
+		.target = target,
+		.limit = MIN(target->xspace_limit ?: PROTOBUF_LIMIT, PROTOBUF_LIMIT),
+		.shares = shares_divide(timeline, target->name || !target->folder)
+	};
 	size_t most = target->folder ? MOST_PARTS : 1;
-	size_t count = MIN(tracks_row_events(timeline) * USUAL_EVENT_SIZE / layout.limit + 1, most);
+	size_t count = MIN(most_events(&layout.shares) * USUAL_EVENT_SIZE / layout.limit + 1, most);
 	int failure;
 
 	for (;; count = MIN(2 * count, most)) {
@@ -188,6 +228,6 @@ int xspace_export(struct timeline *timeline, const struct export_target *target,
 			  most > 1 ? "raise --max-xspace-size, or use --format perfetto"
 				   : "give -o a folder, where it can be split");
 	vec_free(&layout.starts);
-	free(layout.host);
+	shares_free(&layout.shares);
 	return failure;
 }

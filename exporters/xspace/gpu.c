@@ -41,8 +41,16 @@ static const struct detail memset_details[] = { { "num_bytes", KEY_BYTES },
 						{ "kind", KEY_TO_KIND },
 						{ 0 } };
 
+/* No other process has a step with an id in it. */
+struct step_range {
+	uint32_t pid;
+	uint64_t first, last;
+};
+
 struct gpu_stats {
 	struct timeline *timeline;
+	const struct share *share;
+	VEC(struct step_range) steps;
 	name_id kernel, copy, key_direction, key_step_num;
 	name_id gpus[GPU_PLANES];
 	name_id *op_names; /* by path; 0 until needed */
@@ -53,16 +61,17 @@ struct gpu_stats {
 	uint32_t stepping_pid, pid;
 };
 
-static int find_kernel(struct timeline *timeline, bool *found, struct error *error)
+static int find_kernel(struct timeline *timeline, const track_list *tracks, bool *found,
+		       struct error *error)
 {
 	name_id kernel = timeline_intern(timeline, CAT_KERNEL);
 	int failure = 0;
 
-	for (track_id id = 0; id < timeline_track_count(timeline) && !*found && !failure; id++) {
-		if (!track_is_gpu(timeline_track_at(timeline, id)) || kept_has_track(timeline, id))
+	vec_for_each(id, tracks) {
+		if (*found || failure || !track_is_gpu(timeline_track_at(timeline, *id)))
 			continue;
 
-		struct timeline_cursor *cursor = timeline_cursor_open(timeline, id);
+		struct timeline_cursor *cursor = timeline_cursor_open(timeline, *id);
 
 		for (const struct event *work; !*found && (work = timeline_cursor_next(cursor));)
 			*found = work->category == kernel;
@@ -71,20 +80,20 @@ static int find_kernel(struct timeline *timeline, bool *found, struct error *err
 	return failure;
 }
 
-static bool is_all_kept(struct timeline *timeline, name_id gpu)
+static bool has_track_on(const struct gpu_stats *stats, name_id gpu)
 {
-	for (track_id id = 0; id < timeline_track_count(timeline); id++) {
-		const struct track *track = timeline_track_at(timeline, id);
+	vec_for_each(id, &stats->share->tracks) {
+		const struct track *track = timeline_track_at(stats->timeline, *id);
 
-		if (track_is_gpu(track) && track->name == gpu && !kept_has_track(timeline, id))
-			return false;
+		if (track_is_gpu(track) && track->name == gpu)
+			return true;
 	}
-	return true;
+	return false;
 }
 
 static bool is_taken(const struct gpu_stats *stats, size_t number)
 {
-	return stats->gpus[number] || kept_has_gpu(stats->timeline, (uint32_t)number);
+	return stats->gpus[number] || kept_has_gpu(stats->timeline, stats->share, (uint32_t)number);
 }
 
 /* They have nvidia-smi's numbers where those are known, and the first free ones otherwise. */
@@ -96,7 +105,7 @@ static void number_gpus(struct gpu_stats *stats)
 	vec_for_each(gpu, &gpus) {
 		int index = gpu_index(stats->timeline, *gpu);
 
-		if (is_all_kept(stats->timeline, *gpu)) {
+		if (!has_track_on(stats, *gpu)) {
 			*gpu = 0;
 		} else if (index >= 0 && index < GPU_PLANES && !is_taken(stats, index)) {
 			stats->gpus[index] = *gpu;
@@ -116,6 +125,10 @@ static void check_step_number(void *context, const struct gpu_step *step)
 {
 	struct gpu_stats *stats = context;
 
+	if (stats->steps.count && stats->steps.items[stats->steps.count - 1].pid == stats->pid)
+		stats->steps.items[stats->steps.count - 1].last = step->id;
+	else
+		vec_push(&stats->steps, (struct step_range){ stats->pid, step->id, step->id });
 	stats->stepping_pid = stats->stepping_pid ?: stats->pid;
 	stats->groups_by_number &= stats->stepping_pid == stats->pid &&
 				   step->number > stats->last_number && step->number <= INT32_MAX;
@@ -128,19 +141,24 @@ static int check_step_numbers(struct gpu_stats *stats, struct error *error)
 
 	stats->groups_by_number = true;
 	stats->last_number = -1;
-	vec_for_each(process, &timeline_info(stats->timeline)->processes) {
-		stats->pid = process->pid;
-		failure = failure
-				  ?: gpu_steps_of_process(stats->timeline, process->pid,
-							  check_step_number, stats, error);
+	/* They are in order of pid. */
+	vec_for_each(id, &stats->share->tracks) {
+		uint32_t pid = timeline_track_at(stats->timeline, *id)->pid;
+
+		if (failure || pid == stats->pid)
+			continue;
+		stats->pid = pid;
+		failure =
+			gpu_steps_of_process(stats->timeline, pid, check_step_number, stats, error);
 	}
 	return failure;
 }
 
-int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct error *error)
+int gpu_stats_new(struct timeline *timeline, const struct share *share, struct gpu_stats **stats,
+		  struct error *error)
 {
 	bool has_kernel = false;
-	int failure = find_kernel(timeline, &has_kernel, error);
+	int failure = find_kernel(timeline, &share->tracks, &has_kernel, error);
 
 	*stats = NULL;
 	if (failure || !has_kernel)
@@ -148,6 +166,7 @@ int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct er
 	*stats = xcalloc(1, sizeof(**stats));
 	**stats = (struct gpu_stats){
 		.timeline = timeline,
+		.share = share,
 		.kernel = timeline_intern(timeline, CAT_KERNEL),
 		.copy = timeline_intern(timeline, CAT_TRANSFER),
 		.key_direction = timeline_intern(timeline, KEY_DIRECTION),
@@ -160,8 +179,10 @@ int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct er
 
 void gpu_stats_free(struct gpu_stats *stats)
 {
-	if (stats)
-		free(stats->op_names);
+	if (!stats)
+		return;
+	free(stats->op_names);
+	vec_free(&stats->steps);
 	free(stats);
 }
 
@@ -174,6 +195,14 @@ bool gpu_has_plane(const struct gpu_stats *stats, const struct track *track)
 {
 	for (uint32_t number = 0; stats && track_is_gpu(track) && number < GPU_PLANES; number++)
 		if (stats->gpus[number] == track->name)
+			return true;
+	return false;
+}
+
+bool gpu_has_step(const struct gpu_stats *stats, uint64_t id)
+{
+	vec_for_each(range, &stats->steps)
+		if (range->first <= id && id <= range->last)
 			return true;
 	return false;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "exporters/xspace/plane.h"
+#include "exporters/xspace/shares.h"
 #include "timeline/gpu/devices.h"
 
 #define GPU_PLANES 500 /* XProf's limit */
@@ -15,12 +16,16 @@
 struct gpu_stats;
 
 /* Gives NULL if no GPU ran a kernel: beside a GPU plane, XProf times only steps that have one. */
-int gpu_stats_new(struct timeline *timeline, struct gpu_stats **stats, struct error *error);
+int gpu_stats_new(struct timeline *timeline, const struct share *share, struct gpu_stats **stats,
+		  struct error *error);
 void gpu_stats_free(struct gpu_stats *stats);
 
 /* These two take NULL. The GPU with this number in its plane's name, or 0. */
 name_id gpu_of_plane(const struct gpu_stats *stats, uint32_t number);
 bool gpu_has_plane(const struct gpu_stats *stats, const struct track *track);
+
+/* False for one of another file's process, which may share the GPU. */
+bool gpu_has_step(const struct gpu_stats *stats, uint64_t id);
 
 void gpu_put_properties(struct plane *plane, name_id gpu);
 /* XProf tells copies from kernels by their names alone. */

@@ -4,7 +4,6 @@
 
 #include "exporters/protobuf.h"
 #include "exporters/xspace/schema.h"
-#include "timeline/kept.h"
 
 static void put_block(void *out, const void *bytes, size_t size)
 {
@@ -25,14 +24,15 @@ static int put_piece(struct timeline *timeline, const struct kept_piece *piece, 
 	return failure;
 }
 
-int kept_put_planes(struct timeline *timeline, struct writer *out, struct error *error)
+int kept_put_planes(struct timeline *timeline, const struct share *share, struct writer *out,
+		    struct error *error)
 {
 	int failure = 0;
 
-	vec_for_each(plane, kept_planes(timeline)) {
+	vec_for_each(plane, &share->planes) {
 		uint64_t start = pb_begin_large(out, XSPACE_PLANES);
 
-		vec_for_each(piece, &plane->pieces)
+		vec_for_each(piece, &(*plane)->pieces)
 			if (!failure && !out->failure)
 				failure = put_piece(timeline, piece, out, error);
 		pb_end_large(out, start);
@@ -40,13 +40,13 @@ int kept_put_planes(struct timeline *timeline, struct writer *out, struct error 
 	return failure;
 }
 
-bool kept_has_gpu(struct timeline *timeline, uint32_t number)
+bool kept_has_gpu(struct timeline *timeline, const struct share *share, uint32_t number)
 {
 	char name[48];
 
 	snprintf(name, sizeof(name), GPU_PLANE_PREFIX "%u", number);
-	vec_for_each(plane, kept_planes(timeline))
-		if (strcmp(timeline_text(timeline, plane->name), name) == 0)
+	vec_for_each(plane, &share->planes)
+		if (strcmp(timeline_text(timeline, (*plane)->name), name) == 0)
 			return true;
 	return false;
 }

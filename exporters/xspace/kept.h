@@ -2,8 +2,9 @@
 #pragma once
 
 #include "exporters/writer.h"
-#include "timeline/timeline.h"
+#include "exporters/xspace/shares.h"
 
-int kept_put_planes(struct timeline *timeline, struct writer *out, struct error *error);
+int kept_put_planes(struct timeline *timeline, const struct share *share, struct writer *out,
+		    struct error *error);
 /* Whether one of them has this GPU's number. */
-bool kept_has_gpu(struct timeline *timeline, uint32_t number);
+bool kept_has_gpu(struct timeline *timeline, const struct share *share, uint32_t number);

@@ -1,6 +1,6 @@
 /*
- * All processes share the plane /host:CPU, the only one in which XProf looks for steps, and the
- * plane of each GPU. Other devices get custom planes, which play no part in the step time.
+ * A file's processes share the plane /host:CPU, the only one in which XProf looks for steps, and
+ * the plane of each GPU. Other devices get custom planes, which play no part in the step time.
  */
 #include "exporters/xspace/space.h"
 
@@ -25,10 +25,11 @@
 
 struct space {
 	struct timeline *timeline;
+	const struct share *share;
 	struct space_part *parts;
 	struct plane *planes; /* the open one of each part */
 	size_t count;
-	track_list tracks;
+	track_list tracks; /* the share's */
 	uint32_t row_count;
 	struct memory_profile *memory;
 	struct gpu_stats *gpu;
@@ -176,7 +177,7 @@ static void put_gpu_step(void *context, const struct gpu_step *step)
 			      .arg_count = 1,
 			      .link = &(struct gpu_link){ .step = step->id } };
 
-	if (!step->unfinished && !space->stopped)
+	if (!step->unfinished && !space->stopped && gpu_has_step(space->gpu, step->id))
 		put_event(space, &span);
 }
 
@@ -223,18 +224,18 @@ static void put_environment(const struct space *space, struct writer *out)
 	}
 	if (info->start_monotonic_ns || !info->format)
 		plane_put_stat(&plane, STAT_NAME_BASE, uint_value(info->start));
-	if (info->host)
+	if (space->share->host)
 		plane_put_stat(&plane, STAT_NAME_HOST,
-			       text_value(timeline_text(timeline, info->host)));
-	if (timeline_boot_id(timeline))
+			       text_value(timeline_text(timeline, space->share->host)));
+	if (timeline_boot_id(timeline) && space->share->host == info->host)
 		plane_put_stat(&plane, STAT_NAME_BOOT, text_value(timeline_boot_id(timeline)));
 	if (first_process(space) && !has_several_processes(space))
 		plane_put_stat(&plane, STAT_NAME_PID, int_value(first_process(space)));
-	vec_for_each(label, &info->labels) {
-		char *key = notes_label_key(timeline, label),
+	vec_for_each(label, &space->share->labels) {
+		char *key = notes_label_key(timeline, *label),
 		     *name = xasprintf(OWN_LABEL_PREFIX "%s", key);
 
-		plane_put_stat(&plane, name, text_value(timeline_text(timeline, label->value)));
+		plane_put_stat(&plane, name, text_value(timeline_text(timeline, (*label)->value)));
 		free(name);
 		free(key);
 	}
@@ -277,30 +278,18 @@ static void put_warnings(const struct space *space, size_t part)
 	notes_free(&notes);
 }
 
-/* Without those that kept planes stand for. */
-static track_list tracks_to_write(struct timeline *timeline)
-{
-	track_list tracks = tracks_in_row_order(timeline);
-	size_t count = 0;
-
-	vec_for_each(id, &tracks)
-		if (!kept_has_track(timeline, *id))
-			tracks.items[count++] = *id;
-	tracks.count = count;
-	return tracks;
-}
-
-int space_encode(struct timeline *timeline, const char *host, struct space_part *parts,
+int space_encode(struct timeline *timeline, const struct share *share, struct space_part *parts,
 		 size_t count, struct error *error)
 {
 	struct space space = { .timeline = timeline,
+			       .share = share,
 			       .parts = parts,
 			       .planes = xcalloc(count, sizeof(struct plane)),
 			       .count = count,
-			       .tracks = tracks_to_write(timeline) };
+			       .tracks = share->tracks };
 	bool used[A_GPU_PLANE + 1] = { false };
-	int failure =
-		gpu_stats_new(timeline, &space.gpu, error) ?: put_plane(&space, HOST_PLANE, error);
+	int failure = gpu_stats_new(timeline, share, &space.gpu, error)
+			      ?: put_plane(&space, HOST_PLANE, error);
 
 	vec_for_each(track, &space.tracks)
 		used[plane_of(&space, *track)] = true;
@@ -311,15 +300,14 @@ int space_encode(struct timeline *timeline, const char *host, struct space_part 
 		if (gpu_of_plane(space.gpu, number))
 			failure = put_gpu_plane(&space, number, gpu_of_plane(space.gpu, number),
 						error);
-	failure = failure ?: kept_put_planes(timeline, &parts[0].output.writer, error);
+	failure = failure ?: kept_put_planes(timeline, share, &parts[0].output.writer, error);
 	for (size_t i = 0; i < count; i++) {
 		put_environment(&space, &parts[i].output.writer);
 		put_warnings(&space, i);
-		pb_text(&parts[i].output.writer, XSPACE_HOSTNAMES, host);
+		pb_text(&parts[i].output.writer, XSPACE_HOSTNAMES, share->name);
 	}
 	gpu_stats_free(space.gpu);
 	memory_profile_free(space.memory);
-	vec_free(&space.tracks);
 	free(space.planes);
 	return failure;
 }

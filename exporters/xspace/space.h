@@ -1,8 +1,8 @@
-/* Encodes a timeline as one XSpace, or as several that each hold a stretch of time. */
+/* Encodes a share of a timeline as one XSpace, or as several that each hold a stretch of time. */
 #pragma once
 
 #include "exporters/output.h"
-#include "timeline/timeline.h"
+#include "exporters/xspace/shares.h"
 
 struct space_part {
 	struct output output;
@@ -10,5 +10,5 @@ struct space_part {
 };
 
 /* Stops early if a part's writer fails, which the caller checks. */
-int space_encode(struct timeline *timeline, const char *host, struct space_part *parts,
+int space_encode(struct timeline *timeline, const struct share *share, struct space_part *parts,
 		 size_t count, struct error *error);

@@ -32,9 +32,10 @@ struct timeline {
 	/* Each maps a key to one more than its place in the list, as a uint32_t. */
 	struct table track_places, process_places, thread_places, source_places, label_places,
 		warning_places;
-	struct table series; /* a track_id to its struct series */
-	struct table tables; /* a name_id to a row_list * */
-	struct table rows;   /* the name_ids of a table and a key to a struct row * */
+	struct table series;      /* a track_id to its struct series */
+	struct table track_hosts; /* a track_id to a name_id */
+	struct table tables;      /* a name_id to a row_list * */
+	struct table rows;        /* the name_ids of a table and a key to a struct row * */
 };
 
 void kept_init(struct kept *kept, int spill_folder);

@@ -22,14 +22,15 @@ void kept_free(struct kept *kept)
 	spill_free(&kept->bytes);
 }
 
-void kept_begin_plane(struct timeline *timeline, name_id name)
-{
-	vec_push(&timeline->kept.planes, (struct kept_plane){ name });
-}
-
 static struct kept_plane *last_plane(struct timeline *timeline)
 {
 	return &timeline->kept.planes.items[timeline->kept.planes.count - 1];
+}
+
+struct kept_plane *kept_begin_plane(struct timeline *timeline, name_id name)
+{
+	vec_push(&timeline->kept.planes, (struct kept_plane){ name });
+	return last_plane(timeline);
 }
 
 void kept_begin_piece(struct timeline *timeline, bool is_line, uint64_t time)

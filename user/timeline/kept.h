@@ -16,11 +16,15 @@ struct kept_piece {
 struct kept_plane {
 	name_id name;
 	VEC(struct kept_piece) pieces;
+	/* In a merge, whose it is. Either is 0 if it is not known. */
+	name_id host;
+	uint32_t pid;
 };
 
 typedef VEC(struct kept_plane) kept_plane_list;
 
-void kept_begin_plane(struct timeline *timeline, name_id name);
+/* The pointer is valid until the next plane begins. */
+struct kept_plane *kept_begin_plane(struct timeline *timeline, name_id name);
 void kept_begin_piece(struct timeline *timeline, bool is_line, uint64_t time);
 /* To the last piece. Sealing reports a failure. */
 void kept_append(struct timeline *timeline, const void *bytes, size_t size);

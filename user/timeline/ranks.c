@@ -39,6 +39,18 @@ name_id process_host(struct timeline *timeline, uint32_t pid)
 						     : timeline->info.host;
 }
 
+name_id track_host(struct timeline *timeline, track_id track)
+{
+	const name_id *host = table_get(&timeline->track_hosts, &track);
+
+	return host ? *host : timeline->info.host;
+}
+
+void track_set_host(struct timeline *timeline, track_id track, name_id host)
+{
+	*(name_id *)table_put(&timeline->track_hosts, &track) = host;
+}
+
 static int by_number(const void *left, const void *right)
 {
 	const struct job_rank *a = left, *b = right;

@@ -30,6 +30,9 @@ bool process_label_number(struct timeline *timeline, uint32_t pid, const char *k
 			  uint32_t *number);
 /* 0 if it is not known. */
 name_id process_host(struct timeline *timeline, uint32_t pid);
+/* Which host a track of HOST_PID is about. A merge sets it; else it is the timeline's own. */
+name_id track_host(struct timeline *timeline, track_id track);
+void track_set_host(struct timeline *timeline, track_id track, name_id host);
 
 /* By number. One that two hosts claim is listed for each. */
 job_rank_list job_ranks(struct timeline *timeline);

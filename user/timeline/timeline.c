@@ -38,6 +38,7 @@ struct timeline *timeline_new(int spill_fd)
 	timeline->label_places = TABLE_OF(uint32_t[2], uint32_t);
 	timeline->warning_places = TABLE_OF(name_id, uint32_t);
 	timeline->series = TABLE_OF(track_id, struct series);
+	timeline->track_hosts = TABLE_OF(track_id, name_id);
 	timeline->tables = TABLE_OF(name_id, row_list *);
 	timeline->rows = TABLE_OF(name_id[2], struct row *);
 	return timeline;
@@ -60,6 +61,7 @@ void timeline_free(struct timeline *timeline)
 	table_free(&timeline->label_places);
 	table_free(&timeline->warning_places);
 	table_free(&timeline->series);
+	table_free(&timeline->track_hosts);
 	rows_free_all(timeline);
 	step_rule_free(&timeline->step_rule);
 	gpu_linking_free(&timeline->gpu);

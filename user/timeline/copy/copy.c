@@ -19,7 +19,7 @@ struct copier *copier_new(struct timeline *into)
 		.id_users = TABLE_OF(uint32_t, uint32_t),
 		.members = TABLE_OF(uint32_t, struct member),
 		.covered = TABLE_OF(struct track, stretch_list),
-		.planes = TABLE_OF(name_id, uint32_t),
+		.planes = TABLE_OF(name_id[2], uint32_t),
 	};
 	return copier;
 }

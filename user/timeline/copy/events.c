@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "timeline/copy/state.h"
+#include "timeline/ranks.h"
 #include "timeline/series.h"
 #include "timeline/vocabulary.h"
 
@@ -89,6 +90,8 @@ static track_id track_of(struct events *events, track_id own)
 				     merged_track(copying, timeline_track_at(copying->from, own)));
 		if (kept_has_track(copying->from, own))
 			kept_mark_track(copying->into, *known - 1);
+		if (timeline_track_at(copying->from, own)->pid == HOST_PID)
+			track_set_host(copying->into, *known - 1, own_host_name(copying));
 	}
 	return *known - 1;
 }

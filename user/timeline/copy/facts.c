@@ -106,13 +106,13 @@ static void add_label(struct timeline *into, uint32_t pid, name_id key, name_id 
 			   add_to_list(into, label_value(into, pid, key), ", ", value));
 }
 
-static void label_once(struct copying *copying, uint32_t own_pid, const char *key, name_id own)
+static void label_once(struct copying *copying, uint32_t own_pid, const char *key, name_id value)
 {
 	uint32_t pid = copy_pid(copying, own_pid);
 	name_id name = timeline_intern(copying->into, key);
 
-	if (own && !label_value(copying->into, pid, name))
-		timeline_set_label(copying->into, pid, name, copy_name(copying, own));
+	if (value && !label_value(copying->into, pid, name))
+		timeline_set_label(copying->into, pid, name, value);
 }
 
 /* What held for a whole input now holds only for its processes. */
@@ -123,8 +123,8 @@ static void label_identity(struct copying *copying, uint32_t own_pid)
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		label_once(copying, own_pid, keys[i],
-			   process_label(copying->from, own_pid, keys[i]));
-	label_once(copying, own_pid, LABEL_HOST, process_host(copying->from, own_pid));
+			   copy_name(copying, process_label(copying->from, own_pid, keys[i])));
+	label_once(copying, own_pid, LABEL_HOST, own_host_name(copying));
 }
 
 /* Where inputs differ, the merge has all their values. Each process says which inputs have it. */
@@ -278,19 +278,31 @@ static void keep_block(void *into, const void *bytes, size_t size)
 	kept_append(into, bytes, size);
 }
 
+/* The merged process whose devices the input's kept planes show, or HOST_PID. */
+static uint32_t owner_of_planes(struct copying *copying)
+{
+	for (track_id id = 0; id < timeline_track_count(copying->from); id++)
+		if (kept_has_track(copying->from, id) && timeline_track_at(copying->from, id)->pid)
+			return copy_pid(copying, timeline_track_at(copying->from, id)->pid);
+	return HOST_PID;
+}
+
 static int copy_planes(struct copying *copying, struct error *error)
 {
 	struct timeline *into = copying->into;
-	uint32_t number = copying->order->number;
+	uint32_t number = copying->order->number, owner = owner_of_planes(copying);
+	name_id host = own_host_name(copying);
 	bool is_shared = false;
 	int failure = 0;
 
 	vec_for_each(plane, kept_planes(copying->from)) {
 		name_id name = copy_name(copying, plane->name);
-		uint32_t *first = table_put(&copying->copier->planes, &name);
+		uint32_t *first = table_put(&copying->copier->planes, (name_id[]){ name, host });
+		struct kept_plane *copy = kept_begin_plane(into, name);
 
 		*first = *first ?: number;
-		kept_begin_plane(into, name);
+		copy->host = host;
+		copy->pid = owner;
 		vec_for_each(piece, &plane->pieces) {
 			is_shared |= piece->is_line && *first != number;
 			kept_begin_piece(into, piece->is_line, piece->time + copying->shift);
@@ -299,9 +311,9 @@ static int copy_planes(struct copying *copying, struct error *error)
 		}
 	}
 	if (is_shared)
-		timeline_warn(into,
-			      "some inputs have device planes of one name; the XSpace has them "
-			      "all unchanged, and XProf does not tell them apart");
+		timeline_warn(into, "some inputs of one host have device planes of one name; the "
+				    "XSpace has them "
+				    "all unchanged, and XProf does not tell them apart");
 	return failure;
 }
 

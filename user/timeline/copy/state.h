@@ -42,7 +42,7 @@ struct copier {
 	struct table members;  /* by merged pid */
 	struct table
 		covered;     /* a struct track to the stretch_list that earlier inputs have of it */
-	struct table planes; /* the name_id of a kept plane, to the input that brought it */
+	struct table planes; /* a kept plane's name and host, to the input that brought it */
 	VEC(name_id) warnings;
 	bool is_step_given, has_left_rows_out;
 };
@@ -83,6 +83,12 @@ static inline const struct host *other_host(const struct copying *copying)
 	return copying->host && copying->host != UNKNOWN_HOST
 		       ? &copying->copier->hosts.items[copying->host]
 		       : NULL;
+}
+
+/* The name that the first input of its host gave that host; or 0. */
+static inline name_id own_host_name(const struct copying *copying)
+{
+	return copying->host == UNKNOWN_HOST ? 0 : copying->copier->hosts.items[copying->host].name;
 }
 
 /* ids.c: which of the input's hosts, processes and threads the merged timeline has already. */
