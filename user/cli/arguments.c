@@ -90,6 +90,9 @@ static void print_help(const struct command_syntax *syntax)
 {
 	printf("%s\nOptions:\n", syntax->usage);
 	for (const struct option_spec *spec = syntax->options; spec->name; spec++) {
+		if (!spec->help)
+			continue;
+
 		int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
 
 		width += printf("--%s %s", spec->name, spec->value_name ?: "");
@@ -121,7 +124,7 @@ static int unknown_option(const struct command_syntax *syntax, const char *word,
 		bool prefix = strncmp(spec->name, name, strlen(name)) == 0;
 		size_t distance = prefix ? 1 : text_distance(name, spec->name);
 
-		if (distance < best) {
+		if (distance < best && spec->help) {
 			best = distance;
 			nearest = spec;
 		}

@@ -99,7 +99,8 @@ int selection_parse(const struct record_options *options, uint64_t *selected, st
 
 	uint64_t named = wishes.only | wishes.added, cupti = sources_named("cupti");
 
-	if ((options->cupti || (named & cupti && named != sources_named("all"))) &&
+	if ((options->cupti ||
+	     (named & cupti & ~wishes.removed && named != sources_named("all"))) &&
 	    !(*selected & cupti))
 		return error_usage(error,
 				   "cupti loads an agent into the target; add --gpu for that");
