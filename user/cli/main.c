@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "driven/driven.h"
 #include "gpu/nvml/monitor/monitor.h"
 
 #define EBPROF_VERSION "0.1.0"
@@ -50,6 +51,8 @@ static int run_command(char **argv, struct error *error)
 				   error);
 	if (word && strcmp(word, MONITOR_COMMAND) == 0)
 		return command_gpu_monitor(argv + 1, error);
+	if (word && strcmp(word, EBPROF_DRIVEN_COMMAND) == 0)
+		return command_driven(argv + 1, error);
 	if (!word || word[0] == '-')
 		return command_record(argv, error);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
