@@ -5,6 +5,8 @@
 
 #include "base/units.h"
 #include "cli/arguments.h"
+#include "cli/start_time.h"
+#include "record/groups.h"
 
 #define DEFAULT_MAX_SIZE (4 * GIB)
 #define LEAST_MAX_SIZE (64 * KIB)
@@ -16,11 +18,19 @@ const struct option_spec record_specs[] = {
 	  "Record these processes, and the children they start" },
 	{ "cgroup", 0, "PATH", option_text, FIELD(options.cgroup),
 	  "Record the processes in this cgroup and below it" },
+	{ "container", 0, "ID", option_text, FIELD(options.container),
+	  "Record this container: its id, the start of that, its\nname or a glob" },
+	{ "pod", 0, "[NAMESPACE/]NAME", option_text, FIELD(options.pod),
+	  "Record this pod of this node: its name, a glob or its\nuid. With --container, only that "
+	  "one in it" },
 	{ "gpu-processes", 0, NULL, option_flag, FIELD(options.gpu_processes),
 	  "Record the processes that use a GPU" },
 	{ "all", 'a', NULL, option_flag, FIELD(options.all), "Record every process" },
 	{ "duration", 'd', "TIME", option_duration, FIELD(options.duration_ns),
 	  "Such as 5s, 500ms or 1m30s (default: until Ctrl-C\nor the target ends)" },
+	{ "start-at", 0, "TIME", option_start_time, FIELD(options.start_at),
+	  "Begin then: +10s, 14:30:00, 2026-01-31T14:30:00Z or\n@UNIX_SECONDS. A command still "
+	  "starts at once" },
 	{ "output", 'o', "DIR", option_text, FIELD(output),
 	  "Default: a new ebprof-YYYYmmdd-HHMMSS. With -, the\ncapture goes to standard output" },
 	{ "format", 0, "LIST", option_text, FIELD(format_list),
@@ -113,8 +123,8 @@ static const struct command_syntax record_syntax = {
 static int check_target(const struct record_options *options, const string_list *operands,
 			struct error *error)
 {
-	int targets = !!options->pids.count + !!options->cgroup + options->all +
-		      options->gpu_processes + !!options->command;
+	int targets = !!options->pids.count + !!options->cgroup + target_is_in_containers(options) +
+		      options->all + options->gpu_processes + !!options->command;
 
 	if (operands->count) {
 		const char *word = operands->items[0];
@@ -131,7 +141,8 @@ static int check_target(const struct record_options *options, const string_list 
 		return error_usage(error, "nothing follows '--'; give the command to run");
 	if (targets != 1)
 		return error_usage(error,
-				   "%s; give one of --pid PID, --cgroup PATH, --gpu-processes, "
+				   "%s; give one of --pid PID, --cgroup PATH, --container ID, "
+				   "--pod NAME, --gpu-processes, "
 				   "--all or -- COMMAND, or "
 				   "see 'ebprof --help'",
 				   targets ? "there is more than one kind of target"

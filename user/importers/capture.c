@@ -97,6 +97,8 @@ static void survey_own(struct capture_import *import, const struct record_header
 		clock_map_add(&import->clocks,
 			      (struct clock_snapshot){ header->time, clocks->unix_ns,
 						       clocks->monotonic_ns, clocks->ticks });
+	} else if (kind == RECORD_IDENTITY) {
+		identities_add(&import->identities, import->timeline, header, size);
 	} else if (kind == RECORD_START) {
 		import->info->start = MAX(import->info->start, header->time);
 	} else if (kind == RECORD_END) {
@@ -240,6 +242,7 @@ int import_capture(int fd, const char *name, int spill_fd, const struct import_o
 	import.info = timeline_info(import.timeline);
 	import.series = TABLE_OF(uint32_t, track_id);
 	thread_history_init(&import.threads);
+	identities_init(&import.identities);
 	for (unsigned id = 0; id < SOURCE_ID_LIMIT; id++) {
 		const struct source *source = source_by_id(id);
 
@@ -257,6 +260,7 @@ int import_capture(int fd, const char *name, int spill_fd, const struct import_o
 				  options->step ?: timeline_text(import.timeline, import.step));
 	failure = failure ?: capture_read(fd, name, decode, &import, &unreadable, error);
 	finish_decoders(&import);
+	identities_finish(&import.identities, import.timeline);
 	table_free(&import.series);
 	clock_map_free(&import.clocks);
 	thread_history_free(&import.threads);

@@ -4,6 +4,7 @@
 #include "capture/records.h"
 #include "importers/clock_map.h"
 #include "importers/decoder.h"
+#include "importers/identities.h"
 #include "importers/thread_history.h"
 
 /* One for each source. */
@@ -21,6 +22,7 @@ struct capture_import {
 	struct timeline_info *info;
 	struct clock_map clocks;
 	struct thread_history threads;
+	struct identities identities;
 	struct decoding decodings[SOURCE_ID_LIMIT];
 	struct table series; /* a series' number to its track_id */
 	uint64_t latest;     /* the time of any record */

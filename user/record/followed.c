@@ -275,7 +275,7 @@ static int attach_source(struct recorder *recorder, struct active_source *active
 	}
 	if (!failure || failure == -ESRCH)
 		return 0;
-	if (active->requested && !recorder->start)
+	if (active->requested && !recorder->is_prepared)
 		return failure;
 	recorder_partial(recorder, active->source->id, "%s", error->text);
 	return 0;

@@ -206,7 +206,7 @@ void notice_progress(struct recorder *recorder, uint64_t now, uint64_t size)
 	double elapsed = (double)(now - recorder->start) / NS_PER_S;
 
 	/* A command has the terminal for its own output, and a tap's reader for its view. */
-	if (!isatty(STDERR_FILENO) || recorder->launch || recorder->tap)
+	if (!isatty(STDERR_FILENO) || recorder->command || recorder->tap)
 		return;
 	vec_for_each(active, &recorder->sources)
 		lost += active->lost;

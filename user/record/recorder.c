@@ -6,12 +6,14 @@
 
 #include "record/agents.h"
 #include "record/followed.h"
+#include "record/identify.h"
 #include "record/journal.h"
 #include "record/kernel.h"
 #include "record/notices.h"
 #include "record/rings.h"
 #include "record/sampling.h"
 #include "record/selection.h"
+#include "record/standby.h"
 #include "record/targets.h"
 #include "record/window.h"
 #include "sources/table.h"
@@ -182,11 +184,14 @@ static int open_recorder(struct recorder *recorder, const struct record_options 
 static int set_up(struct recorder *recorder, int capture_fd, struct error *error)
 {
 	notice_setting(recorder);
+	identify_begin(recorder);
 
 	int failure = prepare_sources(recorder, error);
 
 	failure = failure ?: targets_find(recorder, capture_fd == STDOUT_FILENO, error);
-	return failure ?: place_probes(recorder, error);
+	failure = failure ?: place_probes(recorder, error);
+	recorder->is_prepared = true;
+	return failure;
 }
 
 static void tear_down(struct recorder *recorder)
@@ -206,6 +211,7 @@ static void tear_down(struct recorder *recorder)
 	vec_free(&recorder->sources);
 	readings_free(recorder);
 	targets_free(recorder);
+	identify_free(recorder);
 	followed_free_all(recorder);
 	file_cache_free(recorder->files);
 	kernel_close(recorder);
@@ -217,17 +223,35 @@ static void tear_down(struct recorder *recorder)
 	signals_release(&recorder->signal_fd, &recorder->inherited.blocked_signals);
 }
 
-static int run(const struct record_options *options, int capture_fd, struct record_tap *tap,
-	       struct record_result *result, struct error *error)
+static int record(const struct record_options *options, int capture_fd, struct record_tap *tap,
+		  struct record_result *result, struct error *error)
 {
 	struct recorder recorder;
 	int failure = open_recorder(&recorder, options, capture_fd, tap, error);
 
-	*result = (struct record_result){ 0 };
+	recorder.command = result->command;
 	failure = failure ?: set_up(&recorder, capture_fd, error);
 	if (!failure && !options->dry_run)
 		failure = window_run(&recorder, capture_fd, result, error);
+	if (!result->started)
+		result->interruption =
+			signals_release(&recorder.signal_fd, &recorder.inherited.blocked_signals);
 	tear_down(&recorder);
+	return failure;
+}
+
+static int run(const struct record_options *given, int capture_fd, struct record_tap *tap,
+	       struct record_result *result, struct error *error)
+{
+	struct record_options options = *given;
+
+	*result = (struct record_result){ 0 };
+
+	int failure = standby_afar(&options, tap ? tap->end_fd : -1, capture_fd == STDOUT_FILENO,
+				   result, error)
+			      ?: record(&options, capture_fd, tap, result, error);
+
+	vec_free(&options.pids);
 	return failure;
 }
 

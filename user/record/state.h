@@ -8,6 +8,7 @@
 #include "record/source.h"
 #include "record/tap.h"
 #include "target/launch.h"
+#include "target/launcher.h"
 
 struct inspection {
 	bool done;
@@ -33,6 +34,8 @@ struct followed {
 	bool scanned;   /* since it began, or last ran exec */
 	bool replaced;  /* it has run exec */
 	bool watching_loader;
+	bool lacks_names; /* of its container */
+	struct job_place place, outer_place;
 	pid_t anchor; /* the thread that its probes are tied to; 0 before the first, -1 if ended */
 	uint64_t born, unseen_since, next_scan;
 	VEC(uint32_t) attached_files;
@@ -53,6 +56,7 @@ struct recorder {
 	VEC(struct active_source) sources;
 	int signal_fd;  /* readable when the user wants the recording to end */
 	uint64_t start; /* 0 until the window opens */
+	bool is_prepared;
 
 	/* kernel.c */
 	bool without_bpf; /* it was refused, and some sources go on all the same */
@@ -78,11 +82,17 @@ struct recorder {
 	struct ring_buffer *control;
 	struct proc_watch *watch; /* in place of those two, without BPF */
 	struct launch *launch;
-	pid_t command;
+	pid_t command; /* without `launch`, it was started before the recorder */
 	char *cgroup;
 	pid_list offered, excluded;
 	bool rescan_due, had_process, cgroup_gone;
+	bool container_is_there;
 	uint64_t lost_lifecycle;
+	uint64_t last_rescan, rescan_cost;
+
+	/* identify.c */
+	struct container_finder *containers;
+	struct job_place own_place;
 
 	/* agents.c */
 	struct agents *agents; /* NULL until a source uses one */

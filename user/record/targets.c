@@ -8,15 +8,21 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "lifecycle.skel.h"
 #include "record/followed.h"
+#include "record/groups.h"
+#include "record/identify.h"
 #include "record/journal.h"
 #include "record/kernel.h"
 #include "record/notices.h"
 #include "record/proc_watch.h"
 #include "target/cgroup.h"
+#include "target/container_finder.h"
+
+/* Finding containers takes a look at every process on the host, so it gets a 20th of the time. */
+#define TIMES_A_SEARCH 20
+#define SEARCH_INTERVAL (100 * NS_PER_MS)
 
 int targets_check(const struct record_options *options, struct error *error)
 {
@@ -24,6 +30,7 @@ int targets_check(const struct record_options *options, struct error *error)
 	int failure = options->cgroup ? cgroup_find(options->cgroup, &folder, error) : 0;
 
 	free(folder);
+	failure = failure ?: container_check_patterns(options->pod, options->container, error);
 	if (readlink("/proc/self", own, sizeof(own) - 1) < 0 || strtol(own, NULL, 10) != getpid())
 		return error_set(error, ENOENT,
 				 "/proc is not that of ebprof's pid namespace; mount it with "
@@ -91,7 +98,11 @@ static struct followed *adopt(struct recorder *recorder, pid_t pid)
 	else
 		write_command_line(recorder, pid);
 	recorder->had_process = true;
-	return followed_add(recorder, pid, now);
+
+	struct followed *followed = followed_add(recorder, pid, now);
+
+	identify_process(recorder, pid);
+	return followed;
 }
 
 static void on_thread_record(struct recorder *recorder, const struct thread_record *record)
@@ -105,6 +116,7 @@ static void on_thread_record(struct recorder *recorder, const struct thread_reco
 		if (header->tid == record->pid && pid) {
 			followed_add(recorder, pid, header->time);
 			write_command_line(recorder, pid);
+			identify_child(recorder, pid, (pid_t)record->other);
 		}
 		break;
 	case RECORD_THREAD_EXEC:
@@ -115,6 +127,7 @@ static void on_thread_record(struct recorder *recorder, const struct thread_reco
 			write_command_line(recorder, pid);
 		followed_restart(recorder, followed_add(recorder, pid, header->time), header->time,
 				 record->other != record->pid);
+		identify_process(recorder, pid);
 		break;
 	case RECORD_THREAD_EXIT:
 		if (followed && record->other)
@@ -161,7 +174,7 @@ int targets_listen(struct recorder *recorder, struct error *error)
 				 strerror(errno));
 	bpf_program__set_autoattach(lifecycle->progs.find_pid_namespace, false);
 	bpf_program__set_autoload(lifecycle->progs.on_cgroup_move,
-				  recorder->options->cgroup != NULL);
+				  target_is_group(recorder->options));
 
 	int failure = recorder_load(recorder, lifecycle->obj, error);
 
@@ -200,8 +213,8 @@ static void drop_missing(struct recorder *recorder, pid_list *members)
 		if (member)
 			continue;
 		/* One that is exiting stays a target to its end; this one has left the cgroup. */
-		if (recorder->cgroup && process_is_alive(pid)) {
-			if (!saved)
+		if (target_is_group(recorder->options) && process_is_alive(pid)) {
+			if (!saved && recorder->start)
 				followed_poll_sources(recorder, clock_now());
 			saved = true;
 			kernel_set_target(recorder, pid, false);
@@ -237,58 +250,47 @@ static void adopt_offered(struct recorder *recorder)
 	recorder->offered.count = 0;
 }
 
-/* Makes the list of processes agree with the cgroup, or with the kernel's own list of targets. */
+/* Makes the list of processes agree with the group, or with the kernel's own list of targets. */
 static void rescan(struct recorder *recorder)
 {
+	const struct record_options *options = recorder->options;
+	uint64_t began = clock_thread_cpu_time();
 	pid_list members = { 0 };
 
-	if (recorder->cgroup)
+	if (target_is_in_containers(options))
+		recorder->container_is_there = container_finder_list(
+			recorder->containers, options->pod, options->container, &members);
+	else if (recorder->cgroup)
 		recorder->cgroup_gone = !cgroup_list(recorder->cgroup, &members);
 	else
 		process_list_all(&members);
+	recorder->rescan_cost = clock_thread_cpu_time() - began;
+	recorder->last_rescan = clock_now();
 	drop_missing(recorder, &members);
 	vec_for_each(pid, &members)
-		if ((recorder->cgroup || recorder_is_target(recorder, *pid)) &&
+		if ((target_is_group(options) || recorder_is_target(recorder, *pid)) &&
 		    may_adopt(recorder, *pid))
 			adopt(recorder, *pid);
 	vec_free(&members);
 	recorder->rescan_due = false;
 }
 
-/* As many as fit. */
-static void append_pid(char *list, size_t size, pid_t pid)
+/* Of a command that was started before the recorder. */
+static void adopt_descendants(struct recorder *recorder)
 {
-	size_t used = strlen(list);
+	struct task_status status;
 
-	if (used + sizeof(",4194304") <= size)
-		snprintf(list + used, size - used, "%s%d", used ? "," : "", pid);
-}
+	for (size_t known = 0; known != recorder->processes.count;) {
+		pid_list all = { 0 };
 
-/* They are left alone, which a user who gave a launcher's pid would not expect. */
-static void mention_children(struct recorder *recorder, pid_t pid)
-{
-	char children[256], missing[256] = "";
-	char *rest = NULL;
-
-	if (io_read_text(children, sizeof(children), "/proc/%d/task/%d/children", pid, pid) <= 0)
-		return;
-
-	char *last_space = strrchr(children, ' ');
-
-	if (last_space)
-		*last_space = '\0';
-	for (char *word = strtok_r(children, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
-		pid_t child = (pid_t)strtol(word, NULL, 10);
-
-		if (!recorder_is_target(recorder, child) && child != getpid() &&
-		    process_is_alive(child))
-			append_pid(missing, sizeof(missing), child);
+		known = recorder->processes.count;
+		process_list_all(&all);
+		vec_for_each(pid, &all)
+			if (task_read_status(*pid, &status) == 0 &&
+			    followed_find(recorder, status.parent) && may_adopt(recorder, *pid))
+				adopt(recorder, *pid);
+		vec_free(&all);
 	}
-	if (missing[0])
-		recorder_warn(recorder,
-			      "children that process %d already had are not recorded; to include "
-			      "them, add --pid %s",
-			      pid, missing);
 }
 
 static bool records_scopes(const struct recorder *recorder)
@@ -345,19 +347,38 @@ int targets_find(struct recorder *recorder, bool stdout_is_taken, struct error *
 	if (options->gpu_processes && !recorder->processes.count)
 		return error_set(error, ESRCH,
 				 "the processes that used a GPU have ended; start the job again");
-	if (options->cgroup || options->all)
+	if (target_is_group(options) || options->all)
 		rescan(recorder);
 	vec_for_each(pid, &options->pids)
 		adopt(recorder, *pid)->root = true;
+	if (recorder->command)
+		adopt_descendants(recorder);
 	vec_for_each(pid, &options->pids)
-		mention_children(recorder, *pid);
+		targets_mention_children(recorder, *pid);
 	/* Again, because the exit of one that has ended since the first check was not reported. */
+	if (recorder->command && !process_is_alive(recorder->command))
+		return targets_ended_early(error);
 	return options->pids.count ? targets_check(options, error) : 0;
 }
 
 int targets_fd(const struct recorder *recorder)
 {
 	return recorder->control_fd;
+}
+
+/* A process can be born into a cgroup, which is neither a move nor a target's fork. */
+static bool is_time_to_rescan(const struct recorder *recorder, bool thorough)
+{
+	uint64_t since = clock_now() - recorder->last_rescan;
+	/* Nothing is thorough before the window. */
+	bool is_stale = thorough || (!recorder->start && since >= NS_PER_S);
+
+	if (!target_is_in_containers(recorder->options))
+		return recorder->rescan_due ||
+		       (is_stale && (recorder->cgroup || recorder->lost_lifecycle));
+	return since >= TIMES_A_SEARCH * recorder->rescan_cost &&
+	       (recorder->rescan_due ||
+		since >= (recorder->processes.count ? NS_PER_S : SEARCH_INTERVAL));
 }
 
 void targets_update(struct recorder *recorder, bool thorough)
@@ -367,62 +388,25 @@ void targets_update(struct recorder *recorder, bool thorough)
 	else
 		ring_buffer__consume(recorder->control);
 	adopt_offered(recorder);
-	/* A process can be born into a cgroup, which is neither a move nor a target's fork. */
-	if (recorder->rescan_due || (thorough && (recorder->cgroup || recorder->lost_lifecycle)))
+	if (is_time_to_rescan(recorder, thorough))
 		rescan(recorder);
+	if (thorough)
+		identify_again(recorder);
 }
 
 bool targets_ended(const struct recorder *recorder)
 {
 	if (recorder->options->all)
 		return false;
-	/* With a duration, a cgroup or a GPU is recorded through a restart of its service. */
-	if (recorder->cgroup || recorder->options->gpu_processes)
+	/* With a duration, a group or a GPU is recorded through a restart of its service. */
+	if (target_is_group(recorder->options) || recorder->options->gpu_processes)
 		return recorder->cgroup_gone ||
 		       (recorder->had_process && !recorder->processes.count &&
-			!recorder->options->duration_ns);
+			!recorder->container_is_there && !recorder->options->duration_ns);
 	vec_for_each(followed, &recorder->processes)
 		if ((*followed)->root)
 			return false;
 	return true;
-}
-
-void targets_mention_survivors(struct recorder *recorder)
-{
-	char survivors[256] = "";
-
-	vec_for_each(followed, &recorder->processes)
-		if (process_is_alive((*followed)->process.pid))
-			append_pid(survivors, sizeof(survivors), (*followed)->process.pid);
-	if (survivors[0])
-		recorder_warn(recorder,
-			      "the recording ended with the target, but children of it live on; to "
-			      "record them, use --pid %s",
-			      survivors);
-}
-
-char *targets_name(const struct recorder *recorder)
-{
-	const struct record_options *options = recorder->options;
-	size_t count = recorder->processes.count;
-	struct task_status status;
-	char *name;
-
-	if (options->command)
-		name = xasprintf("%s (pid %d)", options->command[0], recorder->command);
-	else if (options->pids.count == 1 && task_read_status(options->pids.items[0], &status) == 0)
-		name = xasprintf("pid %d (%s)", status.pid, status.name);
-	else if (options->gpu_processes)
-		name = xasprintf("%zu GPU process%s", count, count == 1 ? "" : "es");
-	else
-		name = xasprintf("%s%zu process%s%s%s", options->all ? "all " : "", count,
-				 count == 1 ? "" : "es", options->cgroup ? " in " : "",
-				 options->cgroup ?: "");
-
-	char *safe = text_for_terminal(name);
-
-	free(name);
-	return safe;
 }
 
 void targets_free(struct recorder *recorder)

@@ -15,8 +15,17 @@ int targets_fd(const struct recorder *recorder);
 /* Takes in what the kernel has reported. `thorough` also checks it against /proc. */
 void targets_update(struct recorder *recorder, bool thorough);
 bool targets_ended(const struct recorder *recorder);
+void targets_free(struct recorder *recorder);
+
+/* These are in target_remarks.c. */
+
+void targets_mention_children(struct recorder *recorder, pid_t pid);
+/* True, and says so, if no process matches --pod or --container yet. */
+bool targets_mention_absence(const struct recorder *recorder);
+void targets_warn_if_none_came(struct recorder *recorder);
 /* Once the target has ended: warns of children that outlive it. */
 void targets_mention_survivors(struct recorder *recorder);
+/* The failure of a target that has ended before its start time. */
+int targets_ended_early(struct error *error);
 /* For the line that starts with "recording". The caller frees it. */
 char *targets_name(const struct recorder *recorder);
-void targets_free(struct recorder *recorder);

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "record/agents.h"
 #include "record/checkpoint.h"
+#include "record/cue.h"
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
@@ -19,6 +20,7 @@
 #include "record/notices.h"
 #include "record/rings.h"
 #include "record/sampling.h"
+#include "record/standby.h"
 #include "record/targets.h"
 
 #define TICK (50 * NS_PER_MS)
@@ -34,7 +36,9 @@ static struct pollfd tap_end(const struct recorder *recorder)
 
 bool recorder_is_interrupted(const struct recorder *recorder)
 {
-	struct pollfd ends[] = { { recorder->signal_fd, POLLIN }, tap_end(recorder) };
+	struct pollfd ends[] = { { recorder->signal_fd, POLLIN },
+				 tap_end(recorder),
+				 cue_hangup(recorder->options) };
 
 	return poll(ends, ARRAY_SIZE(ends), 0) > 0;
 }
@@ -63,7 +67,7 @@ static void announce(struct recorder *recorder)
 	free(name);
 }
 
-static int open_window(struct recorder *recorder, struct error *error)
+static int open_window(struct recorder *recorder, uint64_t start_at, struct error *error)
 {
 	int failure =
 		recorder->without_bpf ? 0 : rings_start(recorder->rings, recorder->writer, error);
@@ -71,9 +75,11 @@ static int open_window(struct recorder *recorder, struct error *error)
 	if (failure)
 		return failure;
 	notice_clocks(recorder);
+	standby_last_moment(start_at);
 	__atomic_store_n(&recorder->shared->armed, 1, __ATOMIC_SEQ_CST);
 	recorder->start = clock_now();
 	notice_moment(recorder, RECORD_START, recorder->start);
+	cue_say_time(recorder->options, recorder->start);
 	vec_for_each(active, &recorder->sources)
 		if (active->source->start)
 			active->source->start(active->self, recorder->start);
@@ -83,6 +89,7 @@ static int open_window(struct recorder *recorder, struct error *error)
 	if (failure)
 		return failure;
 	journal_release(recorder->journal);
+	standby_mention_delay(recorder, start_at);
 	announce(recorder);
 	return 0;
 }
@@ -117,10 +124,11 @@ static void tend(struct recorder *recorder, int capture_fd)
 {
 	struct pollfd waits[] = { { recorder->signal_fd, POLLIN },
 				  tap_end(recorder),
+				  cue_hangup(recorder->options),
 				  { targets_fd(recorder), POLLIN } };
 	uint64_t next_tick = recorder->start + TICK, next_poll = recorder->start + POLL_INTERVAL;
 
-	while (!waits[0].revents && !waits[1].revents) {
+	while (!waits[0].revents && !waits[1].revents && !waits[2].revents) {
 		targets_update(recorder, false);
 
 		uint64_t now = clock_now();
@@ -166,6 +174,7 @@ static void tend(struct recorder *recorder, int capture_fd)
 
 static void close_window(struct recorder *recorder, uint64_t end)
 {
+	cue_say_time(recorder->options, end);
 	agents_ask_to_stop(recorder);
 	sampling_read(recorder, true);
 	targets_update(recorder, false);
@@ -190,6 +199,7 @@ static void close_window(struct recorder *recorder, uint64_t end)
 	readings_end(recorder);
 	kernel_collect_losses(recorder, end);
 	late_starts_report(recorder);
+	targets_warn_if_none_came(recorder);
 }
 
 /* The target has been released by now, so this may wait for the disk. */
@@ -219,15 +229,16 @@ static int close_capture(struct recorder *recorder, int capture_fd, struct error
 int window_run(struct recorder *recorder, int capture_fd, struct record_result *result,
 	       struct error *error)
 {
+	uint64_t start_at;
+
 	agents_wait_until_ready(recorder);
-	if (recorder_is_interrupted(recorder))
-		return error_set(error, EINTR, "interrupted before the recording began");
 	if (disk_is_nearly_full(capture_fd))
 		return error_set(error, ENOSPC,
 				 "the output's disk is nearly full; free some space, or choose "
 				 "another with -o");
 
-	int failure = open_window(recorder, error);
+	int failure = standby_prepared(recorder, &start_at, error)
+			      ?: open_window(recorder, start_at, error);
 
 	if (failure)
 		return failure;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "capture/identity.h"
 #include "capture/records.h"
 #include "record/tap.h"
 #include "rolling/keeper.h"
@@ -157,6 +158,7 @@ static void retire_thread(struct past *past, const struct thread_record *record)
 static void retire(void *self, struct past *past, const struct record_header *record, size_t size)
 {
 	const struct text_record *text = (const void *)record;
+	const struct identity_record *identity = (const void *)record;
 	unsigned kind = record->kind;
 
 	if (kind <= RECORD_THREAD_EXIT && size >= sizeof(struct thread_record))
@@ -165,6 +167,9 @@ static void retire(void *self, struct past *past, const struct record_header *re
 		past_keep_two(past, 0, FOR_EVER, record, size);
 	else if (kind == RECORD_COMMAND_LINE && size >= sizeof(*text))
 		past_keep(past, key_of(record, text->subject, 0), WHILE_ALIVE(text->subject),
+			  record, size);
+	else if (kind == RECORD_IDENTITY && size >= sizeof(*identity))
+		past_keep(past, key_of(record, identity->pid, 0), WHILE_ALIVE(identity->pid),
 			  record, size);
 	else if (kind >= RECORD_FACT && kind <= RECORD_SOURCE_NOTE)
 		past_keep(past, key_of_content(record, size),

@@ -266,6 +266,22 @@ int launch_release(struct launch *launch, struct error *error)
 	return 0;
 }
 
+pid_t launch_at_once(char **command, bool stdout_is_taken, struct error *error)
+{
+	struct inherited inherited;
+	struct launch *launch = NULL;
+
+	pthread_sigmask(SIG_BLOCK, NULL, &inherited.blocked_signals);
+	getrlimit(RLIMIT_NOFILE, &inherited.open_files);
+
+	int failure = launch_new(command, &inherited, &launch, error);
+	pid_t pid = launch ? launch_fork(launch, stdout_is_taken, error) : failure;
+
+	failure = pid > 0 ? launch_release(launch, error) : pid;
+	launch_free(launch);
+	return failure ?: pid;
+}
+
 void launch_free(struct launch *launch)
 {
 	if (!launch)

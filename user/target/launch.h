@@ -27,5 +27,7 @@ void launch_set_variable(struct launch *launch, const char *variable);
 pid_t launch_fork(struct launch *launch, bool stdout_is_taken, struct error *error);
 /* Returns once the command has replaced the process, or failed to. */
 int launch_release(struct launch *launch, struct error *error);
+/* All of those steps, with no probes to wait for. Returns its pid. */
+pid_t launch_at_once(char **command, bool stdout_is_taken, struct error *error);
 /* A process that was not released ends without running anything. */
 void launch_free(struct launch *launch);

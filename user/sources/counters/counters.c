@@ -5,6 +5,7 @@
 
 #include "bpf/counters.h"
 #include "counters.skel.h"
+#include "record/groups.h"
 #include "sources/counters/events.h"
 #include "sources/counters/pace.h"
 #include "sources/counters/throttling.h"
@@ -200,7 +201,7 @@ static void forget(void *self, pid_t pid)
 	struct counters *counters = self;
 
 	usage_forget(counters->usage, pid,
-		     counters->options->cgroup && !is_recorded(counters->recorder, pid) &&
+		     target_is_group(counters->options) && !is_recorded(counters->recorder, pid) &&
 			     process_is_alive(pid));
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "funcs.skel.h"
+#include "record/groups.h"
 #include "sources/funcs/decode.h"
 #include "sources/funcs/open_calls.h"
 #include "sources/funcs/probes.h"
@@ -44,7 +45,7 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 				   .on_site = funcs->bpf->progs.on_site,
 				   .on_return = funcs->bpf->progs.on_return,
 				   .return_filtering = hazards_test_return_filtering(),
-				   .any_process = options->all || options->cgroup };
+				   .any_process = options->all || target_is_group(options) };
 	return selection_new(&options->funcs, &probes->selection, error) ?:
 	       selection_expect_files(probes->selection, recorder, error) ?:
 	       recorder_load(recorder, funcs->bpf->obj, error);
