@@ -7,7 +7,7 @@
 
 /* Not RECORD_LABEL with a subject, which release 0.1 would take for a label of the whole capture.
  */
-#define RECORD_IDENTITY 34
+#define RECORD_IDENTITY 40
 
 /* The job's hash, and the rank that names this capture's folder in a shared one. */
 #define FACT_JOB_PART "job_part"

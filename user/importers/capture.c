@@ -98,7 +98,7 @@ static void survey_own(struct capture_import *import, const struct record_header
 			      (struct clock_snapshot){ header->time, clocks->unix_ns,
 						       clocks->monotonic_ns, clocks->ticks });
 	} else if (kind == RECORD_IDENTITY) {
-		identities_add(&import->identities, import->timeline, header, size);
+		identities_read(&import->identities, import->timeline, header, size);
 	} else if (kind == RECORD_START) {
 		import->info->start = MAX(import->info->start, header->time);
 	} else if (kind == RECORD_END) {

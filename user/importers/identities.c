@@ -17,7 +17,7 @@ void identities_init(struct identities *identities)
 					   TABLE_OF(struct identity_world, bool) };
 }
 
-void identities_add(struct identities *identities, struct timeline *timeline,
+void identities_read(struct identities *identities, struct timeline *timeline,
 		    const struct record_header *header, size_t size)
 {
 	const struct identity_record *record = (const void *)header;
