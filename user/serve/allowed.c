@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "gpu/nvml/channel.h"
 #include "target/cgroup.h"
+#include "target/container_finder.h"
 
 #define GPU_PATIENCE (10 * NS_PER_S)
 #define MOST_GENERATIONS 256
@@ -97,10 +98,12 @@ static int list_cgroup(const char *path, pid_list *pids, struct error *error)
 	return failure;
 }
 
-static int list_contained(const char *pod, const char *container, pid_list *pids,
-			  struct error *error)
+static void list_contained(const char *pod, const char *container, pid_list *pids)
 {
-	return error_set(error, ENOTSUP, "this server cannot find pods or containers; choose pids");
+	struct container_finder *finder = container_finder_new();
+
+	container_finder_list(finder, pod, container, pids);
+	container_finder_free(finder);
 }
 
 static int list_allowed(const struct allowed *allowed, pid_list *pids, struct error *error)
@@ -109,8 +112,10 @@ static int list_allowed(const struct allowed *allowed, pid_list *pids, struct er
 
 	if (options->cgroup)
 		return list_cgroup(options->cgroup, pids, error);
-	if (options->pod || options->container)
-		return list_contained(options->pod, options->container, pids, error);
+	if (options->pod || options->container) {
+		list_contained(options->pod, options->container, pids);
+		return 0;
+	}
 	if (options->gpu_processes)
 		return list_gpu_users(pids, error);
 	if (options->all)
@@ -136,19 +141,19 @@ static int refuse(const char *what, struct error *error)
 			 what);
 }
 
-static int keep_contained(const struct order *order, pid_list *pids, struct error *error)
+static int keep_contained(const char *pod, const char *container, pid_list *pids,
+			  struct error *error)
 {
 	pid_list inside = { 0 };
 	size_t kept = 0;
 
-	list_contained(order->pod[0] ? order->pod : NULL,
-		       order->container[0] ? order->container : NULL, &inside, error);
+	list_contained(pod, container, &inside);
 	vec_for_each(pid, pids)
 		if (has(&inside, *pid))
 			pids->items[kept++] = *pid;
 	pids->count = kept;
 	vec_free(&inside);
-	return kept ? 0 : refuse(order->container[0] ? "that container" : "that pod", error);
+	return kept ? 0 : refuse(container ? "that container" : "that pod", error);
 }
 
 static int keep_pids(const struct order *order, pid_list *pids, struct error *error)
@@ -174,17 +179,28 @@ static int keep_pids(const struct order *order, pid_list *pids, struct error *er
 int allowed_choose(const struct allowed *allowed, const struct order *order,
 		   struct record_options *options, identity_list *chosen, struct error *error)
 {
-	bool names_container = order->pod[0] || order->container[0];
+	const char *pod = order->pod[0] ? order->pod : NULL;
+	const char *container = order->container[0] ? order->container : NULL;
+	bool names_container = pod || container;
 	pid_list pids = { 0 };
 
 	options->pids = pids;
 	if (!allowed->named.count && !names_container && !order->pid_count)
 		return 0;
 
-	int failure = list_allowed(allowed, &pids, error);
+	/* Any is allowed, so the recorder can follow it as its processes come and go. */
+	if (options->all && !order->pid_count) {
+		options->all = false;
+		options->pod = pod;
+		options->container = container;
+		return 0;
+	}
+
+	int failure =
+		container_check_patterns(pod, container, error) ?: list_allowed(allowed, &pids, error);
 
 	if (!failure && names_container)
-		failure = keep_contained(order, &pids, error);
+		failure = keep_contained(pod, container, &pids, error);
 	if (!failure && order->pid_count)
 		failure = keep_pids(order, &pids, error);
 	vec_for_each(pid, &pids)
