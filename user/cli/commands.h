@@ -12,6 +12,7 @@ int command_diff(char **argv, struct error *error);
 int command_export(char **argv, struct error *error);
 int command_top(char **argv, struct error *error);
 int command_serve(char **argv, struct error *error);
+int command_remote(char **argv, struct error *error);
 int command_ls(char **argv, struct error *error);
 int command_merge(char **argv, struct error *error);
 int command_list(char **argv, struct error *error);

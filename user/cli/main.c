@@ -19,7 +19,7 @@ static const struct command {
 	{ "record", command_record }, { "report", command_report }, { "export", command_export },
 	{ "list", command_list },     { "doctor", command_doctor }, { "diff", command_diff },
 	{ "merge", command_merge },   { "top", command_top },       { "ls", command_ls },
-	{ "serve", command_serve },
+	{ "serve", command_serve },   { "remote", command_remote },
 };
 
 static int unknown_command(const char *word, struct error *error)

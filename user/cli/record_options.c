@@ -103,6 +103,7 @@ static const struct command_syntax record_syntax = {
 	"  sudo ebprof [record] [OPTIONS] -- COMMAND    Run a command and record it\n"
 	"  sudo ebprof top --pid PID [OPTIONS]          Watch it live\n"
 	"  sudo ebprof serve --pid PID [OPTIONS]        Record whenever XProf or a client asks\n"
+	"  ebprof remote HOST:PORT... -d 5s -o DIR      Record on several such servers together\n"
 	"  ebprof report INPUT... [--json]              Summarize a recording, or compare several\n"
 	"  ebprof diff BASE NEW [--threshold 10]        Check for a regression\n"
 	"  ebprof export INPUT --format F -o PATH       Convert a recording for a viewer\n"

@@ -1,10 +1,12 @@
 #include "rpc/client.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "rpc/requests.h"
+#include "rpc/server.h"
 
 struct rpc_client {
 	VEC(struct rpc_channel *) channels;
@@ -75,6 +77,16 @@ static uint64_t watch(struct rpc_channel *channel, struct pollfd *watched)
 	return MIN(due, channel->dial.due);
 }
 
+static void let_tcp_keep_alive(int fd)
+{
+	int seconds = RPC_PING_NS / NS_PER_S, limit_ms = RPC_SILENCE_NS / NS_PER_MS;
+
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof(int));
+}
+
 /* To a failure before the greeting, unless it has one. */
 static void add_remedy(struct link *link)
 {
@@ -95,6 +107,8 @@ static void attend(struct rpc_channel *channel, short events)
 
 		if (fd >= 0)
 			link_start(link, fd, route->tls, route->address.host);
+		if (fd >= 0 && !route->pings)
+			let_tcp_keep_alive(fd);
 	} else if (!*link->failure && (events & ~POLLOUT)) {
 		link_receive(link);
 		if (*link->failure && !link->is_greeted)

@@ -1,0 +1,103 @@
+/* Makes one capture of what the peers sent. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "importers/import.h"
+#include "remote/remote.h"
+#include "timeline/copy/copy.h"
+
+typedef VEC(struct merge_input) input_list;
+
+static char *path_of(const struct peer *peer)
+{
+	return xasprintf("%s/%s", folder_path(peer->meeting->folder), peer->file);
+}
+
+static int try_merge(const struct remote *remote, int fd, struct error *error)
+{
+	char *name = xasprintf("%s/" CAPTURE_FILE_NAME, folder_path(remote->meeting.folder));
+	struct merge_plan *plan = NULL;
+	input_list inputs = { 0 };
+
+	vec_for_each(host, &remote->hosts)
+		if (host->peer.file)
+			vec_push(&inputs, (struct merge_input){ path_of(&host->peer),
+								.before = host->before,
+								.after = host->after });
+	vec_for_each(job, &remote->jobs)
+		if (job->peer.file)
+			vec_push(&inputs, (struct merge_input){
+						  path_of(&job->peer) });
+
+	int failure = inputs.count ? merge_plan_open(inputs.items, inputs.count, &plan, error)
+				   : remote_outcome(remote, error);
+
+	failure = failure ?: merge_plan_align(plan, error);
+	failure = failure ?: merge_plan_write(plan, fd, name, error);
+	merge_plan_free(plan);
+	vec_for_each(input, &inputs)
+		free((char *)input->path);
+	vec_free(&inputs);
+	free(name);
+	return failure;
+}
+
+/* The file stays in the folder, for the user to look at. */
+static bool leave_out_if_unreadable(struct peer *peer)
+{
+	if (!peer->file)
+		return false;
+
+	struct merge_input input = { path_of(peer) };
+	struct merge_plan *plan = NULL;
+	struct error error;
+	int failure = merge_plan_open(&input, 1, &plan, &error);
+
+	merge_plan_free(plan);
+	free((char *)input.path);
+	if (!failure)
+		return false;
+	peer_fail(peer, "%s", error.text);
+	free(peer->file);
+	peer->file = NULL;
+	return true;
+}
+
+int remote_merge(struct remote *remote, int fd, struct error *error)
+{
+	int failure = try_merge(remote, fd, error);
+	bool has_changed = false;
+
+	if (!failure || lseek(fd, 0, SEEK_END) != 0)
+		return failure;
+	vec_for_each(host, &remote->hosts)
+		has_changed |= leave_out_if_unreadable(&host->peer);
+	vec_for_each(job, &remote->jobs)
+		has_changed |= leave_out_if_unreadable(&job->peer);
+	return has_changed ? try_merge(remote, fd, error) : failure;
+}
+
+int remote_outcome(const struct remote *remote, struct error *error)
+{
+	size_t all = remote->hosts.count + remote->jobs.count, failed = 0, files = 0;
+	const struct peer *first = NULL;
+
+	for (size_t i = 0; i < all; i++) {
+		const struct peer *peer = i < remote->hosts.count
+						  ? &remote->hosts.items[i].peer
+						  : &remote->jobs.items[i - remote->hosts.count].peer;
+
+		files += peer->file != NULL;
+		failed += peer->failure != NULL;
+		first = first || !peer->failure ? first : peer;
+	}
+	if (!first)
+		return 0;
+	if (!files)
+		return error_set(error, EIO, "no capture came; %s: %s", first->address->text,
+				 first->failure);
+	return error_set(error, EIO, "%zu of %zu server%s failed (%s%s); what came is in '%s'", failed,
+			 all, all == 1 ? "" : "s", first->address->text, failed > 1 ? ", ..." : "",
+			 folder_path(remote->meeting.folder));
+}

@@ -1,0 +1,97 @@
+#include "remote/peer.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+
+#define MOST_NAME_BYTES 100
+
+static void ignore_end(void *context, enum rpc_status status, const char *text)
+{
+}
+
+const struct rpc_reply peer_ignored_reply = { .end = ignore_end };
+
+struct peer peer_new(const struct meeting *meeting, const struct rpc_address *address)
+{
+	return (struct peer){ meeting, address, .fd = -1, .progressed = clock_now() };
+}
+
+void peer_hang_up(struct peer *peer)
+{
+	rpc_channel_close(peer->channel);
+	peer->channel = NULL;
+	peer->is_done = true;
+}
+
+void peer_fail(struct peer *peer, const char *format, ...)
+{
+	char text[700];
+	va_list args;
+
+	peer_hang_up(peer);
+	if (peer->failure)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	peer->failure = xstrdup(text);
+	warn_user("%s failed: %s", peer->address->text, text);
+}
+
+void peer_fail_by_status(struct peer *peer, enum rpc_status status, const char *text)
+{
+	if (*text)
+		peer_fail(peer, "%s", text);
+	else
+		peer_fail(peer, "it ended the call with gRPC status %d", status);
+}
+
+void peer_store(struct peer *peer, const uint8_t *bytes, size_t size)
+{
+	uint64_t most = peer->meeting->options->max_size, kept = MIN(size, most - peer->received);
+	int failure = io_write(peer->fd, bytes, kept);
+
+	if ((peer->received + kept) / MIB != peer->received / MIB)
+		peer->progressed = clock_now();
+	peer->received += kept;
+	if (failure)
+		peer_fail(peer, "cannot write what it sent: %s; free some space", strerror(-failure));
+	else if (kept < size)
+		peer_fail(peer, "it sent over %s; raise --max-size", format_size(most).text);
+}
+
+uint64_t peer_watch(struct peer *peer, uint64_t since, const char *doing)
+{
+	uint64_t timeout = peer->meeting->options->timeout, from = MAX(since, peer->progressed);
+	uint64_t limit = from + MIN(timeout, NO_TIME - from);
+
+	if (clock_now() >= limit)
+		peer_fail(peer, "it got no further in %s for %s; raise --timeout if it is only slow",
+			  doing, format_duration(timeout).text);
+	return limit;
+}
+
+char *peer_file_name(const char *text)
+{
+	char *name = xstrndup(text, MOST_NAME_BYTES);
+
+	for (char *at = name; *at; at++)
+		if (!isalnum((unsigned char)*at) && (at == name || !strchr(".-", *at)))
+			*at = '_';
+	return name;
+}
+
+void peer_free(struct peer *peer)
+{
+	if (peer->fd >= 0)
+		close(peer->fd);
+	free(peer->file);
+	free(peer->failure);
+}
