@@ -76,6 +76,7 @@ enum sockets_record_kind {
 	SOCKETS_FLOW = 1,     /* flow_record */
 	SOCKETS_UNLISTED = 2, /* flow_unlisted_record */
 	SOCKETS_TOTALS = 3,   /* flow_totals_record */
+	SOCKETS_MARKS = 4,    /* marks_record */
 };
 
 /* A flow that has a row in the report. */
@@ -91,6 +92,17 @@ struct flow_record {
 struct flow_unlisted_record {
 	struct record_header header;
 	__u64 id;
+};
+
+/* A TCP segment that left or arrived. Both hosts give it the same id, by which a merge finds it. */
+struct mark {
+	__u64 id, time;
+};
+
+struct marks_record {
+	struct record_header header;
+	__u32 sent, received; /* how many of each follow, in that order */
+	struct mark marks[];
 };
 
 struct flow_totals {

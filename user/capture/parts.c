@@ -1,6 +1,7 @@
 #include "capture/parts.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -25,6 +26,18 @@ static const char *const alignment_names[ALIGNMENTS] = {
 const char *alignment_name(enum alignment alignment)
 {
 	return alignment_names[alignment];
+}
+
+const char *refinement_name(enum refinement refinement)
+{
+	static const char *const names[REFINEMENTS] = {
+		[REFINED_BY_NOTHING] = "none",
+		[REFINED_BY_TCP] = "tcp",
+		[REFINED_BY_ROUND_TRIPS] = "round_trips",
+		[REFINED_BY_COLLECTIVES] = "collectives",
+	};
+
+	return names[refinement];
 }
 
 /* As a chunk of its own. */
@@ -67,6 +80,14 @@ void parts_write_head(struct capture_writer *writer, uint64_t start_ns, struct m
 		     strlen(FOR_OLDER_RELEASES));
 }
 
+void parts_write_missing(struct capture_writer *writer, const struct missing_part *missing)
+{
+	write_fields(writer, RECORD_PART_MISSING,
+		     FIELDS(field_text("name", missing->name),
+			    field_if(missing->has_rank, field_uint("rank", missing->rank)),
+			    field_text("reason", missing->reason)));
+}
+
 int parts_write(struct capture_writer *writer, const struct part *part, int fd, struct error *error)
 {
 	struct part_bytes_record record = { { .kind = RECORD_PART_BYTES }, part->number };
@@ -79,7 +100,12 @@ int parts_write(struct capture_writer *writer, const struct part *part, int fd, 
 			    field_text("aligned_by", alignment_name(part->aligned_by)),
 			    field_uint("aligned_to", part->aligned_to),
 			    field_int("offset_ns", part->offset_ns), field_uint("pid", part->pid),
-			    field_uint("start_unix_ns", part->start_unix_ns)));
+			    field_uint("start_unix_ns", part->start_unix_ns),
+			    field_text("refined_by", refinement_name(part->refined_by)),
+			    field_int("correction_ns", part->correction_ns),
+			    field_double("drift", part->drift),
+			    field_uint("uncertainty_ns", part->uncertainty_ns),
+			    field_text("doubt", part->doubt)));
 	while (got > 0 && record.offset < part->size && !capture_writer_progress(writer).failure) {
 		got = io_read_at(fd, block, MIN(BYTES_IN_RECORD, part->size - record.offset),
 				 record.offset);
@@ -127,7 +153,7 @@ struct unpacking {
 	int failure;
 	bool is_closed;
 	struct part part;
-	char *name;
+	char *name, *doubt;
 	int fd; /* of the part that is being gathered, or -1 */
 	uint64_t gathered;
 };
@@ -146,6 +172,7 @@ static void finish_part(struct unpacking *unpacking)
 	close(unpacking->fd);
 	unpacking->fd = -1;
 	free(unpacking->name);
+	free(unpacking->doubt);
 }
 
 static struct field find_field(const field_list *fields, const char *key, enum field_type type)
@@ -159,6 +186,8 @@ static struct field find_field(const field_list *fields, const char *key, enum f
 static void begin_part(struct unpacking *unpacking, const field_list *fields)
 {
 	const char *aligned_by = find_field(fields, "aligned_by", FIELD_TEXT).text ?: "";
+	const char *refined_by = find_field(fields, "refined_by", FIELD_TEXT).text ?: "";
+	const char *doubt = find_field(fields, "doubt", FIELD_TEXT).text;
 	struct part *part = &unpacking->part;
 
 	*part = (struct part){
@@ -170,20 +199,39 @@ static void begin_part(struct unpacking *unpacking, const field_list *fields)
 		.offset_ns = find_field(fields, "offset_ns", FIELD_INT).i,
 		.pid = (uint32_t)find_field(fields, "pid", FIELD_UINT).u,
 		.start_unix_ns = find_field(fields, "start_unix_ns", FIELD_UINT).u,
+		.correction_ns = find_field(fields, "correction_ns", FIELD_INT).i,
+		.drift = find_field(fields, "drift", FIELD_DOUBLE).d,
+		.uncertainty_ns = find_field(fields, "uncertainty_ns", FIELD_UINT).u,
 	};
 	for (int i = 0; i < ALIGNMENTS; i++)
 		if (strcmp(aligned_by, alignment_names[i]) == 0)
 			part->aligned_by = i;
-	if (!part->number || part->number > MOST_PARTS_OF_MERGE) {
+	for (int i = 0; i < REFINEMENTS; i++)
+		if (strcmp(refined_by, refinement_name(i)) == 0)
+			part->refined_by = i;
+	if (!part->number || part->number > MOST_PARTS_OF_MERGE ||
+	    !(fabs(part->drift) <= MOST_PART_DRIFT)) {
 		unpacking->reading->is_damaged = true;
 		return;
 	}
 	unpacking->fd = temporary_open(unpacking->error);
 	unpacking->failure = MIN(unpacking->fd, 0);
 	unpacking->gathered = 0;
-	if (!unpacking->failure)
-		part->name = unpacking->name =
-			xstrdup(find_field(fields, "name", FIELD_TEXT).text ?: "");
+	if (unpacking->failure)
+		return;
+	part->name = unpacking->name = xstrdup(find_field(fields, "name", FIELD_TEXT).text ?: "");
+	part->doubt = unpacking->doubt = doubt ? xstrdup(doubt) : NULL;
+}
+
+static void visit_missing(const struct parts_reading *reading, const field_list *fields)
+{
+	struct field rank = find_field(fields, "rank", FIELD_UINT);
+	struct missing_part missing = { find_field(fields, "name", FIELD_TEXT).text,
+					rank.type == FIELD_UINT, (uint32_t)rank.u,
+					find_field(fields, "reason", FIELD_TEXT).text };
+
+	if (reading->visit_missing)
+		reading->visit_missing(reading->context, &missing);
 }
 
 /* A part ends where its first damaged chunk was: only a capture could be read on past a hole. */
@@ -212,13 +260,16 @@ static void unpack(void *context, const struct record_header *record, size_t siz
 	unpacking->is_closed |= record->kind == RECORD_CLOSE;
 	if (record->kind == RECORD_PART_BYTES && size >= sizeof(struct part_bytes_record))
 		gather(unpacking, (const void *)record, size);
-	if (record->kind != RECORD_MERGE && record->kind != RECORD_PART)
+	if (record->kind != RECORD_MERGE && record->kind != RECORD_PART &&
+	    record->kind != RECORD_PART_MISSING)
 		return;
 	finish_part(unpacking);
 	if (!fields_unpack((const char *)(record + 1), size - sizeof(*record), &fields))
 		unpacking->reading->is_damaged = true;
 	else if (record->kind == RECORD_MERGE)
 		unpacking->reading->start_ns = find_field(&fields, "start_ns", FIELD_UINT).u;
+	else if (record->kind == RECORD_PART_MISSING)
+		visit_missing(unpacking->reading, &fields);
 	else if (!unpacking->failure)
 		begin_part(unpacking, &fields);
 	vec_free(&fields);

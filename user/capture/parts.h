@@ -16,6 +16,7 @@ enum part_record_kind {
 	RECORD_MERGE = 64, /* start_ns: where the first part's start is on the merged clock */
 	RECORD_PART = 65,  /* the members of struct part, by their names */
 	RECORD_PART_BYTES = 66,
+	RECORD_PART_MISSING = 67, /* fields too: those of struct missing_part */
 };
 
 /* The bytes run to the end of the record. */
@@ -40,6 +41,19 @@ enum alignment {
 
 const char *alignment_name(enum alignment alignment);
 
+/* What corrected a wall clock. Those that are trusted more come first. */
+enum refinement {
+	REFINED_BY_NOTHING,
+	REFINED_BY_TCP,
+	REFINED_BY_ROUND_TRIPS,
+	REFINED_BY_COLLECTIVES,
+	REFINEMENTS,
+};
+
+const char *refinement_name(enum refinement refinement);
+
+#define MOST_PART_DRIFT 0.005
+
 struct part {
 	uint32_t number; /* from 1, in the order that the user gave */
 	const char *name;
@@ -51,6 +65,21 @@ struct part {
 	/* Its start, where that is not in its bytes but came from its name and the time zone; or 0.
 	 */
 	uint64_t start_unix_ns;
+
+	/* These four are against `aligned_to`. */
+	enum refinement refined_by;
+	int64_t correction_ns;   /* added too */
+	double drift;            /* by what share its times are stretched */
+	uint64_t uncertainty_ns; /* 0 if there is no bound, or none is needed */
+	const char *doubt;       /* why evidence was left out; may be NULL */
+};
+
+/* A host or a rank that should have given an input. */
+struct missing_part {
+	const char *name; /* a host, or its address; may be NULL */
+	bool has_rank;
+	uint32_t rank;
+	const char *reason;
 };
 
 /* For a reader that knows no parts. */
@@ -61,6 +90,7 @@ struct merged_window {
 
 void parts_write_head(struct capture_writer *writer, uint64_t start_ns,
 		      struct merged_window window);
+void parts_write_missing(struct capture_writer *writer, const struct missing_part *missing);
 /* Fails if the file cannot be read. The writer has its own failures. */
 int parts_write(struct capture_writer *writer, const struct part *part, int fd,
 		struct error *error);
@@ -75,6 +105,7 @@ typedef int part_visitor(void *context, const struct part *part, int fd, struct 
 struct parts_reading {
 	part_visitor *visit;
 	void *context;
+	void (*visit_missing)(void *context, const struct missing_part *missing); /* may be NULL */
 	uint64_t start_ns; /* set before the first visit */
 	bool is_damaged;
 };

@@ -15,7 +15,7 @@
 #define FROM_START "start"
 
 struct merge_options {
-	const char *output, *format;
+	const char *output, *format, *refine;
 	string_list offsets, pids;
 };
 
@@ -23,6 +23,7 @@ struct merge_request {
 	VEC(struct merge_input) inputs;
 	struct merge_input unnamed; /* what was given without saying for which */
 	export_formats formats;
+	unsigned methods; /* of refinement */
 };
 
 #define FIELD(name) offsetof(struct merge_options, name)
@@ -38,6 +39,8 @@ static const struct option_spec option_specs[] = {
 	{ "pid", 0, "INPUT=PID", option_list, FIELD(pids),
 	  "Say that a trace is of this process of a capture, where\n"
 	  "it gives another pid or none. Repeatable" },
+	{ "refine", 0, "LIST", option_text, FIELD(refine),
+	  "What may correct the hosts' wall clocks, or none\n(default: tcp,collectives)" },
 	{ 0 },
 };
 
@@ -45,7 +48,8 @@ static const struct command_syntax syntax = {
 	.name = "merge",
 	.usage = "Usage: ebprof merge INPUT... -o DIR [--format LIST] [--offset INPUT=DURATION]\n\n"
 		 "Makes one timeline of output folders, captures and other tools' traces, aligned\n"
-		 "by their clock anchors to the first capture. DIR is an input to any command.\n",
+		 "by their clock anchors to the first capture. The clocks of other hosts are corrected\n"
+		 "by their TCP connections and collectives. DIR is an input to any command.\n",
 	.options = option_specs,
 	.footer =
 		"Examples:\n"
@@ -146,6 +150,30 @@ static int parse_pid(struct merge_request *request, const char *given, struct er
 	return input ? option_count(&input->pid, "pid", value, error) : -EINVAL;
 }
 
+static int parse_methods(const char *given, unsigned *methods, struct error *error)
+{
+	static const enum refinement choices[] = { REFINED_BY_NOTHING, REFINED_BY_TCP,
+						   REFINED_BY_COLLECTIVES };
+	char *copy = xstrdup(given), *rest = NULL;
+	bool is_valid = true;
+
+	*methods = 0;
+	for (char *word = strtok_r(copy, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest)) {
+		unsigned method = 0;
+
+		for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
+			if (strcasecmp(word, refinement_name(choices[i])) == 0)
+				method = 1U << choices[i];
+		is_valid &= method != 0;
+		*methods |= method;
+	}
+	free(copy);
+	if (is_valid && (*methods & 1U << REFINED_BY_NOTHING ? *methods == 1 : *methods))
+		return 0;
+	return error_usage(error, "--refine '%s' is not understood; give tcp, collectives, both "
+				  "with a comma between, or none", given);
+}
+
 static int parse(char **argv, struct merge_options *options, struct merge_request *request,
 		 struct error *error)
 {
@@ -169,6 +197,9 @@ static int parse(char **argv, struct merge_options *options, struct merge_reques
 		return error_usage(error, "merge needs a folder to write; add -o DIR");
 	if (!failure && options->format)
 		failure = export_parse_formats(options->format, &request->formats, error);
+	request->methods = ~0U;
+	if (!failure && options->refine)
+		failure = parse_methods(options->refine, &request->methods, error);
 	vec_for_each(offset, &options->offsets)
 		failure = failure ?: parse_offset(request, *offset, error);
 	vec_for_each(pid, &options->pids)
@@ -207,6 +238,7 @@ static int write_capture(struct merge_request *request, const struct folder *fol
 	struct merge_plan *plan = NULL;
 	int failure = merge_plan_open(request->inputs.items, request->inputs.count, &plan, error);
 
+	merge_plan_refine_by(plan, request->methods);
 	failure = failure ?: assign_unnamed(request, plan, error);
 	failure = failure ?: merge_plan_align(plan, error);
 	failure = failure ?: merge_plan_write(plan, fd, name, error);

@@ -1,6 +1,7 @@
 #include "importers/merged.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -10,6 +11,10 @@
 #include "timeline/boot.h"
 #include "timeline/copy/copy.h"
 
+#define MOST_MISSING 10000
+/* Of the warnings about one matter. */
+#define MOST_NAMED 8
+
 struct placed {
 	bool is_read;
 	struct part part;
@@ -18,6 +23,10 @@ struct placed {
 	uint32_t frame;
 	name_id name, format, host, anchor;
 	uint64_t anchor_error_ns, twins;
+	name_id boot, doubt;
+	/* Against the reference. */
+	uint64_t correction_ns, uncertainty_ns;
+	double drift;
 };
 
 struct merging {
@@ -41,14 +50,30 @@ struct part_clocks part_clocks_of(const struct part *part, struct timeline *time
 }
 
 int64_t part_lag(const struct part *part, const struct part_clocks *own,
-		 const struct part_clocks *base)
+		 const struct part_clocks *base, double base_drift)
 {
 	uint64_t lag = part->aligned_by == ALIGNED_BY_BOOT_CLOCK ? own->start - base->start
 		       : part->aligned_by == ALIGNED_BY_WALL_CLOCK
 			       ? own->start_unix_ns - base->start_unix_ns
 			       : 0;
 
-	return (int64_t)(lag + (uint64_t)part->offset_ns);
+	lag += (uint64_t)part->offset_ns + (uint64_t)part->correction_ns;
+	return (int64_t)(lag + (uint64_t)llround((double)(int64_t)lag * base_drift));
+}
+
+uint64_t part_uncertainty(const struct part *part)
+{
+	bool is_exact = part->aligned_by == ALIGNED_AS_REFERENCE ||
+			part->aligned_by == ALIGNED_BY_BOOT_CLOCK;
+
+	if (part->offset_ns || part->uncertainty_ns > LATEST_TIME)
+		return UNCERTAIN;
+	return part->uncertainty_ns ?: is_exact ? 0 : UNCERTAIN;
+}
+
+static bool is_unaligned(const struct part *part)
+{
+	return part->aligned_by == ALIGNED_BY_NOTHING && !part->refined_by;
 }
 
 static name_id carry_name(struct merging *merging, struct timeline *from, name_id name)
@@ -80,7 +105,7 @@ static int place(struct merging *merging, struct placed *placed, struct error *e
 	const struct part *part = &placed->part;
 	const struct placed *base = &merging->parts[MIN(part->aligned_to, MOST_PARTS_OF_MERGE)];
 	/* Laid over another time, it shows other moments than its neighbours do. */
-	bool is_overlaid = part->aligned_by == ALIGNED_BY_NOTHING ||
+	bool is_overlaid = is_unaligned(part) ||
 			   (part->aligned_by == ALIGNED_BY_OFFSET && placed->clocks.start_unix_ns &&
 			    base->clocks.start_unix_ns && !part->pid);
 
@@ -88,9 +113,14 @@ static int place(struct merging *merging, struct placed *placed, struct error *e
 		return error_set(error, EINVAL, "the input that it is aligned to is missing");
 	placed->start = part->aligned_by == ALIGNED_AS_REFERENCE
 				? merging->reading.start_ns
-				: base->start + part_lag(part, &placed->clocks, &base->clocks);
+				: base->start + part_lag(part, &placed->clocks, &base->clocks, base->drift);
 	placed->frame = is_overlaid ? part->number : base->frame;
-	if (!placed->start || placed->start > LATEST_TIME || placed->clocks.duration > LATEST_TIME)
+	placed->correction_ns = base->correction_ns + (uint64_t)part->correction_ns;
+	placed->drift = base->drift + part->drift;
+	if (__builtin_add_overflow(base->uncertainty_ns, part_uncertainty(part),
+				   &placed->uncertainty_ns))
+		placed->uncertainty_ns = UNCERTAIN;
+	if (fabs(placed->drift) > 2 * MOST_PART_DRIFT || !placed->start || placed->start > LATEST_TIME || placed->clocks.duration > LATEST_TIME)
 		return error_set(error, EINVAL, "its times are out of range");
 	return 0;
 }
@@ -117,8 +147,8 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 	const struct timeline_info *own = timeline_info(from);
 	struct copy_order order = {
 		placed->part.number, placed->start,
-		placed->frame,       placed->part.aligned_by == ALIGNED_BY_NOTHING,
-		placed->part.pid,    placed->part.aligned_to
+		placed->frame,       is_unaligned(&placed->part),
+		placed->part.pid,    placed->part.aligned_to, placed->drift
 	};
 
 	placed->is_read = true;
@@ -128,6 +158,8 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 	placed->host = carry_name(merging, from, own->host);
 	placed->anchor = carry_name(merging, from, own->anchor);
 	placed->anchor_error_ns = own->anchor_error_ns;
+	placed->boot = timeline_intern(merging->into, timeline_boot_id(from) ?: "");
+	placed->doubt = timeline_intern(merging->into, placed->part.doubt ?: "");
 	merging->has_capture |= !own->format;
 	if (!merging->reference)
 		take_reference(merging, placed, from);
@@ -173,6 +205,30 @@ static int read_part(void *context, const struct part *part, int fd, struct erro
 	return failure;
 }
 
+static void read_missing(void *context, const struct missing_part *missing)
+{
+	struct timeline *into = ((struct merging *)context)->into;
+	size_t count = rows_declare(into, TABLE_MERGED_MISSING)->count;
+	char key[24], rank[24] = "";
+
+	if (count >= MOST_MISSING)
+		return;
+	snprintf(key, sizeof(key), "%zu", count);
+	row_set(into, rows_put(into, TABLE_MERGED_MISSING, key),
+		FIELDS(field_text("name", missing->name),
+		       field_if(missing->has_rank, field_uint("rank", missing->rank)),
+		       field_text("reason", missing->reason)));
+	if (missing->has_rank)
+		snprintf(rank, sizeof(rank), "rank %u%s", missing->rank,
+			 missing->name ? " on " : "");
+	if (count < MOST_NAMED)
+		timeline_warn(into, "MISSING: %s%s: %s", rank, missing->name ?: "",
+			      missing->reason ?: "it gave no input");
+	else
+		timeline_warn(into, "MISSING: more hosts or ranks, which 'ebprof report --json' "
+				    "lists in " TABLE_MERGED_MISSING);
+}
+
 static const char *text_or_null(struct timeline *timeline, name_id name)
 {
 	return name ? timeline_text(timeline, name) : NULL;
@@ -188,12 +244,16 @@ static void add_row(struct timeline *into, const struct placed *placed)
 		FIELDS(field_uint("number", part->number), field_text("name", part->name),
 		       field_text("format", text_or_null(into, placed->format) ?: "capture"),
 		       field_text("host", text_or_null(into, placed->host)),
-		       field_text("aligned_by", alignment_name(part->aligned_by)),
+		       field_text("aligned_by", part->refined_by ? refinement_name(part->refined_by) : alignment_name(part->aligned_by)),
 		       field_if(part->aligned_to, field_uint("aligned_to", part->aligned_to)),
 		       field_int("offset_ns", part->offset_ns),
 		       field_text("anchor", text_or_null(into, placed->anchor)),
 		       field_if(placed->anchor_error_ns,
 				field_uint("anchor_error_ns", placed->anchor_error_ns)),
+		       field_int("correction_ns", (int64_t)placed->correction_ns),
+		       field_double("drift_ppm", placed->drift * 1e6),
+		       field_if(placed->uncertainty_ns != UNCERTAIN,
+				field_uint("uncertainty_ns", placed->uncertainty_ns)),
 		       field_uint("start_ns", placed->start - timeline_info(into)->start),
 		       field_uint("duration_ns", placed->clocks.duration),
 		       field_uint("duplicates", placed->twins)));
@@ -229,6 +289,53 @@ static void warn_of_gaps(struct merging *merging)
 	vec_free(&parts);
 }
 
+/* A trace that names no host is mostly of the reference's own. */
+static bool trusts_wall_clocks(const struct merging *merging, const struct placed *placed)
+{
+	const struct part *part = &placed->part;
+
+	if (part->aligned_by != ALIGNED_BY_WALL_CLOCK || part->uncertainty_ns || part->offset_ns)
+		return false;
+
+	const struct placed *base = &merging->parts[part->aligned_to];
+
+	if (placed->boot && base->boot)
+		return placed->boot != base->boot;
+	return placed->host && base->host &&
+	       !hosts_are_same(timeline_text(merging->into, placed->host),
+			       timeline_text(merging->into, base->host));
+}
+
+static void warn_of_clocks(struct merging *merging)
+{
+	struct timeline *into = merging->into;
+	char numbers[MOST_NAMED * 8 + 16] = "";
+	size_t trusting = 0, doubts = 0;
+
+	for (unsigned i = 0; i < ARRAY_SIZE(merging->parts); i++) {
+		const struct placed *placed = &merging->parts[i];
+		size_t length = strlen(numbers);
+
+		if (!placed->is_read)
+			continue;
+		if (placed->doubt && doubts++ < MOST_NAMED)
+			timeline_warn(into, "input %u: %s", i, timeline_text(into, placed->doubt));
+		if (trusts_wall_clocks(merging, placed) && trusting++ < MOST_NAMED)
+			snprintf(numbers + length, sizeof(numbers) - length, "%s%u",
+				 length ? ", " : "", i);
+	}
+	if (doubts > MOST_NAMED)
+		timeline_warn(into, "there are such doubts about the clocks of %zu more inputs",
+			      doubts - MOST_NAMED);
+	if (trusting)
+		timeline_warn(into,
+			      "only the hosts' wall clocks place input%s %s%s, and those may differ "
+			      "by any amount, so do not compare moments across hosts; record with "
+			      "'ebprof remote', or correct them with --offset",
+			      trusting > 1 ? "s" : "", numbers,
+			      trusting > MOST_NAMED ? " and more" : "");
+}
+
 static void settle_clocks(struct merging *merging)
 {
 	struct timeline_info *info = timeline_info(merging->into);
@@ -252,7 +359,8 @@ int import_merged(int fd, const char *name, int spill_fd, const struct import_op
 
 	timeline_set_step(into, options->step);
 	merging->copier = copier_new(into);
-	merging->reading = (struct parts_reading){ read_part, merging };
+	merging->reading = (struct parts_reading){ read_part, merging, read_missing };
+	rows_declare(into, TABLE_MERGED_MISSING);
 
 	int failure = parts_read(fd, name, &merging->reading, error);
 
@@ -264,6 +372,7 @@ int import_merged(int fd, const char *name, int spill_fd, const struct import_op
 			name, merging->skipped.text[0] ? ". " : "", merging->skipped.text);
 	if (!failure) {
 		settle_clocks(merging);
+		warn_of_clocks(merging);
 		warn_of_gaps(merging);
 	}
 	copier_finish(merging->copier);

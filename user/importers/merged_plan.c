@@ -8,23 +8,13 @@
 
 #include "base/units.h"
 #include "capture/format.h"
+#include "importers/align/refine.h"
 #include "importers/import_stream.h"
 #include "timeline/boot.h"
 #include "timeline/copy/copy.h"
 
-/* XSpace counts picoseconds from the start, which overflow after 106 days. */
-#define FARTHEST ((int64_t)(50 * 24 * 3600 * NS_PER_S))
-
-struct leaf {
-	struct part part;
-	int fd;
-	size_t input;
-	bool is_root; /* of its input, whose other parts are aligned to it */
-	bool is_capture;
-	struct part_clocks clocks;
-	char *name, *host, *boot;
-	int64_t start; /* after the reference's */
-};
+/* How far two recorders' readings of one wall clock may be apart, besides their anchors. */
+#define WALL_CLOCK_READING (50 * NS_PER_US)
 
 struct merge_plan {
 	const struct merge_input *inputs;
@@ -32,7 +22,32 @@ struct merge_plan {
 	VEC(struct leaf) leaves; /* in the order to write, once they are all there */
 	size_t input, first;     /* the one that is being added, and how many came before it */
 	uint32_t numbers;        /* how many those took */
+	VEC(struct missing_part) missing;
+	struct sequence_spill spill;
+	unsigned methods;
 };
+
+static char *copy_or_null(const char *text)
+{
+	return text ? xstrdup(text) : NULL;
+}
+
+void merge_plan_add_missing(struct merge_plan *plan, const struct missing_part *missing)
+{
+	vec_push(&plan->missing,
+		 (struct missing_part){ copy_or_null(missing->name), missing->has_rank,
+					missing->rank, copy_or_null(missing->reason) });
+}
+
+static void keep_missing(void *plan, const struct missing_part *missing)
+{
+	merge_plan_add_missing(plan, missing);
+}
+
+void merge_plan_refine_by(struct merge_plan *plan, unsigned methods)
+{
+	plan->methods = methods;
+}
 
 static int add_leaf(void *context, const struct part *part, int fd, struct error *error)
 {
@@ -59,13 +74,17 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 		return failure;
 	}
 	leaf.part.name = leaf.name = xstrdup(part->name);
+	leaf.doubt = copy_or_null(part->doubt);
+	leaf.anchor_error_ns = timeline_info(timeline)->anchor_error_ns;
 	leaf.part.size = status.st_size;
 	leaf.is_capture = !timeline_info(timeline)->format;
 	leaf.clocks = part_clocks_of(part, timeline);
-	if (timeline_info(timeline)->anchor_error_ns)
+	if (leaf.anchor_error_ns)
 		leaf.part.start_unix_ns = leaf.clocks.start_unix_ns;
 	leaf.host = xstrdup(timeline_text(timeline, timeline_info(timeline)->host));
 	leaf.boot = xstrdup(timeline_boot_id(timeline) ?: "");
+	if (plan->input_count > 1)
+		failure = sequence_save(&plan->spill, timeline, &leaf.sequence, error);
 	timeline_free(timeline);
 	vec_push(&plan->leaves, leaf);
 	if (leaf.clocks.duration > LATEST_TIME)
@@ -74,7 +93,7 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 			"'%s' lasts for decades, so some of its times are wrong; mend those, "
 			"or leave it out",
 			part->name);
-	return 0;
+	return failure;
 }
 
 /* A trace stays gzipped, if it is a file. Returns a descriptor at the start. */
@@ -104,7 +123,7 @@ static int own_bytes(int fd, const char *name, struct error *error)
 
 static int add_file(struct merge_plan *plan, int fd, const char *name, struct error *error)
 {
-	struct parts_reading reading = { add_leaf, plan };
+	struct parts_reading reading = { add_leaf, plan, keep_missing };
 	int bytes = own_bytes(fd, name, error);
 
 	if (bytes < 0)
@@ -173,6 +192,7 @@ int merge_plan_open(const struct merge_input *inputs, size_t count, struct merge
 
 	plan->inputs = inputs;
 	plan->input_count = count;
+	plan->methods = ~0U;
 	for (; plan->input < count && !failure; plan->input++) {
 		plan->first = plan->leaves.count;
 		failure = add_input(plan, inputs[plan->input].path, error);
@@ -213,9 +233,12 @@ static const struct leaf *find_leaf(const struct merge_plan *plan, const struct 
 /* An input of its own host is the better base: the two then share any correction of that clock. */
 static void align_by_clock(const struct merge_plan *plan, struct leaf *root)
 {
+	size_t told = plan->inputs[root->input].same_host_as;
 	const struct leaf *base = NULL;
 
 	for (const struct leaf *leaf = plan->leaves.items; leaf < root; leaf++) {
+		if (leaf->is_root && leaf->input + 1 == told)
+			base = leaf;
 		if (leaf->part.aligned_by > ALIGNED_BY_WALL_CLOCK)
 			continue;
 		if (*root->boot && strcmp(root->boot, leaf->boot) == 0) {
@@ -227,20 +250,29 @@ static void align_by_clock(const struct merge_plan *plan, struct leaf *root)
 		    hosts_are_same(root->host, leaf->host))
 			base = leaf;
 	}
+
+	bool is_of_one_host = base;
+
 	base = base ?: plan->leaves.items;
 	root->part.aligned_to = base->part.number;
-	if (root->clocks.start_unix_ns && base->clocks.start_unix_ns)
-		root->part.aligned_by = ALIGNED_BY_WALL_CLOCK;
+	if (!root->clocks.start_unix_ns || !base->clocks.start_unix_ns)
+		return;
+	root->part.aligned_by = ALIGNED_BY_WALL_CLOCK;
+	if (is_of_one_host)
+		root->part.uncertainty_ns =
+			WALL_CLOCK_READING + root->anchor_error_ns + base->anchor_error_ns;
 }
 
 static bool find_start(const struct merge_plan *plan, struct leaf *leaf)
 {
 	const struct leaf *base = find_leaf(plan, leaf, leaf->part.aligned_to);
-	int64_t lag = base ? part_lag(&leaf->part, &leaf->clocks, &base->clocks) : INT64_MAX;
+	int64_t lag = base ? part_lag(&leaf->part, &leaf->clocks, &base->clocks, base->drift) : INT64_MAX;
 
 	if (lag > 2 * FARTHEST || lag < -2 * FARTHEST)
 		return false;
+	leaf->base = base;
 	leaf->start = base->start + lag;
+	leaf->drift = base->drift + leaf->part.drift;
 	return llabs(leaf->start) <= FARTHEST;
 }
 
@@ -258,7 +290,35 @@ static void align_root(const struct merge_plan *plan, struct leaf *root)
 	if (!input->has_offset && !find_start(plan, root)) {
 		part->aligned_by = ALIGNED_BY_NOTHING;
 		part->aligned_to = plan->leaves.items[0].part.number;
+		part->uncertainty_ns = 0;
 	}
+	root->is_free = !input->has_offset && !input->pid && part_uncertainty(part) == UNCERTAIN;
+}
+
+static int too_far(const struct merge_plan *plan, const struct leaf *leaf, struct error *error)
+{
+	return error_usage(error,
+			   "'%s' would start over 50 days from '%s'; place it with --offset %zu=start",
+			   leaf->name, plan->leaves.items[0].name, leaf->input + 1);
+}
+
+static int refine(struct merge_plan *plan, struct error *error)
+{
+	struct leaf *leaves = plan->leaves.items;
+
+	vec_for_each(leaf, &plan->leaves) {
+		if (leaf->is_root && leaf->is_capture) {
+			leaf->probes[0] = plan->inputs[leaf->input].before;
+			leaf->probes[1] = plan->inputs[leaf->input].after;
+		}
+	}
+
+	int failure = refine_clocks(leaves, plan->leaves.count, plan->methods, &plan->spill, error);
+
+	for (size_t i = 1; i < plan->leaves.count && !failure; i++)
+		if (!find_start(plan, &leaves[i]))
+			failure = too_far(plan, &leaves[i], error);
+	return failure;
 }
 
 int merge_plan_align(struct merge_plan *plan, struct error *error)
@@ -277,10 +337,7 @@ int merge_plan_align(struct merge_plan *plan, struct error *error)
 		if (leaf->is_root)
 			align_root(plan, leaf);
 		if (!find_start(plan, leaf))
-			return error_usage(error,
-					   "'%s' would start over 50 days from '%s'; place it with "
-					   "--offset %zu=start",
-					   leaf->name, reference->name, leaf->input + 1);
+			return too_far(plan, leaf, error);
 		if (leaf->part.pid && leaf->part.aligned_by == ALIGNED_BY_NOTHING)
 			return error_usage(
 				error,
@@ -288,7 +345,7 @@ int merge_plan_align(struct merge_plan *plan, struct error *error)
 				"a process; place it with --offset %zu=DURATION too",
 				leaf->name, reference->name, leaf->input + 1);
 	}
-	return 0;
+	return refine(plan, error);
 }
 
 int merge_plan_write(struct merge_plan *plan, int fd, const char *name, struct error *error)
@@ -309,8 +366,12 @@ int merge_plan_write(struct merge_plan *plan, int fd, const char *name, struct e
 
 	parts_write_head(writer, start,
 			 (struct merged_window){ start + earliest, start + latest, unix_ns });
-	vec_for_each(leaf, &plan->leaves)
+	vec_for_each(missing, &plan->missing)
+		parts_write_missing(writer, missing);
+	vec_for_each(leaf, &plan->leaves) {
+		leaf->part.doubt = leaf->doubt;
 		failure = failure ?: parts_write(writer, &leaf->part, leaf->fd, error);
+	}
 	capture_writer_close(writer, start + latest);
 
 	int write_failure = capture_writer_progress(writer).failure;
@@ -333,7 +394,14 @@ void merge_plan_free(struct merge_plan *plan)
 		free(leaf->name);
 		free(leaf->host);
 		free(leaf->boot);
+		free(leaf->doubt);
 	}
+	vec_for_each(missing, &plan->missing) {
+		free((char *)missing->name);
+		free((char *)missing->reason);
+	}
+	vec_free(&plan->missing);
+	sequence_spill_close(&plan->spill);
 	vec_free(&plan->leaves);
 	free(plan);
 }

@@ -18,6 +18,8 @@ struct merge_input {
 	uint32_t pid;
 	struct clock_probe before,
 		after; /* its window, by `remote`; one prober serves all inputs */
+	/* For a trace: the place from 1 of a capture whose wall clock it shares; or 0. */
+	size_t same_host_as;
 };
 
 struct merge_plan;
@@ -27,6 +29,10 @@ int merge_plan_open(const struct merge_input *inputs, size_t count, struct merge
 		    struct error *error);
 /* The place in `inputs` of the one that an option without a name is for, or -1 if it is unclear. */
 int merge_plan_guess(const struct merge_plan *plan, bool for_offset);
+/* A bit for each enum refinement that aligning may use. All may, unless this is called. */
+void merge_plan_refine_by(struct merge_plan *plan, unsigned methods);
+/* Copies it. The merge then warns of it, and lists it in its report. */
+void merge_plan_add_missing(struct merge_plan *plan, const struct missing_part *missing);
 /* Takes the offsets and pids as `inputs` has them by now. */
 int merge_plan_align(struct merge_plan *plan, struct error *error);
 /* `name` is for messages. */

@@ -1,5 +1,7 @@
 /* The report's part on what a merge was made of. */
 #include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "analysis/sections.h"
@@ -11,15 +13,43 @@
 
 static const struct section_table tables[] = {
 	{ TABLE_MERGED,
-	  "number name format host aligned_by aligned_to offset_ns anchor anchor_error_ns start_ns "
-	  "duration_ns duplicates",
+	  "number name format host aligned_by aligned_to offset_ns anchor anchor_error_ns "
+	  "correction_ns drift_ppm uncertainty_ns start_ns duration_ns duplicates",
 	  true },
+	{ TABLE_MERGED_MISSING, "name rank reason", true },
 	{ 0 },
 };
 
 static bool is_aligned_by(const struct row *input, enum alignment alignment)
 {
 	return strcmp(row_text(input, "aligned_by") ?: "", alignment_name(alignment)) == 0;
+}
+
+/* False if no evidence corrected its clock. */
+static bool add_refinement(struct columns *table, const struct row *input)
+{
+	static const char *const titles[REFINEMENTS] = {
+		[REFINED_BY_TCP] = "TCP",
+		[REFINED_BY_ROUND_TRIPS] = "round trips",
+		[REFINED_BY_COLLECTIVES] = "collectives",
+	};
+	double moved = row_number(input, "correction_ns"), drift = row_number(input, "drift_ppm");
+	struct field uncertainty = row_get(input, "uncertainty_ns");
+	char rate[32] = "";
+
+	if (fabs(drift) >= 0.05)
+		snprintf(rate, sizeof(rate), " and %+.1f ppm", drift);
+	for (int i = REFINED_BY_NOTHING + 1; i < REFINEMENTS; i++) {
+		if (strcmp(row_text(input, "aligned_by") ?: "", refinement_name(i)) != 0)
+			continue;
+		columns_add_format(table, "%s, to %" PRIu64 ": moved %s%s%s%s%s", titles[i],
+				   row_get(input, "aligned_to").u, moved < 0 ? "-" : "+",
+				   format_duration((uint64_t)fabs(moved)).text, rate,
+				   uncertainty.type ? ", within " : "",
+				   uncertainty.type ? format_duration(uncertainty.u).text : "");
+		return true;
+	}
+	return false;
 }
 
 static void add_alignment(struct columns *table, const struct row *input)
@@ -64,7 +94,8 @@ static void print_inputs(const struct page *page)
 		columns_add_ns(&table, row_number(input, "start_ns"));
 		columns_add_ns(&table, row_number(input, "duration_ns"));
 		columns_add(&table, format_count(row_get(input, "duplicates").u).text);
-		add_alignment(&table, input);
+		if (!add_refinement(&table, input))
+			add_alignment(&table, input);
 		twins |= row_get(input, "duplicates").u;
 	}
 	page_finish_table(page, &table, inputs->count, limit);

@@ -68,7 +68,7 @@ int copier_add(struct copier *copier, struct timeline *from, const struct copy_o
 		.into = copier->into,
 		.order = order,
 		.shift = order->start - from->info.start,
-		.window = { order->start, order->start + (from->info.end - from->info.start) },
+		.window = { order->start },
 		.processes = TABLE_OF(uint32_t, struct process_copy),
 		.tids = TABLE_OF(uint32_t[2], uint32_t),
 		.guesses = TABLE_OF(uint32_t[2], uint32_t),
@@ -77,6 +77,7 @@ int copier_add(struct copier *copier, struct timeline *from, const struct copy_o
 	uint32_t cpus_before = copier->cpu_count;
 	struct twins *twins;
 
+	copying.window.to = copy_time(&copying, from->info.end);
 	info->start = info->end ? MIN(info->start, copying.window.from) : copying.window.from;
 	info->end = MAX(info->end, copying.window.to);
 	take_step_rule(&copying);

@@ -17,6 +17,7 @@ struct copy_order {
 	bool is_unaligned;
 	uint32_t pid; /* of an earlier input's process that its busiest one is; 0 if not told */
 	uint32_t aligned_to; /* the input on whose host `pid` is looked for first */
+	double drift;        /* by what share its times are stretched */
 };
 
 struct copier *copier_new(struct timeline *into);

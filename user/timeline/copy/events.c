@@ -141,7 +141,8 @@ static struct event *translate(struct events *events, const struct track *own,
 	*copy = *event;
 	copy->name = copy_name(copying, event->name);
 	copy->category = copy_name(copying, event->category);
-	copy->start += copying->shift;
+	copy->start = copy_time(copying, event->start);
+	copy->duration = copy_time(copying, event->start + event->duration) - copy->start;
 	copy->is_merged = false;
 	copy->link = NULL;
 	copy->args = events->whole.args;
@@ -258,7 +259,7 @@ static void copy_series(struct copying *copying, const struct series *own, track
 	series->has_total &= own->has_total;
 	series->total +=
 		MAX(own->total - left_out / (own->kind == SERIES_SHARE ? 100 : NS_PER_S), 0);
-	series->until = MAX(series->until, own->until ? own->until + copying->shift : 0);
+	series->until = MAX(series->until, own->until ? copy_time(copying, own->until) : 0);
 }
 
 static void note_cover(struct events *events, const struct track *subject, uint64_t from,
@@ -310,7 +311,7 @@ static int copy_track(struct events *events, track_id id, struct error *error)
 		}
 	}
 	if (series) {
-		seen.to = MAX(seen.to, series->until + copying->shift);
+		seen.to = MAX(seen.to, copy_time(copying, series->until));
 		if (isfinite(dropped.value))
 			left_out += dropped.value * (double)(seen.to - dropped.start);
 		copy_series(copying, series, track, left_out);

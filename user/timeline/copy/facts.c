@@ -305,7 +305,7 @@ static int copy_planes(struct copying *copying, struct error *error)
 		copy->pid = owner;
 		vec_for_each(piece, &plane->pieces) {
 			is_shared |= piece->is_line && *first != number;
-			kept_begin_piece(into, piece->is_line, piece->time + copying->shift);
+			kept_begin_piece(into, piece->is_line, copy_time(copying, piece->time));
 			failure =
 				failure ?: kept_read(copying->from, piece, keep_block, into, error);
 		}

@@ -72,6 +72,14 @@ struct copying {
 	uint64_t twins;
 };
 
+/* It keeps the order of moments, so what nested still does. */
+static inline uint64_t copy_time(const struct copying *copying, uint64_t time)
+{
+	double elapsed = (double)(int64_t)(time + copying->shift - copying->order->start);
+
+	return time + copying->shift + (uint64_t)(int64_t)(elapsed * copying->order->drift);
+}
+
 /* Importers give such ids to what has none of the kernel's. */
 static inline bool id_is_made_up(uint32_t id)
 {

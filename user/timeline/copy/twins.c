@@ -102,7 +102,7 @@ static int sort_later(struct twins *twins, track_id id, struct error *error)
 	if (!process->own_pid)
 		*process = (struct shared_process){ own_pid, { UINT64_MAX }, { INT64_MAX } };
 	for (const struct event *event; (event = timeline_cursor_next(cursor));) {
-		uint64_t start = event->start + copying->shift;
+		uint64_t start = copy_time(copying, event->start);
 
 		process->later_starts.from = MIN(process->later_starts.from, start);
 		process->later_starts.to = MAX(process->later_starts.to, start);
