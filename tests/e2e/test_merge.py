@@ -86,7 +86,7 @@ def test_a_merge_of_one_capture_loses_nothing(capture, merge):
             return {key: plain(value[key]) for key in sorted(value)}
         return float(f"{value:.9g}") if isinstance(value, float) else value
 
-    for key in before.keys() - {"merged", "metadata", "warnings", "input"}:
+    for key in before.keys() - {"merged", "merged_missing", "metadata", "warnings", "input"}:
         assert plain(after[key]) == plain(before[key]), key
 
 
