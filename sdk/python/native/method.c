@@ -1,6 +1,6 @@
 /*
- * Before Python 3.14, `with` binds __enter__ and __exit__ each time. An ordinary method is then
- * an object that the garbage collector tracks, and making those two costs more than all the rest.
+ * Before Python 3.14, `with` binds __enter__ and __exit__ each time. Ordinary methods would be two
+ * objects for the garbage collector, which costs about a tenth of an unrecorded block.
  */
 #include "native.h"
 
@@ -15,6 +15,7 @@ struct method {
 };
 
 static PyTypeObject unbound_type, bound_type;
+static struct spares spares;
 
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
 {
@@ -34,7 +35,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
 
 static PyObject *new_method(scope_method *run, Py_ssize_t arg_count, PyObject *scope)
 {
-	struct method *method = PyObject_New(struct method, scope ? &bound_type : &unbound_type);
+	PyTypeObject *type = scope ? &bound_type : &unbound_type;
+	struct method *method = spares_take(&spares, type) ?: PyObject_New(struct method, type);
 
 	if (!method)
 		return NULL;
@@ -59,7 +61,8 @@ static PyObject *bind(PyObject *self, PyObject *scope, PyObject *type)
 static void destroy(PyObject *self)
 {
 	Py_XDECREF(((struct method *)self)->scope);
-	PyObject_Free(self);
+	if (!spares_keep(&spares, self))
+		PyObject_Free(self);
 }
 
 #define METHOD_TYPE(name, flags)                                                               \

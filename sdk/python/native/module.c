@@ -29,7 +29,7 @@ PyObject *import_from(const char *module_name, const char *name)
 }
 
 /* Finds the parameters that were given by name, and takes them out of the event's arguments. */
-static bool parse_slowly(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
+__attribute__((cold)) static bool parse_slowly(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
 			 struct call *call)
 {
 	PyObject *keys = call->description.keys;
@@ -55,7 +55,7 @@ static bool parse_slowly(const struct signature *signature, PyObject *const *arg
 	       (signature->takes_keywords || count + key_count == found);
 }
 
-static inline bool parse(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
+static inline __attribute__((always_inline)) bool parse(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
 			 PyObject *keys, struct call *call)
 {
 	call->description = (struct description){ .keys = keys, .values = args + count };

@@ -30,6 +30,29 @@ struct event {
 	PyObject *held[3 * EBPROF_MAX_ARGS + 1];
 };
 
+/* Objects of one size that have died, kept so that the next need not be allocated. */
+struct spares {
+	unsigned count;
+	void *objects[8];
+};
+
+/* False if the object is to be freed. It is the GIL that guards them. */
+static inline bool spares_keep(struct spares *spares, void *object)
+{
+#ifndef Py_GIL_DISABLED
+	if (spares->count < Py_ARRAY_LENGTH(spares->objects)) {
+		spares->objects[spares->count++] = object;
+		return true;
+	}
+#endif
+	return false;
+}
+
+static inline void *spares_take(struct spares *spares, PyTypeObject *type)
+{
+	return spares->count ? PyObject_Init(spares->objects[--spares->count], type) : NULL;
+}
+
 /* module.c */
 PyObject *import_from(const char *module_name, const char *name);
 

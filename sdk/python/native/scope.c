@@ -18,6 +18,7 @@ struct entry {
 };
 
 static PyObject *may_interleave, *helper_names, *decorate;
+static struct spares spares[EBPROF_MAX_ARGS]; /* by their count of values */
 
 int scope_begin_span(struct scope *scope, bool is_async, struct ebprof_span *span)
 {
@@ -55,7 +56,7 @@ static int is_async(PyFrameObject *frame)
 }
 
 /* Leaves `*result` NULL if there is no memory. */
-static int begin_entry(struct scope *scope, struct entry **result)
+__attribute__((noinline)) static int begin_entry(struct scope *scope, struct entry **result)
 {
 	PyFrameObject *frame = PyEval_GetFrame();
 	struct entry entry = { .frame = frame, .thread = PyThreadState_Get() };
@@ -145,9 +146,10 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
 PyObject *scope_new(const struct description *description)
 {
 	Py_ssize_t count = description->keys ? PyTuple_GET_SIZE(description->keys) : 0;
-	struct scope *scope = PyObject_GC_NewVar(struct scope, &scope_type, count);
+	struct scope *scope =
+		count < EBPROF_MAX_ARGS ? spares_take(&spares[count], &scope_type) : NULL;
 
-	if (!scope)
+	if (!scope && !(scope = PyObject_GC_NewVar(struct scope, &scope_type, count)))
 		return NULL;
 	scope->decorate = call;
 	scope->name = Py_NewRef(description->name);
@@ -187,7 +189,8 @@ static void destroy(PyObject *self)
 	Py_DECREF(scope->name);
 	Py_XDECREF(scope->number);
 	Py_XDECREF(scope->keys);
-	PyObject_GC_Del(self);
+	if (Py_SIZE(self) >= EBPROF_MAX_ARGS || !spares_keep(&spares[Py_SIZE(self)], self))
+		PyObject_GC_Del(self);
 }
 
 static PyObject *arguments_of(const struct scope *scope)

@@ -220,12 +220,13 @@ EBPROF_DRIVER int ebprof_driver_greet(struct ebprof_capture *capture, const char
 				      ebprof_driver_gives_up *hook)
 {
 	char said[512];
-	int got = ebprof_driver_read(capture->socket, said, sizeof(said), NULL);
+	int got = ebprof_driver_read(capture->socket, said, sizeof(said), hook);
 
+	if (got <= 0)
+		ebprof_driver_close(capture);
 	ebprof_driver_reap(pid);
 	if (got > 0)
 		return ebprof_driver_listen(capture, hook);
-	ebprof_driver_close(capture);
 	said[strcspn(said, "\n")] = '\0';
 	return ebprof_driver_fail(capture,
 				  "'%.500s' did not answer as ebprof does%s%s; set EBPROF_PROGRAM "
