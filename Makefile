@@ -49,7 +49,7 @@ PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 .SECONDARY:
 .PHONY: all check-packages need-root demo clean
 
-all: $(BUILD)/ebprof
+all: $(BUILD)/ebprof $(BUILD)/examples/plugins/pressure.so
 
 check-packages:
 	@$(PACKAGES) check build
@@ -121,6 +121,12 @@ $(BUILD)/skeletons/%.skel.h: $(BUILD)/bpf/%.bpf.o Makefile
 
 $(BUILD)/examples/%: $(BUILD)/examples/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -pthread
+
+# ebprof refuses a plugin that others can change, whatever the umask was.
+$(BUILD)/examples/plugins/%.so: examples/plugins/%.c sdk/include/ebprof/plugin.h | check-packages
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) -Isdk/include $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
+	@chmod go-w $@ $(@D)
 
 need-root:
 	@[ "$$(id -u)" = 0 ] || { echo "this loads BPF programs: run it with sudo" >&2; exit 1; }

@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,10 +11,10 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "base/vec.h"
 #include "gpu/nvml/monitor/library.h"
 #include "gpu/nvml/monitor/monitor.h"
-#include "gpu/nvml/search_path.h"
+#include "host/helper.h"
+#include "host/search_path.h"
 
 bool nvml_is_installed(void)
 {
@@ -27,7 +25,7 @@ bool nvml_is_installed(void)
 
 int nvml_explain_absence(struct error *error)
 {
-	struct search_path path = search_path_find();
+	struct search_path path = search_path_find(NVML_LIBRARY);
 
 	if (path.refused)
 		error_set(error, EPERM,
@@ -75,47 +73,6 @@ int nvml_check_start(const struct health_started *started, struct error *error)
 	return error_set(error, ENODEV, "%s", start_problem(status));
 }
 
-/* The first entry is the caller's to free, as is the list. */
-static char **monitor_environment(void)
-{
-	static const char name[] = "LD_LIBRARY_PATH=";
-	struct search_path path = search_path_find();
-	VEC(char *) variables = { 0 };
-
-	vec_push(&variables, xasprintf("%s%s", name, path.trusted));
-	search_path_free(&path);
-	for (char **variable = environ; *variable; variable++)
-		if (strncmp(*variable, name, strlen(name)) != 0)
-			vec_push(&variables, *variable);
-	vec_push(&variables, NULL);
-	return variables.items;
-}
-
-/* In a session of its own, so that Ctrl-C leaves it to take its last readings. */
-static int spawn(pid_t *pid, int socket, bool search)
-{
-	char *words[] = { "ld.so", program_invocation_name, MONITOR_COMMAND,
-			  search ? MONITOR_SEARCH : NULL, NULL };
-	char **arguments = words + !started_through_loader(), **variables = monitor_environment();
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-	int failure = posix_spawn(pid, "/proc/self/exe", &files, &attributes, arguments, variables);
-
-	free(variables[0]);
-	free(variables);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&files);
-	return failure;
-}
-
 int channel_open(struct monitor_channel *channel, bool search, struct error *error)
 {
 	int ends[2], failure;
@@ -124,7 +81,10 @@ int channel_open(struct monitor_channel *channel, bool search, struct error *err
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
 		failure = errno;
 	} else {
-		failure = spawn(&channel->pid, ends[1], search);
+		const char *words[] = { MONITOR_COMMAND, search ? MONITOR_SEARCH : NULL, NULL };
+
+		failure = helper_start(&(struct helper){ words, NVML_LIBRARY, ends[1] },
+				       &channel->pid);
 		close(ends[1]);
 		channel->socket = ends[0];
 		if (!failure)

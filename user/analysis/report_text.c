@@ -8,6 +8,8 @@
 #include "analysis/report_styles.h"
 #include "analysis/sections.h"
 #include "analysis/verdict/text.h"
+#include "base/strings.h"
+#include "sources/plugins/records.h"
 #include "timeline/vocabulary.h"
 
 #define CATEGORY_WIDTH 16
@@ -97,13 +99,20 @@ static void print_origin(const struct page *page)
 /* What the agent records does not pass through the ring buffers. */
 static const char *remedy_for_losses(const struct summary *summary)
 {
-	uint64_t in_agent = 0;
+	uint64_t in_agent = 0, in_plugins = 0;
 
 	if (summary->info->format && summary->info->warnings.count)
 		return "see the warnings";
-	vec_for_each(source, &summary->info->sources)
-		if (strcmp(timeline_text(summary->timeline, source->name), ACTIVITY_SOURCE) == 0)
+	vec_for_each(source, &summary->info->sources) {
+		const char *name = timeline_text(summary->timeline, source->name);
+
+		if (strcmp(name, ACTIVITY_SOURCE) == 0)
 			in_agent = source->lost;
+		else if (starts_with(name, PLUGIN_PREFIX))
+			in_plugins += source->lost;
+	}
+	if (in_plugins == summary->lost)
+		return "only plugins lost them, and their rows say why";
 	if (!in_agent)
 		return "record less, or raise --buffer-size";
 	if (in_agent == summary->lost)

@@ -4,6 +4,7 @@
 
 extern const struct section merged_section;
 extern const struct section device_levels_section;
+extern const struct section plugins_section;
 extern const struct section samples_section;
 extern const struct section hangs_section;
 extern const struct section gpu_work_section;
@@ -22,7 +23,7 @@ static const struct section *const sections[] = {
 	&merged_section,   &samples_section,      &hangs_section,         &gpus_section,
 	&gpu_work_section, &gpu_counters_section, &waits_section,         &python_section,
 	&flows_section,    &host_net_section,     &pcie_section,          &uncore_section,
-	&io_section,       &counters_section,     &device_levels_section,
+	&io_section,       &counters_section,     &device_levels_section, &plugins_section,
 };
 
 void sections_print_text(const struct page *page)

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "driven/driven.h"
 #include "gpu/nvml/monitor/monitor.h"
+#include "sources/plugins/host/guard.h"
 
 #define EBPROF_VERSION "0.1.0"
 
@@ -53,6 +54,8 @@ static int run_command(char **argv, struct error *error)
 		return command_gpu_monitor(argv + 1, error);
 	if (word && strcmp(word, EBPROF_DRIVEN_COMMAND) == 0)
 		return command_driven(argv + 1, error);
+	if (word && strcmp(word, PLUGIN_COMMAND) == 0)
+		return command_plugin(argv + 1, error);
 	if (!word || word[0] == '-')
 		return command_record(argv, error);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)

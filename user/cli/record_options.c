@@ -69,6 +69,9 @@ const struct option_spec record_specs[] = {
 	  "for)" },
 	{ "gpu-counters", 0, "LIST", option_list, FIELD(options.gpu_counters),
 	  "Sample these GPU hardware counters, through the agent" },
+	{ "plugin", 0, "FILE[:ARGS]", option_list, FIELD(options.plugins),
+	  "Record a device through this library, which runs with\nebprof's privileges; "
+	  "repeatable" },
 	{ "step", 0, "NAME", option_text, FIELD(options.step),
 	  "Treat this scope or function as the step" },
 	{ "sources", 0, "LIST", option_list, FIELD(options.sources),

@@ -211,7 +211,8 @@ static void finish_decoders(struct capture_import *import)
 	     decoding < import->decodings + SOURCE_ID_LIMIT; decoding++) {
 		if (decoding->self && decoding->source->decoder->finish)
 			decoding->source->decoder->finish(decoding->self);
-		if (!decoding->source || (!decoding->self && !decoding->announced))
+		if (!decoding->source || decoding->has_own_rows ||
+		    (!decoding->self && !decoding->announced))
 			continue;
 
 		struct timeline_source *source =

@@ -106,6 +106,23 @@ void decoding_set_status(struct decoding *decoding, enum source_status status, c
 	free(both);
 }
 
+struct decoding *decoding_open_row(struct decoding *decoding, const char *name)
+{
+	struct decoding *row = xcalloc(1, sizeof(*row));
+
+	*row = (struct decoding){ decoding->import, decoding->source,
+				  .name = timeline_intern(decoding->import->timeline, name) };
+	decoding->has_own_rows = true;
+	return row;
+}
+
+void decoding_close_row(struct decoding *row)
+{
+	if (row)
+		timeline_source(row->import->timeline, source_name(row))->events += row->events;
+	free(row);
+}
+
 void decoding_note(struct decoding *decoding, const char *remark)
 {
 	decoding_set_status(decoding, SOURCE_OK, remark);

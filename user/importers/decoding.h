@@ -5,6 +5,7 @@
 #include "importers/clock_map.h"
 #include "importers/decoder.h"
 #include "importers/identities.h"
+#include "importers/own_rows.h"
 #include "importers/thread_history.h"
 
 /* One for each source. */
@@ -14,7 +15,7 @@ struct decoding {
 	void *self;                  /* its decoder's, from its first record on */
 	name_id name;
 	uint64_t events;
-	bool announced, unavailable;
+	bool announced, unavailable, has_own_rows;
 };
 
 struct capture_import {
@@ -29,6 +30,3 @@ struct capture_import {
 	bool ended, closed;
 	name_id step;
 };
-
-/* The worst status stands, and the reasons add up. */
-void decoding_set_status(struct decoding *decoding, enum source_status status, const char *reason);

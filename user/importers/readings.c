@@ -45,8 +45,11 @@ static bool decode_series(struct decoding *decoding, uint32_t number, const fiel
 	    field[3].type != FIELD_UINT || field[2].u > SERIES_SHARE)
 		return false;
 
+	bool has_own_row = fields->count > 4 && field[4].type == FIELD_TEXT;
 	struct series_spec spec = { field[2].u, (uint32_t)field[3].u, field[0].text,
-				    timeline_text(timeline, decoding->name), field[1].text };
+				    has_own_row ? field[4].text
+						: timeline_text(timeline, decoding->name),
+				    field[1].text };
 
 	*(track_id *)table_put(&decoding->import->series, &number) = series_track(timeline, &spec);
 	return true;

@@ -70,6 +70,9 @@ struct recorded_series *recorder_series(struct recorder *recorder, enum source_i
 	fields_pack(&series->definition,
 		    FIELDS(field_text("", spec->name), field_text("", spec->unit),
 			   field_uint("", spec->kind), field_uint("", spec->pid)));
+	/* Only for a source with several rows in the report. */
+	if (spec->category)
+		fields_pack(&series->definition, FIELDS(field_text("", spec->category)));
 	vec_push(&recorder->series, series);
 	return series;
 }

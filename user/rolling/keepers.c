@@ -10,6 +10,7 @@
 #include "bpf/usdt.h"
 #include "gpu/nvml/records.h"
 #include "rolling/keeper.h"
+#include "sources/plugins/records.h"
 
 /* It has the open scopes, and shows that nothing is missing between it and the next. */
 static void keep_piece(struct past *past, const struct scopes_piece *piece, size_t size)
@@ -115,6 +116,20 @@ static void retire_traceme(void *self, struct past *past, const struct record_he
 			  size);
 }
 
+static void retire_plugin(void *self, struct past *past, const struct record_header *record,
+			  size_t size)
+{
+	if (record->kind == PLUGIN_NAME || record->kind == PLUGIN_TRACK ||
+	    record->kind == PLUGIN_REMARK)
+		past_keep(past, key_of_content(record, size), FOR_EVER, record, size);
+}
+
+static void cut_plugin(void *self, struct cut *cut, const struct record_header *record, size_t size)
+{
+	if (record->kind != PLUGIN_LOSS || record->time > cut->start)
+		cut_copy(cut, record, size);
+}
+
 #define KEEPER(...) (&(const struct keeper){ __VA_ARGS__ })
 
 const struct keeper *const keepers[SOURCE_ID_LIMIT] = {
@@ -141,4 +156,5 @@ const struct keeper *const keepers[SOURCE_ID_LIMIT] = {
 	[SOURCE_ID_TRACEME] = KEEPER(retire_traceme),
 	[SOURCE_ID_PYTORCH] = &spans_keeper,
 	[SOURCE_ID_USD] = &spans_keeper,
+	[SOURCE_ID_PLUGINS] = KEEPER(retire_plugin, cut_plugin),
 };

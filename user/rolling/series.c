@@ -180,10 +180,7 @@ void rolling_series_cut(void *self, struct cut *cut, const struct record_header 
 			continue;
 		begin(self, cut, series, sample.number, sample.time.from);
 		if (is_value && !series->is_level)
-			sample.value *= cut_share(cut, sample.time);
-		/* A count of things stays whole. */
-		if (is_value && !series->is_level && cut_share(cut, sample.time) < 1)
-			sample.value = round(sample.value);
+			sample.value = series_part(sample.value, cut_share(cut, sample.time));
 		/* One that was stopped must not be filled up with zeros. */
 		if (sample.kind == SAMPLE_END || sample.kind == SAMPLE_UNPLACED)
 			series->closed = sample.kind == SAMPLE_END || isnan(sample.value);

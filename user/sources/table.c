@@ -29,18 +29,40 @@ extern const struct source python_calls_source;
 extern const struct source traceme_source;
 extern const struct source pytorch_source;
 extern const struct source mpi_source;
+extern const struct source plugins_source;
 
 const struct source *const all_sources[] = {
-	&scopes_source,      &sched_source,       &funcs_source,
-	&usdt_source,        &scope_calls_source, &sockets_source,
-	&net_waits_source,   &host_net_source,    &pcie_source,
-	&uncore_source,      &io_source,          &counters_source,
-	&tracepoints_source, &cuda_source,        &hip_source,
-	&nccl_source,        &mpi_source,         &nvtx_source,
-	&nvml_source,        &cupti_source,       &gpu_counters_source,
-	&samples_source,     &sleepers_source,    &onnxruntime_source,
-	&usd_source,         &python_source,      &python_calls_source,
-	&traceme_source,     &pytorch_source,     NULL,
+	&scopes_source,
+	&sched_source,
+	&funcs_source,
+	&usdt_source,
+	&scope_calls_source,
+	&sockets_source,
+	&net_waits_source,
+	&host_net_source,
+	&pcie_source,
+	&uncore_source,
+	&io_source,
+	&counters_source,
+	&tracepoints_source,
+	&cuda_source,
+	&hip_source,
+	&nccl_source,
+	&mpi_source,
+	&nvtx_source,
+	&nvml_source,
+	&cupti_source,
+	&gpu_counters_source,
+	&samples_source,
+	&sleepers_source,
+	&onnxruntime_source,
+	&usd_source,
+	&python_source,
+	&python_calls_source,
+	&traceme_source,
+	&pytorch_source,
+	&plugins_source,
+	NULL,
 };
 
 const struct source *source_by_id(unsigned id)

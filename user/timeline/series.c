@@ -17,6 +17,11 @@ static void name_graph_unit(struct timeline *timeline, struct series *series)
 	free(text);
 }
 
+double series_part(double amount, double share)
+{
+	return amount == round(amount) ? round(amount * share) : amount * share;
+}
+
 track_id series_track(struct timeline *timeline, const struct series_spec *spec)
 {
 	track_id track = timeline_track(

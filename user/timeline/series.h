@@ -38,6 +38,9 @@ struct series {
 	double pending_value;
 };
 
+/* A share of an amount. A count of things stays whole. */
+double series_part(double amount, double share);
+
 /* Finds or adds the track, by pid and name. */
 track_id series_track(struct timeline *timeline, const struct series_spec *spec);
 /* NULL if the track is not a series. */

@@ -18,9 +18,13 @@ struct step_counter {
 	uint64_t busy_until;
 };
 
+/* The `index` of an async track whose spans are no steps, whatever they are called. */
+#define ASYNC_WITHOUT_STEPS UINT32_MAX
+
 static inline bool track_can_have_steps(const struct track *track)
 {
-	return track->kind == TRACK_THREAD || track->kind == TRACK_ASYNC;
+	return track->kind == TRACK_THREAD ||
+	       (track->kind == TRACK_ASYNC && track->index != ASYNC_WITHOUT_STEPS);
 }
 
 static inline bool step_rule_has_noted(const struct step_rule *rule, name_id name)

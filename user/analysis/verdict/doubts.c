@@ -1,5 +1,7 @@
 #include "analysis/verdict/doubts.h"
 
+#include <sys/param.h>
+
 #include <math.h>
 
 #include "analysis/path/leaders.h"
@@ -8,6 +10,8 @@
 #include "analysis/verdict/slow_steps.h"
 #include "analysis/verdict/tally.h"
 #include "analysis/verdict/words.h"
+#include "base/strings.h"
+#include "sources/plugins/records.h"
 #include "timeline/vocabulary.h"
 
 #define SHORTEST_RECORDING_NS (50 * NS_PER_MS)
@@ -57,6 +61,21 @@ static bool path_rests_on(const struct account *account, const char *source)
 static double lost_share(uint64_t lost, uint64_t kept)
 {
 	return lost ? (double)lost / ((double)lost + (double)kept) : 0;
+}
+
+/* The sum of the sources but plugins, on which no verdict rests. */
+static struct timeline_source own_sources(const struct summary *summary)
+{
+	struct timeline_source sum = { .lost_unknown = summary->info->truncated };
+
+	vec_for_each(source, &summary->info->sources) {
+		if (starts_with(timeline_text(summary->timeline, source->name), PLUGIN_PREFIX))
+			continue;
+		sum.events += MIN(source->events, UINT64_MAX - sum.events);
+		sum.lost += MIN(source->lost, UINT64_MAX - sum.lost);
+		sum.lost_unknown |= source->lost_unknown && source_was_measured(source);
+	}
+	return sum;
 }
 
 static bool refuse_for_loss(const struct summary *summary, const struct account *account,
@@ -162,7 +181,7 @@ void doubts_explain_unknown(const struct summary *summary, const struct verdict 
 		finding_headline(unknown, "%s has no measured cause, because %s", opening.text,
 				 lack_of_states(summary));
 		recommend_states(summary, unknown);
-	} else if (summary->lost || summary->lost_unknown) {
+	} else if (own_sources(summary).lost || own_sources(summary).lost_unknown) {
 		finding_headline(unknown, "%s was not measured, and events were lost",
 				 opening.text);
 		finding_recommend(unknown, "Record again with --buffer-size 512M, and let the "
@@ -258,9 +277,12 @@ void doubts_add(const struct summary *summary, struct verdict *verdict)
 				 phrase_percent(gap).text, verdict->basis,
 				 has_states(summary) ? "" : ", because ",
 				 has_states(summary) ? "" : lack_of_states(summary));
-	if (primary->kind != VERDICT_UNKNOWN && summary->lost)
+
+	struct timeline_source own = own_sources(summary);
+
+	if (primary->kind != VERDICT_UNKNOWN && own.lost)
 		finding_evidence(primary, "Events were lost (%s of all), so the shares may be off.",
-				 phrase_percent(lost_share(summary->lost, summary->events)).text);
+				 phrase_percent(lost_share(own.lost, own.events)).text);
 	if (summary->info->truncated)
 		finding_evidence(primary, "The capture was cut off or damaged, and this is of the "
 					  "part that could be read.");

@@ -1,4 +1,4 @@
-#include "gpu/nvml/search_path.h"
+#include "host/search_path.h"
 
 #include <limits.h>
 #include <link.h>
@@ -9,34 +9,51 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "gpu/nvml/monitor/monitor.h"
 
 bool started_through_loader(void)
 {
 	return getauxval(AT_BASE) == 0;
 }
 
-/* Above it, a folder like /tmp will do: nobody can replace what somebody else owns there. */
-static bool is_guarded(const char *real_path)
+static bool others_can_write(const struct stat *status, const struct trusted_writers *writers)
 {
-	char path[PATH_MAX];
+	bool trusts_group = !status->st_gid;
+
+	for (size_t i = 0; i < ARRAY_SIZE(writers->groups); i++)
+		trusts_group |= status->st_gid == writers->groups[i];
+	return status->st_mode & S_IWOTH || (status->st_mode & S_IWGRP && !trusts_group);
+}
+
+static bool trusts_owner(uid_t owner, const struct trusted_writers *writers)
+{
+	return !owner || owner == geteuid() || owner == writers->users[0] ||
+	       owner == writers->users[1];
+}
+
+/* Above it, a folder like /tmp will do: nobody can replace what somebody else owns there. */
+bool path_is_guarded(const char *real_path, const struct trusted_writers *writers, char *weak)
+{
 	struct stat status;
 
-	strcpy(path, real_path);
+	strcpy(weak, real_path);
 	for (bool above = false;; above = true) {
-		if (stat(*path ? path : "/", &status) != 0 ||
-		    (status.st_uid && status.st_uid != geteuid()))
+		if (stat(weak, &status) != 0 || !trusts_owner(status.st_uid, writers) ||
+		    (others_can_write(&status, writers) && !(above && status.st_mode & S_ISVTX)))
 			return false;
-
-		bool others_write =
-			status.st_mode & S_IWOTH || (status.st_mode & S_IWGRP && status.st_gid);
-
-		if (others_write && !(above && status.st_mode & S_ISVTX))
-			return false;
-		if (!*path)
+		if (!weak[1])
 			return true;
-		*strrchr(path, '/') = '\0';
+
+		char *slash = strrchr(weak, '/');
+
+		slash[slash == weak] = '\0';
 	}
+}
+
+static bool is_guarded(const char *real_path)
+{
+	char weak[PATH_MAX];
+
+	return path_is_guarded(real_path, &(struct trusted_writers){ 0 }, weak);
 }
 
 static void append(char **list, const char *folder, size_t length)
@@ -47,21 +64,21 @@ static void append(char **list, const char *folder, size_t length)
 	*list = longer;
 }
 
-static void consider(struct search_path *path, const char *entry)
+static void consider(struct search_path *path, const char *entry, const char *library)
 {
 	char folder[PATH_MAX], file[PATH_MAX];
 
 	if (!realpath(*entry ? entry : ".", folder))
 		return;
 
-	char *name = xasprintf("%s/%s", folder, NVML_LIBRARY);
-	bool has_nvml = realpath(name, file);
+	char *name = xasprintf("%s/%s", folder, library ?: "");
+	bool has_library = library && realpath(name, file);
 
 	/* The loader would read these characters as its own. */
 	if (entry[0] == '/' && !strpbrk(folder, ":;$") && is_guarded(folder) &&
-	    (!has_nvml || is_guarded(file)))
+	    (!has_library || is_guarded(file)))
 		append(&path->trusted, folder, strlen(folder));
-	else if (has_nvml && !path->refused)
+	else if (has_library && !path->refused)
 		path->refused = xstrdup(name);
 	free(name);
 }
@@ -83,7 +100,7 @@ static int add_own_folder(struct dl_phdr_info *library, size_t size, void *conte
 	return 0;
 }
 
-struct search_path search_path_find(void)
+struct search_path search_path_find(const char *library)
 {
 	struct search_path path = { xstrdup("") };
 	char *given = xstrdup(getenv("LD_LIBRARY_PATH") ?: "");
@@ -92,7 +109,7 @@ struct search_path search_path_find(void)
 	if (started_through_loader())
 		dl_iterate_phdr(add_own_folder, &path);
 	for (char *rest = *given ? given : NULL; rest;)
-		consider(&path, strsep(&rest, ":;"));
+		consider(&path, strsep(&rest, ":;"), library);
 	free(given);
 	if (!started_through_loader())
 		dl_iterate_phdr(add_own_folder, &path);
