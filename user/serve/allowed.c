@@ -32,7 +32,7 @@ static bool lives(const struct identity *identity)
 int identities_check(const identity_list *identities, struct error *error)
 {
 	vec_for_each(identity, identities)
-		if (!lives(identity))
+		if (!lives(identity) && process_is_alive(identity->pid))
 			return error_set(error, ESRCH, "process %d has just ended; ask again",
 					 identity->pid);
 	return 0;

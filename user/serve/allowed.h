@@ -19,7 +19,7 @@ struct allowed {
 
 /* False if there is no such process. */
 bool identities_add(identity_list *identities, pid_t pid);
-/* Fails if one of them has ended. */
+/* Fails if one of the pids has passed to another process. */
 int identities_check(const identity_list *identities, struct error *error);
 
 /*

@@ -39,6 +39,7 @@ enum omission {
 /* Any bytes may arrive, so it has no bool, enum or pointer. Zero or empty is no choice. */
 struct order {
 	uint32_t product, omissions;
+	uint64_t start_at; /* if it is known already, so that nothing is attached long before */
 	uint64_t duration_ns, counter_interval_ns;
 	uint32_t detailed, dated; /* of a summary */
 	uint32_t pid_count, label_count;

@@ -232,6 +232,7 @@ static int set_options(struct worker *worker, const struct allowed *allowed, str
 
 	*options = *worker->plan->options;
 	options->cue_fd = worker->cue[1];
+	options->start_at = order->start_at;
 	options->duration_ns = worker->rolling ? 0 : MIN(order->duration_ns ?: most, most);
 	if (worker->rolling)
 		options->max_size = rolling_tap(worker->rolling)->space;
@@ -270,19 +271,26 @@ static int make_product(const struct worker *worker, int capture_fd, const struc
 	return product_make(worker->order, capture_fd, remark.error.text, size, error);
 }
 
+static int run_recorder(struct worker *worker, const struct allowed *allowed, int *fd,
+			struct record_result *result, struct error *error)
+{
+	int failure = set_options(worker, allowed, error);
+
+	if (failure)
+		return failure;
+	if (worker->rolling)
+		return recorder_run_tapped(&worker->options, rolling_tap(worker->rolling), result,
+					   error);
+	*fd = temporary_open(error);
+	return *fd < 0 ? *fd : recorder_run(&worker->options, *fd, result, error);
+}
+
 static int record(struct worker *worker, const struct allowed *allowed, uint64_t *size,
 		  struct error *error)
 {
 	struct record_result result = { 0 };
-	int failure = set_options(worker, allowed, error), fd = -1;
+	int fd = -1, failure = run_recorder(worker, allowed, &fd, &result, error);
 
-	if (!failure && worker->rolling)
-		failure = recorder_run_tapped(&worker->options, rolling_tap(worker->rolling), &result,
-					      error);
-	else if (!failure && (fd = temporary_open(error)) < 0)
-		failure = fd;
-	else if (!failure)
-		failure = recorder_run(&worker->options, fd, &result, error);
 	release(worker);
 	if (worker->failure) {
 		*error = worker->error;

@@ -31,13 +31,16 @@ uint64_t profile_duration(uint64_t ms)
 }
 
 /* As in XLA, options without a version have the default levels, whatever they say. */
-static uint32_t omissions_of(const Tensorflow__ProfileOptions *options)
+static uint32_t omissions_of(const Tensorflow__ProfileOptions *options, enum product product)
 {
 	bool has_levels = options->version, has_device = !has_levels || options->device_tracer_level;
 	uint32_t type = options->device_type, omissions = 0;
 
-	if (has_levels && options->host_tracer_level < 2)
-		omissions |= options->host_tracer_level ? OMIT_SYSTEM : OMIT_SYSTEM | OMIT_SPANS;
+	if (has_levels && options->host_tracer_level == 1)
+		omissions |= OMIT_SYSTEM;
+	/* For continuous profiling, XProf sends 0 whatever its user asked for. */
+	if (has_levels && options->host_tracer_level == 0 && product != PRODUCT_SNAPSHOTS)
+		omissions |= OMIT_SYSTEM | OMIT_SPANS;
 	if (has_levels && !options->python_tracer_level)
 		omissions |= OMIT_PYTHON_CALLS;
 	if (!has_device || (type != DEVICE_ANY && type != DEVICE_GPU))
@@ -83,6 +86,9 @@ static int read_entry(const char *key, const Tensorflow__ConfigValue *value, str
 	char number[24] = "";
 	const char *text = number;
 
+	/* XLA's clients drop every key but those that they take for a TPU's. */
+	if (strncmp(key, "tpu_ebprof_", strlen("tpu_ebprof_")) == 0)
+		key += strlen("tpu_");
 	if (value && value->value_case == TENSORFLOW__CONFIG_VALUE__VALUE_STRING_VALUE)
 		text = value->string_value;
 	else if (value && value->value_case == TENSORFLOW__CONFIG_VALUE__VALUE_INT64_VALUE)
@@ -121,16 +127,16 @@ static int read_start(uint64_t unix_ns, uint64_t *start, struct error *error)
 }
 
 int profile_options_read(const Tensorflow__ProfileRequest *request, struct order *order,
-			 uint64_t *start, struct error *error)
+			 struct error *error)
 {
 	static const Tensorflow__ProfileOptions none = TENSORFLOW__PROFILE_OPTIONS__INIT;
 	const Tensorflow__ProfileOptions *options = request->opts ?: &none;
 	int failure = ORDER_SET(order->host, "override_hostname", options->override_hostname, error);
 
 	order->duration_ns = profile_duration(options->duration_ms ?: request->duration_ms);
-	order->omissions = omissions_of(options);
+	order->omissions = omissions_of(options, order->product);
 	for (size_t i = 0; i < options->n_advanced_configuration && !failure; i++)
 		failure = read_entry(options->advanced_configuration[i]->key,
 				     options->advanced_configuration[i]->value, order, error);
-	return failure ?: read_start(options->start_timestamp_ns, start, error);
+	return failure ?: read_start(options->start_timestamp_ns, &order->start_at, error);
 }

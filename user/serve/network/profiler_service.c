@@ -130,10 +130,9 @@ static enum rpc_status begin(struct session *session, struct rpc_call *call,
 			     news_taker *take, struct error *error)
 {
 	struct order order = { product };
-	uint64_t start = 0;
 
-	if (profile_options_read(request, &order, &start, error) ||
-	    check_deadline(call, start, error)) {
+	if (profile_options_read(request, &order, error) ||
+	    check_deadline(call, order.start_at, error)) {
 		fprintf(stderr, "refused %s: %s\n", rpc_call_peer(call), error->text);
 		return RPC_INVALID_ARGUMENT;
 	}
@@ -141,7 +140,7 @@ static enum rpc_status begin(struct session *session, struct rpc_call *call,
 	enum rpc_status status = session_open(session, call, request->session_id, &order, take, error);
 
 	if (status == RPC_OK)
-		session_start_at(session, start);
+		session_start_at(session, order.start_at);
 	return status;
 }
 
