@@ -35,6 +35,7 @@ struct export_target {
 	const char *name;      /* of the one file, or of the stream; NULL for the usual names */
 	bool replace;          /* a file that exists */
 	bool skip_empty;       /* a format with nothing to write is only a warning */
+	bool marks_planes;     /* with a process_id, without which JAX would not merge them */
 	uint64_t json_limit;   /* the default writes no bigger JSON; 0 for what viewers can open */
 	uint64_t xspace_limit; /* a bigger XSpace is split; 0 for what protobuf allows */
 	const struct stat *input; /* a file that must not be replaced; may be NULL */

@@ -56,12 +56,6 @@ static void begin_planes(struct space *space, uint64_t id, const char *name)
 			    name, space->gpu);
 }
 
-static void end_planes(struct space *space)
-{
-	for (size_t i = 0; i < space->count; i++)
-		plane_end(&space->planes[i]);
-}
-
 /* They are in order of pid, and only the first ones may have none. */
 static uint32_t first_process(const struct space *space)
 {
@@ -70,6 +64,16 @@ static uint32_t first_process(const struct space *space)
 	for (size_t i = 0; i < space->tracks.count && !pid; i++)
 		pid = timeline_track_at(space->timeline, space->tracks.items[i])->pid;
 	return pid;
+}
+
+static void end_planes(struct space *space)
+{
+	for (size_t i = 0; i < space->count; i++) {
+		if (space->parts[i].output.target->marks_planes)
+			plane_put_stat(&space->planes[i], STAT_NAME_PID,
+				       int_value(first_process(space)));
+		plane_end(&space->planes[i]);
+	}
 }
 
 static bool has_several_processes(const struct space *space)

@@ -159,7 +159,7 @@ def test_xprof_takes_snapshots_of_continuous_profiling(serve, job, tmp_path):
     assert refusal(server.call, "StartContinuousProfiling")[0] == "ALREADY_EXISTS"
     assert "continuous profiling is already running" in refusal(server.profile)[1]
     job.ask("work 7")
-    client.get_snapshot(server.address, tmp_path)
+    client.get_snapshot(server.address, str(tmp_path))
     assert len(read_xspace(*xspace_files(tmp_path)).named("work")) == 7
     client.stop_continuous_profiling(server.address)
     assert refusal(server.call, "StopContinuousProfiling")[0] == "NOT_FOUND"

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "gpu/nvml/channel.h"
+#include "record/groups.h"
 #include "target/cgroup.h"
 #include "target/container_finder.h"
 
@@ -112,7 +113,7 @@ static int list_allowed(const struct allowed *allowed, pid_list *pids, struct er
 
 	if (options->cgroup)
 		return list_cgroup(options->cgroup, pids, error);
-	if (options->pod || options->container) {
+	if (target_is_in_containers(options)) {
 		list_contained(options->pod, options->container, pids);
 		return 0;
 	}
@@ -176,6 +177,16 @@ static int keep_pids(const struct order *order, pid_list *pids, struct error *er
 	return failure;
 }
 
+/* Whether whatever these patterns match, now or later, is allowed. */
+static bool can_only_narrow(const struct record_options *options, const char *pod,
+			    const char *container)
+{
+	bool takes_any_pod = !options->pod || !strcmp(options->pod, "*/*") || !strcmp(options->pod, "*");
+
+	return options->all || (target_is_in_containers(options) && (!pod || takes_any_pod) &&
+				(!container || !options->container));
+}
+
 int allowed_choose(const struct allowed *allowed, const struct order *order,
 		   struct record_options *options, identity_list *chosen, struct error *error)
 {
@@ -188,11 +199,11 @@ int allowed_choose(const struct allowed *allowed, const struct order *order,
 	if (!allowed->named.count && !names_container && !order->pid_count)
 		return 0;
 
-	/* Any is allowed, so the recorder can follow it as its processes come and go. */
-	if (options->all && !order->pid_count) {
+	/* The recorder can then follow its processes as they come and go. */
+	if (!order->pid_count && can_only_narrow(options, pod, container)) {
 		options->all = false;
-		options->pod = pod;
-		options->container = container;
+		options->pod = pod ?: options->pod;
+		options->container = container ?: options->container;
 		return 0;
 	}
 

@@ -16,7 +16,8 @@
 static int write_xspace(struct timeline *timeline, const struct order *order, int fd,
 			struct error *error)
 {
-	struct export_target target = { .stream = fd, .name = "the reply" };
+	struct export_target target = { .stream = fd, .name = "the reply",
+.marks_planes = order->product == PRODUCT_PART };
 	export_formats xspace = export_format_of_name(".xplane.pb");
 
 	if (order->host[0])
