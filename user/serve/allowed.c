@@ -1,6 +1,7 @@
 #include "serve/allowed.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"

@@ -190,7 +190,7 @@ static void monitor(void *context, struct rpc_call *call, const ProtobufCMessage
 {
 	const Tensorflow__MonitorRequest *request = (const void *)message;
 	struct order order = { PRODUCT_SUMMARY, OMIT_PYTHON_CALLS,
-			       profile_duration(request->duration_ms),
+			       .duration_ns = profile_duration(request->duration_ms),
 			       .detailed = request->monitoring_level >= 2,
 			       .dated = request->timestamp };
 	struct error error;
