@@ -3,6 +3,7 @@
 #include <string.h>
 
 extern const struct section merged_section;
+extern const struct section ranks_section;
 extern const struct section device_levels_section;
 extern const struct section plugins_section;
 extern const struct section samples_section;
@@ -20,7 +21,7 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&merged_section,   &samples_section,      &hangs_section,         &gpus_section,
+	&ranks_section, &merged_section,   &samples_section,      &hangs_section,         &gpus_section,
 	&gpu_work_section, &gpu_counters_section, &waits_section,         &python_section,
 	&flows_section,    &host_net_section,     &pcie_section,          &uncore_section,
 	&io_section,       &counters_section,     &device_levels_section, &plugins_section,

@@ -6,6 +6,7 @@
 
 #include "analysis/hangs.h"
 #include "analysis/path/thread_state.h"
+#include "analysis/ranks/lineup.h"
 #include "timeline/rows.h"
 #include "timeline/vocabulary.h"
 
@@ -78,6 +79,11 @@ static inline void note_span(struct thread_times *thread, const struct event *sp
 		note_seen(thread, span);
 	if (span->is_step)
 		add_saturating(&thread->step_ns, span->duration);
+	if (span->is_step && !span->unfinished && span->start >= thread->last_step) {
+		thread->first_step = thread->whole_steps++ ? thread->first_step : span->start;
+		thread->last_step = span->start + span->duration;
+		add_saturating(&thread->whole_steps_ns, span->duration);
+	}
 	if (span->is_wait && !span->unfinished)
 		add_saturating(&thread->ended_waits_ns, span->duration);
 	else if (!span->is_wait && span->depth == 0 && span->lane == 0)
@@ -238,12 +244,16 @@ int summary_compute(struct summary *summary, struct timeline *timeline, struct e
 	vec_sort(&summary->counters, most_sampled_first);
 	sample_totals_finish(&summary->samples, timeline);
 	hangs_find(summary);
-	return failure ?: verdict_compute(&summary->verdict, summary, error);
+	failure = failure ?: lineup_compute(&summary->lineup, summary, error);
+	failure = failure ?: verdict_compute(&summary->verdict, summary, error);
+	lineup_publish(summary->lineup);
+	return failure;
 }
 
 void summary_free(struct summary *summary)
 {
 	verdict_free(&summary->verdict);
+	lineup_free(summary->lineup);
 	op_totals_free(&summary->totals);
 	gpu_totals_free(&summary->gpu);
 	sample_totals_free(&summary->samples);

@@ -31,17 +31,17 @@ static const struct operation operations[] = {
 	{ "barrier", "barrier", true },      { "psum", "all_reduce", true },
 	{ "broadcast", "broadcast" },        { "bcast", "broadcast" },
 	{ "reduce", "reduce" },              { "gather", "gather" },
-	{ "scatter", "scatter" },            { "send", "send_recv" },
+	{ "scatter", "scatter" },            { "sendrecv", "send_recv" }, { "send", "send_recv" },
 	{ "recv", "send_recv" },
 };
 
-/* A program's own name for one, or a kernel that serves them all. */
-static const struct operation unnamed = { "", "collective", true };
+static const struct operation unnamed = { "", OPERATION_UNNAMED, true };
 
 struct meaning {
 	bool is_known;
 	enum layer layer;
 	const struct operation *operation;
+	bool is_message;
 };
 
 /* A track that has a collective still to give. */
@@ -58,7 +58,7 @@ struct collective_cursor {
 	VEC(struct head) heads;
 	struct collective current;
 	name_id key_bytes, key_size, key_communicator, key_torch_size, key_torch_group, key_op_type;
-	bool has_kernels;
+	bool has_kernels, gives_messages;
 	int failure;
 	struct error error;
 };
@@ -119,14 +119,26 @@ static struct meaning find_meaning(const char *name, const char *category)
 		operation = find_operation(name, true);
 		operation = operation && operation->synchronizes ? operation : NULL;
 	}
-	if (!operation || strcmp(operation->name, "send_recv") == 0)
-		layer = LAYER_NONE;
-	return (struct meaning){ true, layer, operation };
+	if (!operation)
+		return (struct meaning){ true };
+	return (struct meaning){ true, layer, operation,
+				 layer != LAYER_DECLARED && strcmp(operation->name, "send_recv") == 0 };
 }
 
 bool may_be_collective(const char *name, const char *category)
 {
-	return find_meaning(name, category).layer != LAYER_NONE;
+	struct meaning meaning = find_meaning(name, category);
+
+	return meaning.layer && !meaning.is_message;
+}
+
+bool frame_is_collective(const char *function, const char *file)
+{
+	const struct operation *operation =
+		strstr(file, "distributed_c10d.py") ? find_operation(function, false) : NULL;
+
+	return operation ? operation->synchronizes
+			 : strstr(function, "MPI_") && may_be_collective(function, CAT_FUNC);
 }
 
 static struct meaning meaning_of(struct collective_cursor *cursor, const struct event *span)
@@ -180,10 +192,13 @@ static void advance(struct collective_cursor *cursor, struct head *head)
 
 		struct meaning meaning = meaning_of(cursor, span);
 
-		if (!meaning.layer || (meaning.layer == LAYER_KERNEL) != head->next.is_on_gpu ||
+		if (!meaning.layer || (meaning.is_message && !cursor->gives_messages) ||
+(meaning.layer == LAYER_KERNEL) != head->next.is_on_gpu ||
 		    (meaning.layer == LAYER_XLA && !event_arg(span, cursor->key_op_type)))
 			continue;
 		head->layer = meaning.layer;
+		head->next.is_message = meaning.is_message;
+		head->next.is_on_worker = meaning.layer == LAYER_BACKEND || meaning.layer == LAYER_XLA;
 		describe(cursor, span, meaning.operation, &head->next);
 		cursor->has_kernels |= head->next.is_on_gpu;
 		return;
@@ -191,13 +206,14 @@ static void advance(struct collective_cursor *cursor, struct head *head)
 	close_head(cursor, head);
 }
 
-struct collective_cursor *collectives_open(struct timeline *timeline, uint32_t pid)
+static struct collective_cursor *open_cursor(struct timeline *timeline, uint32_t pid, bool messages)
 {
 	struct collective_cursor *cursor = xcalloc(1, sizeof(*cursor));
 
 	*cursor = (struct collective_cursor){
 		timeline,
 		TABLE_OF(name_id[2], struct meaning),
+		.gives_messages = messages,
 		.key_bytes = timeline_intern(timeline, KEY_BYTES),
 		.key_size = timeline_intern(timeline, KEY_GROUP_SIZE),
 		.key_communicator = timeline_intern(timeline, KEY_COMMUNICATOR),
@@ -218,6 +234,16 @@ struct collective_cursor *collectives_open(struct timeline *timeline, uint32_t p
 	return cursor;
 }
 
+struct collective_cursor *collectives_open(struct timeline *timeline, uint32_t pid)
+{
+	return open_cursor(timeline, pid, false);
+}
+
+struct collective_cursor *collectives_open_with_messages(struct timeline *timeline, uint32_t pid)
+{
+	return open_cursor(timeline, pid, true);
+}
+
 /* Whether a closer span of the same collective follows. Only a declared one spans threads. */
 static bool is_wrapper(const struct collective_cursor *cursor, enum layer layer)
 {
@@ -226,7 +252,7 @@ static bool is_wrapper(const struct collective_cursor *cursor, enum layer layer)
 	if (cursor->has_kernels && (layer == LAYER_DECLARED || layer == LAYER_XLA))
 		return true;
 	vec_for_each(head, &cursor->heads)
-		if (head->layer > layer && head->next.start < span->end &&
+		if (head->layer > layer && !head->next.is_message && head->next.start < span->end &&
 		    (layer == LAYER_DECLARED || head->next.track == span->track))
 			return true;
 	return false;

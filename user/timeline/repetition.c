@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "timeline/collectives.h"
 #include "timeline/internal.h"
 #include "timeline/vocabulary.h"
 
@@ -23,6 +24,7 @@ struct outermost {
 	struct timeline_cursor *cursor;
 	name_id passed_over[4];
 	uint64_t longest, busy_until, events;
+	const struct timeline *timeline;
 };
 
 /* How one name recurs among those. A period is a number of spans. */
@@ -59,7 +61,17 @@ static struct outermost outermost_open(struct timeline *timeline, track_id threa
 		  timeline_intern(timeline, CAT_GPU_DRIVER),
 		  timeline_intern(timeline, CAT_COLLECTIVE) },
 		info->end > info->start ? (info->end - info->start) / 2 : UINT64_MAX,
+		.timeline = timeline,
 	};
+}
+
+/* A step that was one collective would leave out what makes a rank late for it. */
+static bool is_collective(const struct outermost *reader, const struct event *span)
+{
+	const char *name = timeline_text(reader->timeline, span->name);
+
+	return (strstr(name, "MPI_") || strncmp(name, "gloo:", 5) == 0) &&
+	       may_be_collective(name, timeline_text(reader->timeline, span->category));
 }
 
 static const struct event *outermost_next(struct outermost *reader, uint64_t most_events)
@@ -72,7 +84,7 @@ static const struct event *outermost_next(struct outermost *reader, uint64_t mos
 
 		for (size_t i = 0; i < ARRAY_SIZE(reader->passed_over); i++)
 			counts = counts && span->category != reader->passed_over[i];
-		if (counts) {
+		if (counts && !is_collective(reader, span)) {
 			reader->busy_until = span->start + span->duration;
 			return span;
 		}

@@ -318,6 +318,9 @@ void chain_follow(struct chains *chains, struct follower *leader, struct stretch
 	for (int links = 1; thread; links++) {
 		follower_advance(&chains->followers, thread, now, &stretch->end);
 		stretch->in_step = now < leader->spans.step.end;
+		stretch->in_operator = now < leader->spans.operator_end;
+		if (links > 1 && links - 2 < (int)ARRAY_SIZE(stretch->awaited))
+			stretch->awaited[links - 2] = thread->thread->tid;
 		fetches |= now < thread->spans.fetch_end;
 
 		const struct stack_traits *work = work_of(thread, stretch->in_step, fetches);

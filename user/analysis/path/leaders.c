@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "analysis/summary.h"
+#include "analysis/ranks/lineup.h"
 #include "timeline/rows.h"
 #include "timeline/steppers.h"
 
@@ -80,6 +80,35 @@ static int highest_first(const void *left, const void *right)
 	return COMPARE(b->score, a->score) ?: COMPARE(a->thread->tid, b->thread->tid);
 }
 
+/* The threads that run a rank's collectives may be its busiest, since they wait the most. */
+static bool serves_collectives(const struct summary *summary, const struct thread_times *thread)
+{
+	const struct seat *seat = lineup_find(summary->lineup, thread->pid);
+
+	return seat && seat->has_workers && thread->tid != seat->caller;
+}
+
+/* Ranks are judged against each other, so each has a leader, however many or idle they are. */
+static void add_ranks(const struct summary *summary, struct account *account,
+		      const struct candidate *rest, size_t count)
+{
+	struct table led = TABLE_OF(uint32_t, bool);
+
+	vec_for_each(leader, &account->leaders)
+		table_put(&led, &leader->pid);
+	for (; count--; rest++) {
+		const struct thread_times *thread = rest->thread;
+		const struct seat *seat = lineup_find(summary->lineup, thread->pid);
+
+		if (!seat || table_get(&led, &thread->pid) ||
+		    (!account->by_steps && seat->caller && seat->caller != thread->tid))
+			continue;
+		table_put(&led, &thread->pid);
+		vec_push(&account->leaders, (struct thread_id){ thread->pid, thread->tid });
+	}
+	table_free(&led);
+}
+
 void leaders_choose(const struct summary *summary, struct account *account)
 {
 	VEC(struct candidate) candidates = { 0 };
@@ -91,7 +120,8 @@ void leaders_choose(const struct summary *summary, struct account *account)
 			       : account->by_steps ? (double)thread->step_ns
 						   : busyness(summary, thread);
 
-		if (score > 0 && !thread->is_bystander)
+		if (score > 0 && !thread->is_bystander &&
+(is_midstep || account->by_steps || !serves_collectives(summary, thread)))
 			vec_push(&candidates, (struct candidate){ thread, score });
 	}
 	vec_sort(&candidates, highest_first);
@@ -102,5 +132,7 @@ void leaders_choose(const struct summary *summary, struct account *account)
 		vec_push(&account->leaders,
 			 (struct thread_id){ candidate->thread->pid, candidate->thread->tid });
 	}
+	if (summary->lineup && candidates.count)
+		add_ranks(summary, account, candidates.items, candidates.count);
 	vec_free(&candidates);
 }

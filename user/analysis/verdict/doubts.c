@@ -55,7 +55,7 @@ static bool path_rests_on(const struct account *account, const char *source)
 		return account->by_steps;
 	if (strcmp(source, CAT_NET) == 0)
 		return kind >= VERDICT_NETWORK_BANDWIDTH && kind <= VERDICT_NETWORK_PEER;
-	return IS_AMONG(source, CAT_SCHED, "cuda", "hip", "nccl", "cupti");
+	return IS_AMONG(source, CAT_SCHED, "cuda", "hip", "nccl", "cupti", "mpi");
 }
 
 static double lost_share(uint64_t lost, uint64_t kept)

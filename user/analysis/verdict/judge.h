@@ -15,6 +15,8 @@ struct judge {
 	void (*destroy)(void *self);
 	/* Sees each stretch again, once every judge has settled it. */
 	void (*count)(void *self, const struct stretch *stretch);
+	/* Comes between the two, and may change only the kind. */
+	stretch_judge *review;
 };
 
 #define SENTENCE __attribute__((format(printf, 2, 3)))

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/path/leaders.h"
+#include "analysis/ranks/judge.h"
 #include "analysis/verdict/doubts.h"
 #include "analysis/verdict/gpu/gpu.h"
 #include "analysis/verdict/host.h"
@@ -13,7 +14,7 @@
 #include "analysis/verdict/ranking.h"
 #include "analysis/verdict/words.h"
 
-static const struct judge *const judges[] = { &gpu_judge, &network_judge, &host_judge,
+static const struct judge *const judges[] = { &gpu_judge, &ranks_judge, &network_judge, &host_judge,
 					      &pcie_judge };
 
 struct panel {
@@ -82,6 +83,9 @@ static void settle(void *context, struct stretch *stretch)
 		if (panel->selves[i] && judges[i]->settle)
 			judges[i]->settle(panel->selves[i], stretch);
 	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
+		if (panel->selves[i] && judges[i]->review)
+			judges[i]->review(panel->selves[i], stretch);
+	for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
 		if (panel->selves[i] && judges[i]->count)
 			judges[i]->count(panel->selves[i], stretch);
 }
@@ -117,6 +121,8 @@ static void conclude(struct panel *panel, const struct summary *summary, struct 
 		explain(panel, summary, verdict, primary);
 	vec_for_each(finding, &verdict->others)
 		explain(panel, summary, verdict, finding);
+	if (!is_refused)
+		ranks_name_late(summary, primary);
 	host_name_hang(summary, primary);
 	ranking_explain(verdict);
 	doubts_add(summary, verdict);

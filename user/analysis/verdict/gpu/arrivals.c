@@ -1,28 +1,10 @@
-/*
- * Finds the participants of each collective, and the last to arrive. A kernel names no
- * communicator, so they are the pieces of one name that run together and end together.
- */
-#include <sys/param.h>
-
+/* Gives each collective's kernel what the lineup found: when its last rank arrived. */
+#include "analysis/ranks/lineup.h"
 #include "analysis/verdict/gpu/inquiry.h"
 
 struct group {
-	VEC(struct piece) members; /* by end */
-	size_t last;               /* to start */
+	VEC(struct piece) members;
 };
-
-static bool belongs(const struct group *group, const struct piece *piece)
-{
-	uint64_t first_end = group->members.items[0].end;
-	uint64_t arrival = MAX(piece->start, group->members.items[group->last].start);
-
-	if (arrival >= first_end || piece->end - first_end > MAX(first_end - arrival, QUEUED_GAP))
-		return false;
-	vec_for_each(member, &group->members)
-		if (member->worker == piece->worker)
-			return false;
-	return true;
-}
 
 /*
  * A process with several members waits for whichever ends last, which is chance. So that its path
@@ -47,44 +29,62 @@ static struct piece stand_in_for(const struct inquiry *inquiry, const struct gro
 
 static void close_group(struct inquiry *inquiry, struct group *group)
 {
-	if (group->members.count > 1) {
-		struct piece last = group->members.items[group->last];
-
-		inquiry->workers.items[last.worker]->times_late++;
-		vec_for_each(member, &group->members) {
-			member->arrival = last.start;
-			member->late = last.worker;
-		}
-	}
 	vec_for_each(member, &group->members) {
 		struct piece in_chain = stand_in_for(inquiry, group, member);
 
 		gpu_file_piece(inquiry, member, &in_chain);
 	}
-	group->members.count = group->last = 0;
+	group->members.count = 0;
+}
+
+static void find_arrivals(struct inquiry *inquiry, const struct worker *worker)
+{
+	struct lineup *lineup = inquiry->summary->lineup;
+	const struct seat *seat =
+		lineup_find_gpu(lineup, worker->process->pid, worker->device->address);
+	struct sorter_reader pieces, visits = { 0 };
+	struct visit visit = { 0 };
+	struct piece piece;
+
+	if (seat)
+		lineup_open(lineup, seat, ON_GPU, &visits, &visit);
+	sorter_open(&pieces, &inquiry->sorter, (struct queue){ COLLECTIVES, worker->place }, &piece,
+		    sizeof(piece));
+	for (; pieces.valid; sorter_next(&pieces)) {
+		while (visits.valid && visit.start < piece.start)
+			sorter_next(&visits);
+
+		bool is_found = visits.valid && visit.start == piece.start && visit.end == piece.end;
+
+		piece.arrival = is_found ? visit.arrival : 0;
+		if (is_found && visit.meeting)
+			sorter_put(&inquiry->sorter, (struct queue){ MEETINGS }, visit.meeting, &piece,
+				   sizeof(piece), NULL);
+		else
+			gpu_file_piece(inquiry, &piece, &piece);
+		if (is_found)
+			sorter_next(&visits);
+	}
+	sorter_close(&pieces);
+	if (seat)
+		sorter_close(&visits);
 }
 
 void gpu_match_collectives(struct inquiry *inquiry)
 {
-	struct table groups = TABLE_OF(uint64_t, struct group); /* by name */
 	struct sorter_reader reader;
+	struct group group = { 0 };
 	struct piece piece;
-	struct group *group;
 
-	sorter_open(&reader, &inquiry->sorter, (struct queue){ COLLECTIVES }, &piece,
-		    sizeof(piece));
-	for (; reader.valid; sorter_next(&reader)) {
-		group = table_put(&groups, &piece.name);
-		if (group->members.count && !belongs(group, &piece))
-			close_group(inquiry, group);
-		vec_push(&group->members, piece);
-		if (piece.start > group->members.items[group->last].start)
-			group->last = group->members.count - 1;
+	vec_for_each(worker, &inquiry->workers)
+		find_arrivals(inquiry, *worker);
+	sorter_open(&reader, &inquiry->sorter, (struct queue){ MEETINGS }, &piece, sizeof(piece));
+	while (reader.valid) {
+		for (uint64_t meeting = reader.key; reader.valid && reader.key == meeting;
+		     sorter_next(&reader))
+			vec_push(&group.members, piece);
+		close_group(inquiry, &group);
 	}
 	sorter_close(&reader);
-	for (size_t position = 0; (group = table_next(&groups, &position, NULL));) {
-		close_group(inquiry, group);
-		vec_free(&group->members);
-	}
-	table_free(&groups);
+	vec_free(&group.members);
 }

@@ -1,6 +1,8 @@
 /* The words for the verdicts on copies, links, collectives and late ranks. */
 #include <math.h>
 
+#include "analysis/ranks/lineup.h"
+#include "timeline/gpu/devices.h"
 #include "analysis/verdict/gpu/speech.h"
 #include "sources/pcie/labels.h"
 
@@ -149,74 +151,16 @@ void gpu_explain_collectives(const struct speech *speech)
 	tell_link(speech);
 }
 
-static const struct worker *latest_worker(const struct inquiry *inquiry)
-{
-	const struct worker *latest = NULL;
-
-	vec_for_each(worker, &inquiry->workers)
-		if ((*worker)->delay_ns > (latest ? latest->delay_ns : 0))
-			latest = *worker;
-	return latest;
-}
-
-static struct phrase phrase_worker(const struct speech *speech, const struct worker *worker)
-{
-	const struct timeline *timeline = speech->inquiry->timeline;
-	uint32_t pid = worker->process->pid;
-	struct phrase process = phrase_of("process %u", pid);
-
-	vec_for_each(label, &speech->inquiry->summary->info->labels)
-		if (label->pid == pid && strcmp(timeline_text(timeline, label->key), "rank") == 0)
-			process = phrase_of("rank %.20s (%u)",
-					    timeline_text(timeline, label->value), pid);
-	return worker->device->address
-		       ? phrase_of("%s of %s", phrase_device(speech, worker->device).text,
-				   process.text)
-		       : process;
-}
-
-static void tell_why_late(const struct speech *speech, const struct worker *late)
-{
-	const struct shares *own = &late->process->path;
-
-	if (own->total_ns && late->process->workers.count == 1)
-		finding_evidence(speech->finding, "That process's own time goes to %s.",
-				 phrase_shares(own).text);
-	if (row_number(late->device->row, "throttled_share") >= NOTEWORTHY)
-		finding_evidence(speech->finding,
-				 "Its GPU was slowed by %s for %.0f%% of the time.",
-				 main_clock_reason(late->device->row)->words,
-				 100 * row_number(late->device->row, "throttled_share"));
-}
-
+/* The ranks' judge says the rest. */
 void gpu_explain_straggler(const struct speech *speech)
 {
-	struct finding *finding = speech->finding;
-	const struct worker *late = latest_worker(speech->inquiry);
+	const struct lineup *lineup = speech->inquiry->summary->lineup;
+	const struct seat *late = lineup ? lineup_latest(lineup) : NULL;
+	const struct row *gpu =
+		late && late->gpu ? gpu_row(speech->inquiry->timeline, late->gpu) : NULL;
 
-	if (!late)
-		return;
-
-	struct phrase name = phrase_worker(speech, late);
-	bool is_always = late->delay_ns > speech->verdict->account.path.ns[VERDICT_STRAGGLER] / 2;
-
-	finding_headline(finding, "%s is spent in collectives, waiting for %s to arrive",
-			 speech->opening.text, is_always ? name.text : "one rank or another");
-	finding_evidence(finding,
-			 "The last to arrive was %s in %s of its %s collectives, and the "
-			 "wait for it is %.0f%% of %s.",
-			 name.text, format_count(late->times_late).text,
-			 format_count(late->collectives).text,
-			 speech_percent(speech, late->delay_ns), speech->verdict->basis);
-	tell_why_late(speech, late);
-	if (is_always)
-		finding_recommend(
-			finding,
-			"Give %s no more work than the others, and see what else holds it "
-			"with 'ebprof --pid %u --gpu'. A faster network would not help.",
-			name.text, late->process->pid);
-	else
-		finding_recommend(finding,
-				  "Even out each step's work over the ranks, as by batching "
-				  "sequences of like length.");
+	if (row_number(gpu, "throttled_share") >= NOTEWORTHY)
+		finding_evidence(speech->finding,
+				 "The late rank's GPU was slowed by %s for %.0f%% of the time.",
+				 main_clock_reason(gpu)->words, 100 * row_number(gpu, "throttled_share"));
 }

@@ -160,9 +160,7 @@ static void take_piece(struct gathering *gathering, struct worker *worker, const
 	} else if (work->category == inquiry->collective_category ||
 		   is_collective_kernel(timeline_text(inquiry->timeline, work->name))) {
 		piece->class = COLLECTIVE;
-		worker->collectives++;
-		sorter_put(&inquiry->sorter, (struct queue){ COLLECTIVES }, piece->end, piece,
-			   sizeof(*piece), NULL);
+		put_piece(inquiry, COLLECTIVES, worker->place, piece);
 		return;
 	} else if (work->category == gathering->kernel_category) {
 		inquiry->kernels++;

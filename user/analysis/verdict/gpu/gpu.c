@@ -81,8 +81,6 @@ static void count(void *self, const struct stretch *stretch)
 		shares_add(&inquiry->idle, kind, ns);
 	if (ruling->is_busy && !ruling->device)
 		add_saturating(&inquiry->hidden_ns[kind], ns);
-	if (ruling->process)
-		shares_add(&ruling->process->path, kind, ns);
 	if (ruling->is_guess)
 		add_saturating(&inquiry->guessed_ns[kind], ns);
 	if (ruling->is_presumed)
@@ -95,8 +93,6 @@ static void count(void *self, const struct stretch *stretch)
 		add_saturating(&inquiry->busy_ns, ns);
 	if (call->name && call->end - call->start > longest->end - longest->start)
 		*longest = *call;
-	if (ruling->late)
-		add_saturating(&ruling->late->delay_ns, ns);
 	if (ruling->device)
 		shares_add(&ruling->device->path, kind, ns);
 	if (ruling->device && kind == VERDICT_GPU_THROTTLED)

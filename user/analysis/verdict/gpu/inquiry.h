@@ -3,7 +3,7 @@
  * each stage reads sorted queues and fills others.
  *
  *   gather.c    the tracks          to WORK, COLLECTIVES, ENDS, WAITS, CALLS, RUNS and SLOW_CALLS
- *   arrivals.c  COLLECTIVES         to WORK and ENDS, knowing who came last
+ *   arrivals.c  COLLECTIVES         to WORK and ENDS, knowing when the last rank came
  *   cover.c     WORK                to COVER and BURSTS, and the sums
  *   awaited.c   ENDS and WAITS      to AWAITED
  *   guess.c     CALLS               to GUESSES and SIDE_GUESSES, where the work was not traced
@@ -23,6 +23,7 @@
 enum queue_kind {
 	/* Of a worker, by start. */
 	WORK,
+	COLLECTIVES,
 	COVER,  /* what ran, one piece at a time: compute hides the rest */
 	BURSTS, /* times with no gap longer than QUEUED_GAP */
 	/* Of a process, the latest end first. */
@@ -35,8 +36,8 @@ enum queue_kind {
 	AWAITED,      /* the work that its drivers were to wait for */
 	GUESSES,      /* the same, by the calls alone */
 	SIDE_GUESSES, /* for its other threads */
-	/* Of the whole timeline, by end. */
-	COLLECTIVES,
+	/* Of the whole timeline, by the lineup's number for each collective. */
+	MEETINGS,
 	/* Of a device, by time. */
 	CLOCKS, /* struct reading */
 };
@@ -58,7 +59,7 @@ struct piece {
 	uint64_t launched, launcher; /* a time and a tid; the tid is 0 if the call was not found */
 	uint64_t previous_end;       /* on its stream */
 	uint64_t is_declared;        /* a span of the program's own, on `launcher` */
-	uint64_t arrival, late;      /* of a collective: when its last worker began, and which */
+	uint64_t arrival;            /* of a collective: when its last rank began, or 0 */
 	uint64_t waiter;             /* a tid, or 0 for any */
 };
 
@@ -128,8 +129,6 @@ struct worker {
 	struct feed cover, bursts;
 	uint64_t ns[WORK_CLASSES]; /* in which any of the class ran */
 	uint64_t communication_ns, hidden_ns;
-	uint64_t collectives, times_late;
-	uint64_t delay_ns; /* of the path: others' waits for it */
 };
 
 struct process {
@@ -142,7 +141,6 @@ struct process {
 	uint64_t launches;
 	struct feed awaited, guesses, side_guesses, runs, slow_calls;
 	uint64_t helpers_run_until;
-	struct shares path; /* of its leaders */
 };
 
 struct caller {
@@ -154,12 +152,10 @@ struct caller {
 /* What is to be counted once a stretch's end and kind are final. */
 struct ruling {
 	struct device *device;
-	struct worker *late;
-	struct process *process;    /* the leader's */
 	struct open_call slow_call; /* that takes the time, though it waits for no work */
 	bool is_guess, is_presumed;
 	bool is_unawaited;        /* the host was launching, ahead of this work */
-	bool knows_work, is_busy; /* of `process` */
+	bool knows_work, is_busy; /* of the leader's process */
 };
 
 struct inquiry {

@@ -91,7 +91,6 @@ static void blame_work(const struct hearing *hearing, const struct piece *piece,
 	} else if (piece->class == COLLECTIVE && stretch->start < piece->arrival) {
 		kind = VERDICT_STRAGGLER;
 		stretch->end = MIN(stretch->end, piece->arrival);
-		inquiry->ruling.late = inquiry->workers.items[piece->late];
 	} else if (piece->class == COLLECTIVE) {
 		kind = VERDICT_COLLECTIVE;
 	}
@@ -154,8 +153,7 @@ static bool is_plain(const struct blame *blame)
 /* A declared span may be the host's own work, whose waits say more than the span does. */
 static bool stands(const struct hearing *hearing, const struct piece *piece)
 {
-	return !piece->is_declared || is_plain(&hearing->stretch->blame) ||
-	       hearing->stretch->start < piece->arrival;
+	return !piece->is_declared || is_plain(&hearing->stretch->blame);
 }
 
 /* A thread that was woken and lacks a CPU, or is stopped, is no longer waiting for its GPU. */
@@ -373,7 +371,6 @@ static bool hear(struct inquiry *inquiry, struct stretch *stretch, uint32_t pid,
 	const struct piece *top = running(&hearing);
 
 	if (pid == stretch->leader.pid) {
-		inquiry->ruling.process = *process;
 		inquiry->ruling.knows_work = (*process)->is_traced || (*process)->declares_kernels;
 		inquiry->ruling.is_busy = top != NULL;
 	}

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "base/units.h"
+#include "analysis/ranks/lineup.h"
 
 #define MAX_HOPS 64
 #define MAX_SCOPES 4096
@@ -10,13 +10,20 @@
 #define LEAST_STRIDE (2 * NS_PER_MS)
 #define MAX_STRIDES 10000
 
+static bool is_judged_by_collectives(const struct summary *summary, uint32_t pid)
+{
+	const struct seat *seat = lineup_find(summary->lineup, pid);
+
+	return seat && seat->attendance.matched;
+}
+
 void ranks_init(struct ranks *ranks, const struct summary *summary,
 		const struct connections *connections)
 {
 	*ranks = (struct ranks){ TABLE_OF(uint32_t, struct rank), TABLE_OF(uint32_t[2], uint64_t),
 				 MAX(LEAST_STRIDE, summary->duration_ns / MAX_STRIDES) };
 	vec_for_each(thread, &summary->threads)
-		if (thread->step_ns)
+		if (thread->step_ns && !is_judged_by_collectives(summary, thread->pid))
 			*(struct rank *)table_put(&ranks->by_pid, &thread->pid) =
 				(struct rank){ thread->pid, thread->name };
 	vec_for_each(process, &summary->info->processes) {

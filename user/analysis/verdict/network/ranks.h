@@ -1,4 +1,7 @@
-/* Recorded processes with steps that talk to each other: which is late, and what it did. */
+/*
+ * Recorded processes with steps that talk to each other, but have no collectives to match: which is
+ * late, and what it did.
+ */
 #pragma once
 
 #include "analysis/summary.h"

@@ -1,0 +1,33 @@
+/* The judge of collectives on the host, and of every rank that is late for a collective. */
+#pragma once
+
+#include "analysis/ranks/causes.h"
+#include "analysis/verdict/judge.h"
+#include "analysis/verdict/words.h"
+
+extern const struct judge ranks_judge;
+
+struct hall;
+
+struct ranks_case {
+	struct lineup *lineup;
+	struct causes causes;
+	struct hall *halls; /* by place */
+	bool names_any;
+	uint64_t hang_start;
+	/* Of the stretch that is being settled. */
+	const struct seat *seat;
+	bool is_in_collective, is_unblamed, is_awaited;
+	/* Of the path. */
+	uint64_t collective_ns; /* on the host */
+	uint64_t unblamed_ns;   /* a part of that: waits for a rank that is not always late */
+	uint64_t own_ns;        /* the late ranks' time, which counts as theirs who wait */
+	uint64_t computing_ns, communicating_ns;
+};
+
+/* words.c */
+void ranks_explain(void *self, const struct verdict *verdict, struct finding *finding);
+/* Where the verdict is another. */
+void ranks_name_late(const struct summary *summary, struct finding *primary);
+/* Such as "rank 3 on node7" or "GPU 1 of process 20". */
+struct phrase phrase_seat(const struct lineup *lineup, const struct seat *seat);
