@@ -5,6 +5,7 @@
  * A listener can be shared, so a connection to a target's port is only a candidate. It counts once
  * it is found among a target's files, or a target closes it.
  */
+#include "bpf/sockets_marks.bpf.h"
 #include "bpf/sockets_search.bpf.h"
 #include "bpf/sockets_udp.bpf.h"
 

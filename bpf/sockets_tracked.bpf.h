@@ -17,6 +17,8 @@ struct tracked {
 	__u32 out_of_order_base;
 	/* It is the target's while `searches` is at most this. 0: not seen in its hands yet. */
 	__u32 held_until;
+	__u32 acknowledged, burst; /* by the last segment that marking saw it send, and when */
+	bool is_on_loopback;
 	bool watched, reported;
 	bool frozen; /* `flow` has its last counts */
 };

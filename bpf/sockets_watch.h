@@ -37,3 +37,26 @@ struct watch_batch {
 	__u8 results[WATCH_BATCH];
 	struct flow readings[WATCH_BATCH];
 };
+
+#define MARK_SLOTS 32
+/* Of the budget, for a segment of a target's. Any other packet costs 1. */
+#define MARKING_COST_OF_TARGET 3
+
+enum mark_side {
+	MARK_SENT,
+	MARK_RECEIVED,
+	MARK_SIDES,
+};
+
+struct mark_slot {
+	__u64 hash; /* 0 if it is empty */
+	struct mark mark;
+	__u64 check; /* the id xor the time, since nothing locks it */
+};
+
+struct marking {
+	__s64 budget;
+	__u64 opens; /* nothing is spent before this time */
+	__u32 burst; /* changes whenever segments may have gone unseen */
+	struct mark_slot slots[MARK_SIDES][MARK_SLOTS];
+};

@@ -23,6 +23,18 @@ struct socket___tcp {
 	unsigned long flags;
 };
 
+struct net_device___segment {
+	int ifindex;
+};
+
+struct sk_buff___segment {
+	struct net_device___segment *dev;
+	struct sock *sk;
+	unsigned char *head, *data;
+	unsigned int len;
+	__u16 transport_header;
+};
+
 struct mptcp_sock {
 	struct sock *first;
 };
@@ -50,7 +62,7 @@ struct minmax {
 
 struct tcp_sock {
 	__u64 bytes_acked, bytes_received, bytes_retrans;
-	__u32 snd_una, snd_nxt, write_seq;
+	__u32 snd_una, snd_nxt, write_seq, rcv_nxt;
 	__u32 segs_in, segs_out, data_segs_in, data_segs_out, total_retrans;
 	__u32 lost_out, sacked_out, rcv_ooopack;
 	__u32 srtt_us, snd_cwnd, snd_wnd, mss_cache;

@@ -13,6 +13,7 @@
 #include "sockets.skel.h"
 #include "sources/sockets/decoder.h"
 #include "sources/sockets/ledger.h"
+#include "sources/sockets/marks.h"
 #include "sources/sockets/udp.h"
 
 /* With very many sockets, each kind of pass is made less often, to keep it to 1% of a CPU. */
@@ -37,6 +38,7 @@ struct sockets {
 	struct pass search, sample;
 	struct ledger *ledger;
 	struct udp_counting udp;
+	struct marks marks;
 	uint64_t next_save;
 };
 
@@ -54,6 +56,12 @@ static uint64_t jiffy_ns(void)
 	return ns_of(time);
 }
 
+static void take_reading(struct sockets *sockets, const struct flow *reading)
+{
+	ledger_add(sockets->ledger, reading);
+	marks_notice(&sockets->marks, reading);
+}
+
 static int on_news(void *context, void *data, size_t size)
 {
 	struct sockets *sockets = context;
@@ -61,7 +69,7 @@ static int on_news(void *context, void *data, size_t size)
 	if (size == sizeof(struct watch))
 		vec_push(&sockets->watches, *(const struct watch *)data);
 	else
-		ledger_add(sockets->ledger, data);
+		take_reading(sockets, data);
 	return 0;
 }
 
@@ -98,7 +106,7 @@ static int read_watched(struct sockets *sockets, int fd)
 		result = result == -EAGAIN ? step(fd) : result;
 		for (size_t i = 0; i < batch->count; i++) {
 			if (batch->results[i] == WATCH_READ)
-				ledger_add(sockets->ledger, &batch->readings[i]);
+				take_reading(sockets, &batch->readings[i]);
 			if (batch->results[i] != WATCH_OVER)
 				sockets->watches.items[kept++] = batch->watches[i];
 		}
@@ -168,6 +176,7 @@ static void tick(void *self, uint64_t now)
 		sample(sockets);
 	else
 		ring_buffer__consume(sockets->news);
+	marks_tick(&sockets->marks, now);
 }
 
 /* A tap's window may end here, and is not about connections that closed long ago. */
@@ -186,6 +195,8 @@ static void finish(void *self, uint64_t end)
 {
 	struct sockets *sockets = self;
 
+	marks_save(&sockets->marks, end);
+	marks_stop(&sockets->marks);
 	if (sockets->sample.skipped)
 		sample(sockets);
 	/* Last, since it is slow and the counts run on meanwhile. */
@@ -230,6 +241,7 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 	if (!bpf)
 		return error_set(error, errno, "cannot open its BPF programs: %s", strerror(errno));
 	udp_counting_prepare(&sockets->udp, recorder, options, bpf);
+	marks_prepare(&sockets->marks, recorder, bpf);
 	bpf_program__set_autoattach(bpf->progs.search, false);
 	bpf_program__set_autoattach(bpf->progs.sample, false);
 
@@ -246,6 +258,7 @@ static void destroy(void *self)
 	struct sockets *sockets = self;
 
 	udp_counting_stop(&sockets->udp);
+	marks_stop(&sockets->marks);
 	ledger_free(sockets->ledger);
 	ring_buffer__free(sockets->news);
 	vec_free(&sockets->watches);

@@ -1,0 +1,154 @@
+/*
+ * Notes when a few TCP segments left or arrived, so that a merge can bound the hosts' clocks. Of a
+ * connection's segments each end keeps those with the highest hash, so both keep the same ones
+ * without knowing each other's time. ebprof gives a budget, and detaches these once it is spent.
+ */
+#pragma once
+
+#include <bpf/bpf_endian.h>
+
+#include "bpf/sockets_tracked.bpf.h"
+
+#define LOOPBACK_INDEX 1
+#define FLAGS_FIN_SYN_RST 7
+#define SLOTS_OF_FLOW 4
+/* Sequence numbers come round again, but both ends count the connection's bytes. */
+#define BITS_OF_LAP 30
+
+struct marking marking;
+
+struct segment_header {
+	__be32 ports, sequence, acknowledged;
+	__u8 length; /* in its upper half, in words */
+	__u8 flags;
+	__be16 window;
+};
+
+struct segment {
+	__u32 sequence, acknowledged;
+	bool has_data;
+};
+
+static __always_inline __u64 scramble(__u64 value)
+{
+	value = (value ^ value >> 32) * 0x9e3779b97f4a7c15;
+	value = (value ^ value >> 29) * 0xbf58476d1ce4e5b9;
+	return value ^ value >> 32;
+}
+
+/* Races lose a little of the count, which is cheaper than an atomic operation. */
+static __always_inline bool spend(void)
+{
+	if (marking.budget <= 0 || (marking.opens && bpf_ktime_get_boot_ns() < marking.opens))
+		return false;
+	marking.opens = 0;
+	marking.budget--;
+	return true;
+}
+
+static __always_inline struct tracked *find_marked(const struct sock *sk)
+{
+	struct tracked *entry = sk ? find_tcp(sk) : NULL;
+
+	if (!entry || entry->is_on_loopback || !is_held(entry))
+		return NULL;
+	marking.budget -= MARKING_COST_OF_TARGET - 1;
+	return entry;
+}
+
+/* `length` is from the header on. */
+static __always_inline bool read_segment(struct segment *segment, const void *at, __u32 length)
+{
+	struct segment_header header;
+
+	if (bpf_probe_read_kernel(&header, sizeof(header), at) || header.flags & FLAGS_FIN_SYN_RST)
+		return false;
+	*segment = (struct segment){ bpf_ntohl(header.sequence), bpf_ntohl(header.acknowledged),
+				     length > (header.length >> 4) * 4U };
+	return true;
+}
+
+static __always_inline __u64 hash_segment(const struct segment *segment)
+{
+	return scramble(scramble((__u64)segment->sequence << 32 | segment->acknowledged) +
+			segment->has_data);
+}
+
+static __always_inline struct mark_slot *slot_for(const struct tracked *entry, __u64 hash,
+						  enum mark_side side)
+{
+	__u64 place = entry->flow.id * SLOTS_OF_FLOW + hash % SLOTS_OF_FLOW;
+
+	return &marking.slots[side][place % MARK_SLOTS];
+}
+
+/* `ours` and `theirs` are the segment's places in what this end sends, and in what it receives. */
+static __always_inline void take_slot(struct mark_slot *slot, __u64 hash,
+				      const struct tcp_sock *tcp, __u32 ours, __u32 theirs)
+{
+	__u64 time = bpf_ktime_get_boot_ns();
+	__u64 sent = BPF_CORE_READ(tcp, bytes_acked) + (__s32)(ours - BPF_CORE_READ(tcp, snd_una));
+	__u64 received =
+		BPF_CORE_READ(tcp, bytes_received) + (__s32)(theirs - BPF_CORE_READ(tcp, rcv_nxt));
+	__u64 id = scramble(hash + (sent >> BITS_OF_LAP) + (received >> BITS_OF_LAP));
+
+	*slot = (struct mark_slot){ hash, { id, time }, id ^ time };
+}
+
+/*
+ * Only a segment's first sending may be noted, since that may be the one that arrives. This runs
+ * within the sender's call, before snd_nxt moves past new data. A bare acknowledgement is the first
+ * of its kind if the segment before it acknowledged less.
+ */
+SEC("tp_btf/net_dev_queue")
+int BPF_PROG(on_segment_sent, const struct sk_buff___segment *skb)
+{
+	if (!spend())
+		return 0;
+
+	const struct tcp_sock *tcp = (const void *)BPF_CORE_READ(skb, sk);
+	struct tracked *entry = find_marked((const void *)tcp);
+	struct segment segment;
+
+	if (!entry)
+		return 0;
+
+	const unsigned char *header = skb->head + skb->transport_header;
+
+	/* In a tunnel the packet comes by again, with another header there. */
+	if (!read_segment(&segment, header, skb->len - (header - skb->data)) ||
+	    segment.acknowledged != BPF_CORE_READ(tcp, rcv_nxt))
+		return 0;
+
+	bool is_first = segment.has_data || (entry->burst == marking.burst &&
+					     entry->acknowledged != segment.acknowledged);
+	__u64 hash = hash_segment(&segment);
+	struct mark_slot *slot = slot_for(entry, hash, MARK_SENT);
+
+	entry->burst = marking.burst;
+	entry->acknowledged = segment.acknowledged;
+	if (hash <= slot->hash || !is_first || segment.sequence != BPF_CORE_READ(tcp, snd_nxt))
+		return 0;
+	if (BPF_CORE_READ(skb, dev, ifindex) == LOOPBACK_INDEX)
+		entry->is_on_loopback = true;
+	else
+		take_slot(slot, hash, tcp, segment.sequence, segment.acknowledged);
+	return 0;
+}
+
+SEC("tp_btf/tcp_probe")
+int BPF_PROG(on_segment_received, const struct sock *sk, const struct sk_buff___segment *skb)
+{
+	struct tracked *entry = spend() ? find_marked(sk) : NULL;
+	struct segment segment;
+
+	if (!entry || !read_segment(&segment, skb->data, skb->len))
+		return 0;
+
+	__u64 hash = hash_segment(&segment);
+	struct mark_slot *slot = slot_for(entry, hash, MARK_RECEIVED);
+
+	if (hash > slot->hash)
+		take_slot(slot, hash, (const void *)sk, segment.acknowledged, segment.sequence);
+	return 0;
+}
