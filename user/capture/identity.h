@@ -9,9 +9,10 @@
  */
 #define RECORD_IDENTITY 40
 
-/* The job's hash, and the rank that names this capture's folder in a shared one. */
+/* The job's hash, the rank that names this capture's folder in a shared one, and the world's size.
+ */
 #define FACT_JOB_PART "job_part"
-#define JOB_PART_FORMAT "%016" PRIx64 " %" PRIu32
+#define JOB_PART_FORMAT "%016" PRIx64 " %" PRIu32 " %" PRIu32
 
 struct identity_world {
 	__u32 launcher; /* an enum launcher; 0 if there is no such world */

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "capture/format.h"
+#include "capture/job_folder.h"
 #include "capture/reader.h"
 #include "capture/records.h"
 #include "importers/import.h"
@@ -88,13 +89,16 @@ static void look_through(struct entry *entry, int fd, bool thorough, struct glan
 	glance->digest.duration_ns = glance->end - glance->start;
 }
 
+/* `fd` is -1 for a job's folder. */
 static void analyze(struct entry *entry, int fd)
 {
 	struct timeline *timeline = NULL;
 	struct summary summary;
 	struct error error;
 
-	if (import_capture(fd, entry->path, -1, &(struct import_options){ 0 }, &timeline, &error)) {
+	if (fd < 0 ? import_path(entry->path, &(struct import_options){ 0 }, &timeline, &error)
+		   : import_capture(fd, entry->path, -1, &(struct import_options){ 0 }, &timeline,
+				    &error)) {
 		set_state(entry, ENTRY_DAMAGED, error.text);
 		return;
 	}
@@ -168,12 +172,63 @@ static bool may_be_output(const char *folder, const struct stat *status)
 	       strcmp(name, "lost+found") != 0;
 }
 
+static void add_rank(struct entry *job, const char *folder)
+{
+	struct entry rank;
+
+	if (!entry_read(&rank, folder, false))
+		return;
+	job->size += rank.size;
+	job->verified &= rank.verified;
+	if (!job->digest.command) {
+		job->digest.command = rank.digest.command ? xstrdup(rank.digest.command) : NULL;
+		job->digest.start_unix_ns = rank.digest.start_unix_ns;
+	}
+	if (rank.state && (!job->state || rank.state == ENTRY_RECORDING)) {
+		char *problem =
+			rank.problem ? xasprintf("%s: %s", basename(folder), rank.problem) : NULL;
+
+		set_state(job, rank.state, problem);
+		free(problem);
+	}
+	entry_free(&rank);
+}
+
+/* No rank's verdict is the job's, so it has one only if it is merged here. */
+static void examine_job(struct entry *entry, bool thorough)
+{
+	struct job_folder job;
+
+	job_folder_read(entry->path, &job);
+	entry->has_size = entry->verified = job.parts.count;
+	vec_for_each(part, &job.parts)
+		add_rank(entry, *part);
+	if (job.gaps.count && entry->state != ENTRY_RECORDING) {
+		char *problem = xasprintf("rank %u is missing: %s", job.gaps.items[0].first,
+					  job.gaps.items[0].reason);
+
+		set_state(entry, job.parts.count ? ENTRY_TRUNCATED : ENTRY_UNREADABLE, problem);
+		free(problem);
+	}
+	if (job.parts.count && entry->state != ENTRY_RECORDING &&
+	    (thorough || entry->size <= QUICK_TO_ANALYZE))
+		analyze(entry, -1);
+	job_folder_free(&job);
+}
+
 bool entry_read(struct entry *entry, const char *path, bool thorough)
 {
 	struct stat outer, status;
 
 	if (stat(path, &outer) != 0)
 		return false;
+	if (job_folder_is_one(path)) {
+		*entry = (struct entry){ xstrdup(path),
+					 .modified_unix_ns = outer.st_mtime * NS_PER_S,
+					 .digest.share = NAN };
+		examine_job(entry, thorough);
+		return true;
+	}
 
 	bool is_folder = S_ISDIR(outer.st_mode);
 	char *file = is_folder ? xasprintf("%s/" CAPTURE_FILE_NAME, path) : xstrdup(path);

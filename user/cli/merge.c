@@ -10,6 +10,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/record_output.h"
+#include "importers/merged_job.h"
 #include "importers/merged_plan.h"
 
 #define FROM_START "start"
@@ -21,7 +22,8 @@ struct merge_options {
 
 struct merge_request {
 	VEC(struct merge_input) inputs;
-	struct merge_input unnamed; /* what was given without saying for which */
+	struct merge_input unnamed;  /* what was given without saying for which */
+	VEC(struct job_folder) jobs; /* whose ranks are among the inputs */
 	export_formats formats;
 	unsigned methods; /* of refinement */
 };
@@ -48,7 +50,8 @@ static const struct command_syntax syntax = {
 	.name = "merge",
 	.usage = "Usage: ebprof merge INPUT... -o DIR [--format LIST] [--offset INPUT=DURATION]\n\n"
 		 "Makes one timeline of output folders, captures and other tools' traces, aligned\n"
-		 "by their clock anchors to the first capture. The clocks of other hosts are corrected\n"
+		 "by their clock anchors to the first capture. The clocks of other hosts are "
+		 "corrected\n"
 		 "by their TCP connections and collectives. DIR is an input to any command.\n",
 	.options = option_specs,
 	.footer =
@@ -170,8 +173,10 @@ static int parse_methods(const char *given, unsigned *methods, struct error *err
 	free(copy);
 	if (is_valid && (*methods & 1U << REFINED_BY_NOTHING ? *methods == 1 : *methods))
 		return 0;
-	return error_usage(error, "--refine '%s' is not understood; give tcp, collectives, both "
-				  "with a comma between, or none", given);
+	return error_usage(error,
+			   "--refine '%s' is not understood; give tcp, collectives, both "
+			   "with a comma between, or none",
+			   given);
 }
 
 static int parse(char **argv, struct merge_options *options, struct merge_request *request,
@@ -231,6 +236,30 @@ static int assign_unnamed(struct merge_request *request, const struct merge_plan
 	return 0;
 }
 
+/* Each rank is then aligned by itself. A job that stays one input moves as one, like a merge. */
+static int take_jobs_apart(struct merge_request *request, struct error *error)
+{
+	struct merge_input *given = request->inputs.items;
+	size_t count = request->inputs.count;
+	int failure = 0;
+
+	memset(&request->inputs, 0, sizeof(request->inputs));
+	for (size_t i = 0; i < count && !failure; i++) {
+		struct job_folder job;
+
+		if (!job_folder_is_one(given[i].path)) {
+			vec_push(&request->inputs, given[i]);
+			continue;
+		}
+		failure = merged_job_read(given[i].path, &job, error);
+		vec_for_each(part, &job.parts)
+			vec_push(&request->inputs, (struct merge_input){ *part });
+		vec_push(&request->jobs, job);
+	}
+	free(given);
+	return failure;
+}
+
 static int write_capture(struct merge_request *request, const struct folder *folder, int fd,
 			 struct error *error)
 {
@@ -239,6 +268,9 @@ static int write_capture(struct merge_request *request, const struct folder *fol
 	int failure = merge_plan_open(request->inputs.items, request->inputs.count, &plan, error);
 
 	merge_plan_refine_by(plan, request->methods);
+	vec_for_each(job, &request->jobs)
+		if (!failure)
+			merged_job_add_gaps(job, plan);
 	failure = failure ?: assign_unnamed(request, plan, error);
 	failure = failure ?: merge_plan_align(plan, error);
 	failure = failure ?: merge_plan_write(plan, fd, name, error);
@@ -258,7 +290,12 @@ static int merge(const struct merge_options *options, struct merge_request *requ
 			return error_usage(error, "'%s' is an input; give -o a new folder",
 					   options->output);
 
-	int fd = record_output_open(options->output, formats, &folder, error);
+	/* Those two name inputs by their places. */
+	int fd =
+		options->offsets.count || options->pids.count ? 0 : take_jobs_apart(request, error);
+
+	fd = fd ?: record_output_open(options->output, formats, &folder, error);
+
 	int failure = fd < 0 ? fd : write_capture(request, folder, fd, error);
 	bool is_written = !failure;
 
@@ -285,5 +322,8 @@ int command_merge(char **argv, struct error *error)
 	vec_free(&options.offsets);
 	vec_free(&options.pids);
 	vec_free(&request.inputs);
+	vec_for_each(job, &request.jobs)
+		job_folder_free(job);
+	vec_free(&request.jobs);
 	return failure;
 }

@@ -8,19 +8,22 @@
 #include "target/process.h"
 
 static const pid_t *command_pid;
+static bool outlasts_command;
 
 static void on_interrupt(int number, siginfo_t *sender, void *context)
 {
 	siginfo_t child = { 0 };
 
-	if (sender->si_code == SI_KERNEL &&
+	if (number != SIGINT && number != SIGTERM && number != SIGHUP)
+		return;
+	if ((sender->si_code == SI_KERNEL || outlasts_command) &&
 	    waitid(P_PID, *command_pid, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && !child.si_pid)
 		return;
 	signal(number, SIG_DFL);
 	raise(number);
 }
 
-void leave_ctrl_c_to_command(const pid_t *command)
+static void leave_to_command(int number, const pid_t *command)
 {
 	struct sigaction action = { .sa_sigaction = on_interrupt,
 				    .sa_flags = SA_SIGINFO | SA_RESTART };
@@ -28,8 +31,25 @@ void leave_ctrl_c_to_command(const pid_t *command)
 
 	command_pid = command;
 	/* If it is ignored, the command must inherit that. */
-	if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-		sigaction(SIGINT, &action, NULL);
+	if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+		sigaction(number, &action, NULL);
+}
+
+void leave_ctrl_c_to_command(const pid_t *command)
+{
+	leave_to_command(SIGINT, command);
+}
+
+/* The last four only ask a job to do something, such as to save a checkpoint. */
+void leave_all_signals_to_command(const pid_t *command)
+{
+	static const int numbers[] = {
+		SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGQUIT
+	};
+
+	outlasts_command = true;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		leave_to_command(numbers[i], command);
 }
 
 /* A launcher sends SIGTERM to every process. One that is still alive and does not catch it got
@@ -38,7 +58,7 @@ static bool was_for_ebprof_alone(pid_t pid, struct interruption interruption)
 {
 	struct task_status status;
 
-	if (!interruption.number || interruption.typed)
+	if (!interruption.number || interruption.typed || outlasts_command)
 		return false;
 	return interruption.number == SIGINT || task_read_status(pid, &status) != 0 ||
 	       !(status.caught_signals >> (interruption.number - 1) & 1);

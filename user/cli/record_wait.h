@@ -10,5 +10,8 @@
 
 /* From now on, a Ctrl-C that the recorder does not take ends ebprof only if the command is gone. */
 void leave_ctrl_c_to_command(const pid_t *command);
+/* The same for each signal that a launcher sends to all of a job, and wait_for_command always
+ * waits. */
+void leave_all_signals_to_command(const pid_t *command);
 /* Also reports a command that failed. */
 void wait_for_command(const char *name, pid_t pid, struct interruption interruption);

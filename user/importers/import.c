@@ -10,6 +10,7 @@
 #include "capture/format.h"
 #include "importers/chrome/chrome.h"
 #include "importers/importer.h"
+#include "importers/merged_job.h"
 #include "importers/xspace/xspace.h"
 
 #define MOST_SHOWN 24
@@ -138,6 +139,13 @@ int import_descriptor(int fd, const char *name, const struct import_options *opt
 
 int import_open(const char *path, char **file, struct error *error)
 {
+	if (job_folder_is_one(path)) {
+		int fd = merged_job_open(path, error);
+
+		*file = fd < 0 ? NULL : xstrdup(path);
+		return fd;
+	}
+
 	int failure = import_find_file(path, file, error);
 
 	if (failure)

@@ -20,7 +20,8 @@ int import_descriptor(int fd, const char *name, const struct import_options *opt
 int import_capture(int fd, const char *name, int spill_fd, const struct import_options *options,
 		   struct timeline **timeline, struct error *error);
 
-/* The file that import_path reads for `path`. The caller frees it. */
+/* The file that import_path reads for `path`. For a job's shared folder, which is read as a merge
+ * of its ranks, it is not there. The caller frees it. */
 int import_find_file(const char *path, char **file, struct error *error);
 /* Returns a descriptor of that file. Unless it fails, the caller frees `*file`. */
 int import_open(const char *path, char **file, struct error *error);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "capture/job_folder.h"
 #include "importers/import.h"
 
 #define MOST_LISTED 4
@@ -62,7 +63,7 @@ int import_find_file(const char *path, char **file, struct error *error)
 		strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 
 	*file = is_folder ? xasprintf("%s/" CAPTURE_FILE_NAME, path) : xstrdup(path);
-	if (!is_folder || stat(*file, &status) == 0 || errno != ENOENT)
+	if (!is_folder || stat(*file, &status) == 0 || errno != ENOENT || job_folder_is_one(path))
 		return 0;
 	free(*file);
 	*file = NULL;

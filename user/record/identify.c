@@ -45,7 +45,7 @@ void identify_begin(struct recorder *recorder)
 		job_place_own(&recorder->own_place);
 	if (!identify_recording(recorder->options, &place))
 		return;
-	snprintf(part, sizeof(part), JOB_PART_FORMAT, place.job, place.rank);
+	snprintf(part, sizeof(part), JOB_PART_FORMAT, place.job, place.rank, place.world_size);
 	notice_text(recorder, RECORD_FACT, 0, FACT_JOB_PART, part);
 }
 

@@ -39,56 +39,63 @@ static void drop_ended(pid_list *pids)
 	pids->count = kept;
 }
 
-static int wait_unattached(struct record_options *options, int end_fd, struct record_result *result,
+static int wait_unattached(struct record_options *options, int signal_fd, int end_fd,
 			   struct error *error)
 {
+	struct pollfd ends[] = { { signal_fd, POLLIN }, { end_fd, POLLIN }, cue_hangup(options) };
 	uint64_t lead = options->gpu || options->gpu_counters.count ? LEAD_WITH_GPU : LEAD;
 	struct clock_snapshot now = clock_take_snapshot();
 	bool has_pids = options->pids.count;
-	sigset_t blocked;
-	int failure = 0;
 
-	if (options->start_at <= now.boot_ns)
-		return 0;
-
-	struct pollfd ends[] = { { signals_catch(&blocked), POLLIN },
-				 { end_fd, POLLIN },
-				 cue_hangup(options) };
-
-	fprintf(stderr, "waiting until %s, which is in %s\n",
-		format_moment(options->start_at - now.boot_ns + now.unix_ns).text,
-		format_duration(options->start_at - now.boot_ns).text);
-	while (!failure && clock_now() + lead < options->start_at) {
+	if (options->start_at > now.boot_ns)
+		fprintf(stderr, "waiting until %s, which is in %s\n",
+			format_moment(options->start_at - now.boot_ns + now.unix_ns).text,
+			format_duration(options->start_at - now.boot_ns).text);
+	while (clock_now() + lead < options->start_at) {
 		if (poll(ends, ARRAY_SIZE(ends), STEP / NS_PER_MS) > 0)
-			failure = interrupted(error);
+			return interrupted(error);
 		drop_ended(&options->pids);
-		if (!failure && has_pids && !options->pids.count)
-			failure = targets_ended_early(error);
+		if (has_pids && !options->pids.count)
+			return targets_ended_early(error);
 	}
-	result->interruption = signals_release(&ends[0].fd, &blocked);
-	return result->interruption.number ? interrupted(error) : failure;
+	return 0;
+}
+
+/* The other ranks of its job would wait for it, and may give up. */
+static int start_command(struct record_options *options, const struct inherited *inherited,
+			 bool stdout_is_taken, struct record_result *result, struct error *error)
+{
+	pid_t pid = launch_at_once(options->command, inherited, stdout_is_taken, error);
+
+	if (pid < 0)
+		return pid;
+	options->command = NULL;
+	result->command = pid;
+	vec_push(&options->pids, pid);
+	return 0;
 }
 
 int standby_afar(struct record_options *options, int end_fd, bool stdout_is_taken,
 		 struct record_result *result, struct error *error)
 {
 	pid_list given = options->pids;
+	struct inherited inherited;
+	int failure = 0;
 
 	options->pids = (pid_list){ 0 };
 	vec_for_each(pid, &given)
 		vec_push(&options->pids, *pid);
 	if (options->dry_run || (!options->cue_fd && options->start_at <= clock_now()))
 		return 0;
-	/* The other ranks of its job would wait for it, and may give up. */
-	if (options->command) {
-		pid_t pid = launch_at_once(options->command, stdout_is_taken, error);
 
-		if (pid < 0)
-			return pid;
-		options->command = NULL;
-		vec_push(&options->pids, result->command = pid);
-	}
-	return wait_unattached(options, end_fd, result, error);
+	int signal_fd = signals_catch(&inherited.blocked_signals);
+
+	getrlimit(RLIMIT_NOFILE, &inherited.open_files);
+	if (options->command)
+		failure = start_command(options, &inherited, stdout_is_taken, result, error);
+	failure = failure ?: wait_unattached(options, signal_fd, end_fd, error);
+	result->interruption = signals_release(&signal_fd, &inherited.blocked_signals);
+	return result->interruption.number ? interrupted(error) : failure;
 }
 
 static void keep_up(struct recorder *recorder, uint64_t start_at)

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <limits.h>
 #include <pwd.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -29,6 +30,18 @@ struct launch {
 	pid_t pid;
 	int channel; /* to the waiting process, or -1 */
 };
+
+static cpu_set_t given_cpus;
+static bool has_left_cpus;
+
+void launch_leave_cpus_to_command(void)
+{
+	cpu_set_t all;
+
+	memset(&all, 0xff, sizeof(all));
+	has_left_cpus = sched_getaffinity(0, sizeof(given_cpus), &given_cpus) == 0 &&
+			sched_setaffinity(0, sizeof(all), &all) == 0;
+}
 
 static bool is_program(const char *path)
 {
@@ -221,6 +234,8 @@ static _Noreturn void wait_and_run(const struct launch *launch, int channel, boo
 {
 	char go;
 
+	if (has_left_cpus)
+		sched_setaffinity(0, sizeof(given_cpus), &given_cpus);
 	if (become_user(launch) && setrlimit(RLIMIT_NOFILE, &launch->inherited.open_files) == 0 &&
 	    (!stdout_is_taken || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) &&
 	    sigprocmask(SIG_SETMASK, &launch->inherited.blocked_signals, NULL) == 0 &&
@@ -266,15 +281,11 @@ int launch_release(struct launch *launch, struct error *error)
 	return 0;
 }
 
-pid_t launch_at_once(char **command, bool stdout_is_taken, struct error *error)
+pid_t launch_at_once(char **command, const struct inherited *inherited, bool stdout_is_taken,
+		     struct error *error)
 {
-	struct inherited inherited;
 	struct launch *launch = NULL;
-
-	pthread_sigmask(SIG_BLOCK, NULL, &inherited.blocked_signals);
-	getrlimit(RLIMIT_NOFILE, &inherited.open_files);
-
-	int failure = launch_new(command, &inherited, &launch, error);
+	int failure = launch_new(command, inherited, &launch, error);
 	pid_t pid = launch ? launch_fork(launch, stdout_is_taken, error) : failure;
 
 	failure = pid > 0 ? launch_release(launch, error) : pid;

@@ -16,6 +16,11 @@ struct inherited {
 
 struct launch;
 
+/*
+ * A launcher binds each rank to a few CPUs, where ebprof would compete with it. This lets ebprof
+ * run on any that its cpuset allows, and each command still gets those that ebprof was given.
+ */
+void launch_leave_cpus_to_command(void);
 /* Finds the program as a shell would. Nothing is started. */
 int launch_new(char **command, const struct inherited *inherited, struct launch **launch,
 	       struct error *error);
@@ -28,6 +33,7 @@ pid_t launch_fork(struct launch *launch, bool stdout_is_taken, struct error *err
 /* Returns once the command has replaced the process, or failed to. */
 int launch_release(struct launch *launch, struct error *error);
 /* All of those steps, with no probes to wait for. Returns its pid. */
-pid_t launch_at_once(char **command, bool stdout_is_taken, struct error *error);
+pid_t launch_at_once(char **command, const struct inherited *inherited, bool stdout_is_taken,
+		     struct error *error);
 /* A process that was not released ends without running anything. */
 void launch_free(struct launch *launch);

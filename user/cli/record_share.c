@@ -1,0 +1,243 @@
+#include "cli/record_share.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/invoker.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/job_folder.h"
+#include "cli/record_output.h"
+#include "importers/import.h"
+
+#define STEP_US 10000
+#define TIME_TO_NAME (10 * NS_PER_S)
+/* An older agreement was left by a job that was killed. */
+#define AGREEMENT_LIFE_S 600
+#define MOST_STALE_AGREEMENTS 100
+
+static bool cannot_make(const char *name)
+{
+	return mkdir(name, 0700) != 0 && errno == EEXIST;
+}
+
+/* The folder is made first, so that another job that starts in this second takes another name. */
+static char *propose_name(int agreement)
+{
+	char *name = record_output_free_name(NULL, cannot_make);
+	int fd = open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd >= 0) {
+		invoker_give(fd);
+		close(fd);
+	}
+	invoker_give(agreement);
+	dprintf(agreement, "%s\n", name);
+	return name;
+}
+
+/* NULL if it is stale. It is opened anew for each look, as NFS needs. */
+static char *read_name(const char *agreement, uint32_t rank)
+{
+	uint64_t limit = clock_now() + TIME_TO_NAME;
+	struct stat status;
+	char name[64];
+
+	for (;; usleep(STEP_US)) {
+		if (clock_now() > limit || lstat(agreement, &status) != 0 ||
+		    !S_ISREG(status.st_mode) || status.st_mtime + AGREEMENT_LIFE_S < time(NULL) ||
+		    io_read_text(name, sizeof(name), "%s", agreement) < 0)
+			return NULL;
+		if (strchr(name, '\n'))
+			break;
+	}
+	*strchr(name, '\n') = '\0';
+
+	char *own = xasprintf(RANK_FOLDER_FORMAT, name, rank);
+	bool is_usable = strncmp(name, "ebprof-", strlen("ebprof-")) == 0 && !strchr(name, '/') &&
+			 lstat(name, &status) == 0 && S_ISDIR(status.st_mode) &&
+			 access(own, F_OK) != 0;
+
+	free(own);
+	return is_usable ? xstrdup(name) : NULL;
+}
+
+static char *agree_on_name(struct record_share *share, struct error *error)
+{
+	char *name = NULL;
+
+	for (unsigned attempt = 0; !name && attempt < MOST_STALE_AGREEMENTS; attempt++) {
+		char *path = xasprintf(".ebprof-job-%016" PRIx64 "-%u", share->place.job, attempt);
+		int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+		if (fd >= 0) {
+			name = propose_name(fd);
+			close(fd);
+		} else if (errno == EEXIST) {
+			name = read_name(path, share->place.rank);
+			errno = EEXIST;
+		} else {
+			attempt = MOST_STALE_AGREEMENTS;
+		}
+		if (name)
+			share->agreement = path;
+		else
+			free(path);
+	}
+	if (!name)
+		error_set(error, errno, "cannot create the job's folder here: %s; give one with -o",
+			  strerror(errno));
+	return name;
+}
+
+static int open_rank(const struct record_share *share, uint32_t rank, struct folder **folder,
+		     struct error *error)
+{
+	char *path = xasprintf(RANK_FOLDER_FORMAT, folder_path(share->job), rank);
+	struct stat status;
+	int failure = lstat(path, &status) == 0 && S_ISLNK(status.st_mode)
+			      ? error_set(error, ELOOP,
+					  "'%s' is a symbolic link; remove it, or choose another "
+					  "folder with -o",
+					  path)
+			      : folder_open(path, folder, error);
+
+	free(path);
+	return failure;
+}
+
+static bool move_capture(const struct folder *from, const struct folder *to)
+{
+	const char *name = CAPTURE_FILE_NAME;
+
+	/* NFS lacks the flag. */
+	return renameat2(folder_fd(from), name, folder_fd(to), name, RENAME_NOREPLACE) == 0 ||
+	       (errno == EINVAL && !folder_has(to, name) &&
+		renameat(folder_fd(from), name, folder_fd(to), name) == 0);
+}
+
+/* How many other ranks have a folder, and the first of them. */
+static size_t count_others(const struct record_share *share, uint32_t *first)
+{
+	rank_numbers ranks = job_folder_ranks(folder_path(share->job));
+	size_t count = 0;
+
+	vec_for_each(rank, &ranks)
+		if (*rank != share->place.rank && !count++ && first)
+			*first = *rank;
+	vec_free(&ranks);
+	return count;
+}
+
+/*
+ * A rank that ended before this one began took the folder for its own, and is moved down. False if
+ * the folder has some other capture.
+ */
+static bool clear_top(const struct record_share *share)
+{
+	if (!folder_has(share->job, CAPTURE_FILE_NAME))
+		return true;
+
+	struct job_part part = job_part_read(folder_path(share->job), NULL);
+	struct folder *folder = NULL;
+
+	if (part.is_known && part.job == share->place.job && part.rank != share->place.rank &&
+	    open_rank(share, part.rank, &folder, &(struct error){ 0 }) == 0 &&
+	    move_capture(share->job, folder))
+		warn_user(
+			"rank %u had ended alone, so its capture was moved to '%s'; any traces at "
+			"the top of '%s' are of that rank only",
+			part.rank, folder_path(folder), folder_path(share->job));
+	folder_abandon(folder);
+	return !folder_has(share->job, CAPTURE_FILE_NAME);
+}
+
+/* NULL if there is nothing in the way. */
+static const char *find_conflict(const struct record_share *share, const export_formats *formats)
+{
+	uint32_t other;
+
+	if (!clear_top(share))
+		return "a capture";
+	if (!count_others(share, &other))
+		return export_find_conflict(share->job, formats);
+
+	char *path = xasprintf(RANK_FOLDER_FORMAT, folder_path(share->job), other);
+	struct job_part part = job_part_read(path, NULL);
+
+	free(path);
+	return part.is_known && part.job != share->place.job ? "the ranks of another job" : NULL;
+}
+
+int record_share_join(struct record_share *share, const struct job_place *place, const char *path,
+		      const export_formats *formats, struct error *error)
+{
+	*share = (struct record_share){ *place, .is_new = !path, .joined = clock_now() };
+
+	char *name = path ? xstrdup(path) : agree_on_name(share, error);
+	int failure = name ? folder_open(name, &share->job, error) : -EIO;
+
+	free(name);
+	failure = failure ?: open_rank(share, place->rank, &share->own, error);
+	if (failure)
+		return failure;
+	if (share->agreement && count_others(share, NULL) + 1 == place->world_size) {
+		unlink(share->agreement);
+		free(share->agreement);
+		share->agreement = NULL;
+	}
+
+	const char *taken = find_conflict(share, formats);
+
+	if (taken)
+		return error_set(
+			error, EEXIST,
+			"'%s' already holds %s; choose another folder with -o, or remove it",
+			folder_path(share->job), taken);
+	return 0;
+}
+
+bool record_share_take_over(struct record_share *share, uint64_t patience)
+{
+	while (!count_others(share, NULL) && clock_now() < share->joined + patience)
+		usleep(STEP_US);
+	if (count_others(share, NULL) || !move_capture(share->own, share->job))
+		return false;
+	/* One that came just now may have looked before the move. */
+	if (!count_others(share, NULL))
+		return true;
+	move_capture(share->job, share->own);
+	return false;
+}
+
+void record_share_tell(const struct record_share *share)
+{
+	char *job = text_for_terminal(folder_path(share->job));
+	uint32_t first = UINT32_MAX;
+
+	count_others(share, &first);
+	printf("rank %u saved to " RANK_FOLDER_FORMAT "\n", share->place.rank, job,
+	       share->place.rank);
+	if (share->place.rank < first)
+		printf("Once all ranks have ended: ebprof report %s\n", job);
+	free(job);
+}
+
+void record_share_leave(struct record_share *share)
+{
+	folder_abandon(share->own);
+	if (share->agreement)
+		unlink(share->agreement);
+	if (share->job && share->is_new)
+		rmdir(folder_path(share->job));
+	folder_abandon(share->job);
+	free(share->agreement);
+}
