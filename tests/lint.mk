@@ -2,13 +2,13 @@
 
 # `make lint FILES='a.c b.py'` and `make format FILES=...` take only those.
 FOLDERS := $(wildcard .ci agent bpf examples exporters gpu scripts sdk tests user vmlinux)
-FILES   ?= $(sort $(shell find $(FOLDERS) -type f))
+FILES   ?= $(sort $(shell find $(FOLDERS) -type f) $(wildcard setup.py))
 
 C_FILES      = $(filter %.c %.cc %.cpp %.cu %.h %.hpp,$(FILES))
 C_UNITS      = $(filter-out %.cu %.h %.hpp,$(C_FILES))
-PYTHON_FILES = $(filter %.py,$(FILES))
+PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 PAGE_FILES   = $(filter %.js %.css,$(FILES))
-TYPED_FILES  = $(filter-out tests/% examples/%,$(PYTHON_FILES))
+TYPED_FILES  = $(filter-out tests/% examples/% setup.py,$(PYTHON_FILES))
 SHELL_FILES  = $(shell grep -slIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh$$' /dev/null $(FILES))
 
 # Target programs export functions only for ebprof to find, so they need no prototypes.
@@ -22,6 +22,7 @@ lint/tests/e2e/programs/inject/driver.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/e2e/programs/python_%: LINT_FLAGS = $(PROGRAM_FLAGS) -I. -Iuser -isystem /usr/include/python3.11
 lint/tests/e2e/programs/mpi_%: LINT_FLAGS = $(PROGRAM_FLAGS) \
 					    -isystem /usr/lib/x86_64-linux-gnu/openmpi/include
+lint/sdk/python/%:         LINT_FLAGS = $(WARNINGS) -Isdk/include -isystem /usr/include/python3.11
 lint/tests/bench/%:        LINT_FLAGS = $(PROGRAM_FLAGS)
 lint/tests/bench/decode.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/gpu/%:          LINT_FLAGS = $(PROGRAM_FLAGS) -D_GNU_SOURCE -Itests/gpu/stand_ins \
@@ -33,10 +34,11 @@ lint/bpf/%:                LINT_CC = $(CLANG)
 
 BIOME = $(VENV)/bin/python tests/e2e/biome.py
 
-.PHONY: lint lint-text format FORCE
+.PHONY: lint lint-text lint-stubs format FORCE
 
 lint: install-lint
-	@$(PARALLEL_MAKE) --keep-going lint-text $(C_UNITS:%=lint/%)
+	@$(PARALLEL_MAKE) --keep-going lint-text $(C_UNITS:%=lint/%) \
+		$(if $(filter sdk/python/%,$(FILES)),lint-stubs)
 
 lint-text:
 	$(if $(C_FILES),@clang-format --dry-run --Werror $(C_FILES))
@@ -45,6 +47,11 @@ lint-text:
 	$(if $(TYPED_FILES),@$(VENV)/bin/mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_FILES))
 	$(if $(PAGE_FILES),@$(BIOME) check --error-on-warnings $(PAGE_FILES))
 	$(if $(SHELL_FILES),@shellcheck $(SHELL_FILES))
+
+# Compares the stubs with the extension as it is installed. stubtest has no option for its cache.
+lint-stubs:
+	@site=$$($(TEST_ENV) $(VENV)/bin/python tests/e2e/python_package.py) && cd $$site/.. && \
+		PYTHONPATH=$$site $(abspath $(VENV))/bin/stubtest --concise ebprof._native
 
 # One file to a run: given several, clang-tidy 14 takes every va_list for uninitialized.
 lint/%: % FORCE | $(GENERATED)

@@ -108,4 +108,5 @@ $(BUILD)/tests/bench/decode: $(BUILD)/tests/bench/decode.o $(filter-out %/cli/ma
 bench: need-root install-bench
 	@$(PARALLEL_MAKE) --silent all $(BUILD)/tests/bench/target $(BUILD)/tests/bench/decode
 	@$(TEST_ENV) PYTHONPATH=tests/e2e:tests/frameworks:tests/gpu EBPROF_TEST_PATIENCE=1800 \
+		EBPROF_VENV=$(abspath $(VENV)) \
 		/usr/bin/python3 tests/bench/bench.py $(BENCH_FLAGS)

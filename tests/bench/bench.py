@@ -14,6 +14,7 @@ import cuda_calls
 import holding
 import measure
 import models
+import python_scopes
 import reporting
 import throughput
 from network import two_hosts
@@ -111,6 +112,20 @@ def recorded_scope(program, plan):
         "at most 2x",
         scope <= 2 * floor,
     )
+
+
+def python_package(program, plan):
+    idle, recorded = python_scopes.costs(plan.repeats, plan.calls)
+    for name, peer in python_scopes.PEERS.items():
+        yield Row(
+            f"Python: {name}, nothing attached",
+            f"{idle[name]:.0f} ns",
+            f"{peer}: {idle[peer]:.0f} ns",
+            f"{idle[name] / idle[peer]:.2f}x",
+            "under 100 ns",
+            idle[name] < 100,
+        )
+        yield Row("- recorded", f"{recorded[name]:.0f} ns")
 
 
 def stream(program, plan, loop, count, *options):
@@ -310,6 +325,7 @@ def reports(program, plan):
 BENCHMARKS = {
     "idle": idle_scope,
     "recorded": recorded_scope,
+    "python": python_package,
     "paced": paced_scopes,
     "flat-out": flat_out_scopes,
     "func": functions,

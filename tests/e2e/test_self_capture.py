@@ -8,9 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cluster
 import psutil
 import pytest
 import python_package
+import serving
 from harness import EBPROF, INCLUDE, PROGRAMS, build, own_ops, report, wait_until
 
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wconversion", "-Werror")
@@ -18,6 +20,9 @@ SOURCE = "package/self_capture.c"
 SCRIPT = PROGRAMS / "package/evaluating.py"
 START = "ebprof.start('logs', sources='scopes')"
 NOBODY = 65534
+CONTAINED = ("unshare", "--pid", "--fork", "--mount-proc")
+
+serve = serving.serve
 
 
 def variables(**more):
@@ -131,7 +136,7 @@ def test_the_collector_inherits_nothing_and_is_no_child(python, tmp_path):
 
 @pytest.mark.guest
 def test_options_and_the_agent_reach_a_program_that_is_a_containers_init(python, tmp_path):
-    target = python("unshare", "--pid", "--fork", "--mount-proc")
+    target = python(*CONTAINED)
     options = "sources=['scopes', 'python'], python_calls=True, label={'lr': 0.1}, gpu=False"
     options += ", format=('perfetto', 'xspace'), step=None"
     folder = target.ask(f"profile(b'logs', lambda: work('it'), {options}).folder")
@@ -216,3 +221,30 @@ def test_without_privileges_the_error_gives_the_remedies(unprivileged):
     assert answer.startswith("Error: recording needs root, to load BPF programs; use sudo")
     assert "'ebprof serve'" in answer and "EBPROF_SERVER" in answer
     assert target.ask("os.path.exists('logs')") == "False"
+
+
+def test_a_server_records_an_unprivileged_program_in_a_container(unprivileged, serve):
+    """All three are process 1."""
+    neighbour, target, stranger = (unprivileged(*CONTAINED) for _ in range(3))
+    pids = [serving.children_of(each.pid)[0] for each in (neighbour, target)]
+    server = serve("--pid", "{},{}".format(*pids), "--sources", "scopes")
+    target.ask(f"os.environ.update(EBPROF_SERVER='{server.address}')")
+
+    assert "its own command line says what to record" in target.ask(START)
+    folder = target.ask("ebprof.start('logs', label={'k': 'v'})")
+    assert [each.ask("ebprof.enabled()") for each in (neighbour, target)] == ["False", "True"]
+    target.ask("work('served')")
+    assert target.ask("ebprof.stop()") == folder
+    assert target.ask("ebprof.report('logs')['ops'][0]['name']") == "served"
+    assert len(list(Path(folder).parent.glob("plugins/profile/*/*.xplane.pb"))) == 1
+
+    refusal = stranger.ask(f"ebprof.start('logs', server='{server.address}')")
+    assert refusal.startswith("Error: ") and "process 1 is not among this server's" in refusal
+    server.stop()
+    assert "refused" in target.ask("ebprof.start('logs')")
+
+
+def test_a_server_on_another_host_does_not_take_the_pid_for_one_of_its_own(python, serve, tmp_path):
+    target = python()
+    server = serve("--pid", target.pid, prefix=cluster.Node(0, 0, tmp_path).disguise())
+    assert "on another host" in target.ask(f"ebprof.start('logs', server='{server.address}')")

@@ -38,6 +38,8 @@ static const struct option_spec option_specs[] = {
 	  "More servers, one a line; - is standard input" },
 	{ "pid", 'p', "PID[,PID]", option_pids, FIELD(options.pids),
 	  "Of the targets that a server allows, only these" },
+	{ "local-pids", 0, NULL, option_flag, FIELD(options.local_pids),
+	  "Those are pids of this pid namespace, such as a\ncontainer's on the server's host" },
 	{ "pod", 0, "NAME", option_text, FIELD(options.pod), "Or only this pod" },
 	{ "container", 0, "ID", option_text, FIELD(options.container), "Or only this container" },
 	{ "step", 0, "NAME", option_text, FIELD(options.step),
@@ -92,6 +94,8 @@ static int check(const struct remote_request *request, struct error *error)
 		return error_usage(error, "remote needs a folder to write; give -o DIR");
 	if (options->pids.count && (options->pod || options->container))
 		return error_usage(error, "--pid does not go with --pod or --container; give one");
+	if (options->local_pids && !options->pids.count)
+		return error_usage(error, "--local-pids says how to read --pid; give that too");
 	vec_for_each(label, &options->labels)
 		if (**label == '=' || !strchr(*label, '='))
 			return error_usage(error, "--label '%s' is not KEY=VALUE; write it like size=8",

@@ -92,6 +92,8 @@ int collector_wait(struct collector *collector, struct error *error)
 				 "ebprof was ended by signal %d (%s); any capture that it had begun "
 				 "is kept, without its traces",
 				 WTERMSIG(status), strsignal(WTERMSIG(status)));
+	if (WEXITSTATUS(status) == 2)
+		return error_usage(error, "%s", collector->last_error);
 	if (status)
 		return error_set(error, EIO, "%s",
 				 collector->last_error[0] ? collector->last_error

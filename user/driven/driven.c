@@ -126,8 +126,10 @@ static int start(const struct session *session, const char *output, struct colle
 
 	vec_push(&argv, "ebprof");
 	vec_push(&argv, *session->server ? "remote" : "record");
-	if (*session->server)
+	if (*session->server) {
 		vec_push(&argv, session->server);
+		vec_push(&argv, "--local-pids");
+	}
 	vec_push(&argv, "--pid");
 	vec_push(&argv, session->pid_text);
 	vec_push(&argv, "-o");
@@ -174,12 +176,17 @@ static void follow(const struct session *session, struct collector *collector, c
 	}
 }
 
-/* The collector's own remedy, sudo, is not the only one for a program. */
-static void add_remedies(struct error *error)
+/* The collector's own remedies are for someone at a shell. */
+static void add_remedies(const struct session *session, struct error *error)
 {
-	struct error cause;
+	struct error cause = *error;
 
-	if (features_check_privileges(&cause) != 0 && strcmp(cause.text, error->text) == 0)
+	if (*session->server && error->usage)
+		error_set(error, EINVAL,
+			  "%.800s. With a server, the options are those of 'ebprof remote', and its "
+			  "own command line says what to record",
+			  cause.text);
+	else if (!*session->server && features_check_privileges(&cause) != 0 && strcmp(cause.text, error->text) == 0)
 		error_set(error, EPERM,
 			  "%.600s. Or have root run 'ebprof serve' for this process, and set "
 			  "EBPROF_SERVER to its HOST:PORT; or attach from outside with 'sudo ebprof "
@@ -201,8 +208,8 @@ static int capture(struct session *session, bool *has_recorded, struct error *er
 		follow(session, &collector, logdir_output(logdir));
 		failure = collector_wait(&collector, error);
 	}
-	if (failure && !*session->server)
-		add_remedies(error);
+	if (failure)
+		add_remedies(session, error);
 	*has_recorded = collector.is_recording;
 	if (*has_recorded && logdir_publish(logdir, &warning) != 0)
 		tell(session, EBPROF_MESSAGE_WARNING, warning.text);
@@ -214,7 +221,7 @@ static int capture(struct session *session, bool *has_recorded, struct error *er
 
 static void serve_program(struct session *session)
 {
-	struct error error;
+	struct error error = { 0 };
 	bool has_recorded, ignored;
 	int failure = capture(session, &has_recorded, &error);
 	char own[16];

@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "host/boot_id.h"
 #include "record/journal.h"
 #include "sources/table.h"
 
@@ -81,10 +82,9 @@ void notice_setting(struct recorder *recorder)
 	notice_text(recorder, RECORD_FACT, 0, FACT_HOST, host.nodename);
 	notice_text(recorder, RECORD_FACT, 0, FACT_KERNEL, host.release);
 	notice_text(recorder, RECORD_FACT, 0, FACT_MACHINE, host.machine);
-	if (io_read_text(boot, sizeof(boot), "/proc/sys/kernel/random/boot_id") > 0) {
-		boot[strcspn(boot, "\n")] = '\0';
+	boot_id_read(boot, sizeof(boot));
+	if (boot[0])
 		notice_text(recorder, RECORD_FACT, 0, FACT_BOOT, boot);
-	}
 	if (recorder->options->step)
 		notice_text(recorder, RECORD_FACT, 0, FACT_STEP, recorder->options->step);
 	vec_for_each(label, &recorder->options->labels) {

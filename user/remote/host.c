@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "capture/format.h"
 #include "capture/parts.h"
+#include "host/boot_id.h"
 #include "importers/import.h"
 #include "recorder.pb-c.h"
 
@@ -181,7 +182,13 @@ void host_prepare(struct host *host)
 				   .loopback_only = !options->tls && !options->insecure,
 				   .pings = true };
 	Ebprof__RecordRequest request = EBPROF__RECORD_REQUEST__INIT;
+	char boot_id[64] = "";
 
+	if (options->local_pids) {
+		request.pid_namespace = process_pid_namespace(0) ?: UINT64_MAX;
+		boot_id_read(boot_id, sizeof(boot_id));
+		request.boot_id = boot_id;
+	}
 	request.session_id = (char *)meeting->id;
 	request.duration_ns = options->duration;
 	request.pids = (uint32_t *)options->pids.items;

@@ -23,6 +23,7 @@ struct remote_options {
 	uint64_t wait, timeout, max_size;
 
 	pid_list pids;
+	bool local_pids;
 	const char *pod, *container, *step;
 	string_list labels;
 };

@@ -158,6 +158,18 @@ static int keep_contained(const char *pod, const char *container, pid_list *pids
 	return kept ? 0 : refuse(container ? "that container" : "that pod", error);
 }
 
+/* The target that has that pid in a caller's pid namespace, or 0. */
+static pid_t translate(const pid_list *targets, uint64_t namespace, pid_t inner)
+{
+	struct task_status status;
+
+	vec_for_each(pid, targets)
+		if (process_pid_namespace(*pid) == namespace &&
+		    task_read_status(*pid, &status) == 0 && status.inner_tid == inner)
+			return *pid;
+	return 0;
+}
+
 static int keep_pids(const struct order *order, pid_list *pids, struct error *error)
 {
 	pid_list kept = { 0 };
@@ -167,6 +179,8 @@ static int keep_pids(const struct order *order, pid_list *pids, struct error *er
 		pid_t pid = (pid_t)order->pids[i];
 		char *what = xasprintf("process %u", order->pids[i]);
 
+		if (order->pid_namespace)
+			pid = translate(pids, order->pid_namespace, pid);
 		if (!has(pids, pid) || pid == getpid())
 			failure = refuse(what, error);
 		else if (!has(&kept, pid))

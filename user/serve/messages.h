@@ -44,6 +44,7 @@ struct order {
 	uint32_t detailed, dated; /* of a summary */
 	uint32_t pid_count, label_count;
 	uint32_t pids[ORDER_MOST_PIDS];
+	uint64_t pid_namespace; /* the inode of theirs */
 	char pod[ORDER_TEXT_SIZE], container[ORDER_TEXT_SIZE];
 	char step[ORDER_TEXT_SIZE], host[ORDER_TEXT_SIZE], caller[ORDER_TEXT_SIZE];
 	char labels[ORDER_MOST_LABELS][ORDER_TEXT_SIZE];

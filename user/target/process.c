@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -184,6 +185,16 @@ pid_t process_live_thread(pid_t pid)
 bool process_is_alive(pid_t pid)
 {
 	return has_memory(process_live_thread(pid));
+}
+
+uint64_t process_pid_namespace(pid_t pid)
+{
+	char path[40] = "/proc/self/ns/pid";
+	struct stat status;
+
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d/ns/pid", pid);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 char *process_command_line(pid_t pid)

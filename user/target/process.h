@@ -42,6 +42,8 @@ void process_list_threads(pid_t pid, pid_list *tids);
 pid_t process_live_thread(pid_t pid);
 /* False once every thread has exited, and for a kernel thread. */
 bool process_is_alive(pid_t pid);
+/* Its inode, or 0. With a `pid` of 0, that of ebprof's own. */
+uint64_t process_pid_namespace(pid_t pid);
 /* The arguments joined by spaces. The caller frees it. */
 char *process_command_line(pid_t pid);
 int process_read_memory(pid_t tid, uint64_t address, void *data, size_t size);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "host/boot_id.h"
 #include "base/vec.h"
 #include "serve/network/services.h"
 
@@ -78,8 +79,7 @@ static void serve(struct session *session, struct rpc_server *server)
 static void learn_host(struct session *session)
 {
 	gethostname(session->host, sizeof(session->host) - 1);
-	io_read_text(session->boot_id, sizeof(session->boot_id), "/proc/sys/kernel/random/boot_id");
-	session->boot_id[strcspn(session->boot_id, "\n")] = '\0';
+	boot_id_read(session->boot_id, sizeof(session->boot_id));
 	clock_now();
 }
 

@@ -95,14 +95,24 @@ static int read_order(const Ebprof__RecordRequest *request, struct order *order,
 		failure = order_add_pid(order, request->pids[i], error);
 	order->label_count = request->n_labels;
 	order->duration_ns = request->duration_ns;
+	order->pid_namespace = request->pid_namespace;
 	return failure;
 }
 
 static void record(void *context, struct rpc_call *call, const ProtobufCMessage *message)
 {
 	const Ebprof__RecordRequest *request = (const void *)message;
+	const struct session *session = context;
 	struct order order = { PRODUCT_CAPTURE };
 	struct error error;
+
+	if (request->pid_namespace && strcmp(request->boot_id, session->boot_id) != 0) {
+		rpc_finish(call, RPC_INVALID_ARGUMENT,
+			   "the process is on another host than this server; call the one on its "
+			   "own host");
+		return;
+	}
+
 	enum rpc_status status =
 		read_order(request, &order, &error)
 			? RPC_INVALID_ARGUMENT

@@ -12,7 +12,7 @@
 #define EBPROF_DRIVER_NAME_(id) ebprof_capture_##id
 #define EBPROF_DRIVER_NAME(id) EBPROF_DRIVER_NAME_(id)
 
-/* Called when a signal interrupts a wait. If it returns true, the capture is left to end alone. */
+/* Called when a signal may have come. If it returns true, the capture is left to end alone. */
 typedef int ebprof_driver_gives_up(void);
 
 /* NOLINTBEGIN(cert-dcl50-cpp): this is C too */
@@ -109,7 +109,11 @@ EBPROF_DRIVER int ebprof_driver_read(int descriptor, char *text, size_t size,
 {
 	size_t length = 0;
 
-	for (text[0] = '\0';;) {
+	text[0] = '\0';
+	/* For a signal that came between two waits. */
+	if (hook && hook())
+		return -1;
+	for (;;) {
 		char byte = '\0';
 		long got = read(descriptor, &byte, 1);
 

@@ -29,7 +29,7 @@ def in_thread(action):
 
 def interrupt_when_waiting():
     def watch():
-        while "unix_stream" not in Path("/proc/self/wchan").read_text():
+        while not Path("/proc/self/syscall").read_text().startswith("0 "):  # read
             time.sleep(0.01)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
