@@ -17,6 +17,7 @@
 #define BEYOND_CHANCE 2.5
 #define BEYOND_RIVAL 3.0
 #define ENOUGH_ALIKE 8
+#define ENOUGH_FOR_PLAUSIBLE 64
 #define MOST_TRIES 256
 /* Wall clocks that agree this well confirm even a few numbered steps. */
 #define CLOSE_CLOCKS 100e6
@@ -112,6 +113,13 @@ static bool is_possible(const struct pairs *pairs, const struct range *known)
 	return fits;
 }
 
+static bool is_plausible(const struct matching *matching, const struct score *score)
+{
+	struct pairs pairs = judged(matching, matching->lowest + (score - matching->scores));
+
+	return is_possible(&pairs, NULL) && pairs_keep_together(&pairs);
+}
+
 static bool match_by_jitter(const struct matching *matching, ptrdiff_t *shift)
 {
 	size_t count = matching->highest - matching->lowest + 1;
@@ -121,18 +129,20 @@ static bool match_by_jitter(const struct matching *matching, ptrdiff_t *shift)
 	for (const struct score *score = scores; score < scores + count; score++)
 		if (significance(score, usual) > significance(best, usual))
 			best = score;
-	if (!(significance(best, usual) >= chance + BEYOND_CHANCE))
+	if (!(significance(best, usual) >= chance + BEYOND_CHANCE) || !is_plausible(matching, best))
 		return false;
+	*shift = matching->lowest + (best - scores);
+
+	/* With fewer pairs, a wrong shift is plausible too often to be singled out by that. */
+	size_t tries = judged(matching, *shift).count >= ENOUGH_FOR_PLAUSIBLE ? MOST_TRIES : 0;
+
 	/* A pattern that repeats makes many shifts better than the usual one. */
 	for (const struct score *rival = scores; rival < scores + count; rival++)
 		if (rival != best && significance(rival, usual) >= BEYOND_RIVAL &&
-		    rival->mean - best->mean < BEYOND_RIVAL * hypotf(rival->error, best->error))
+		    rival->mean - best->mean < BEYOND_RIVAL * hypotf(rival->error, best->error) &&
+		    (!tries-- || is_plausible(matching, rival)))
 			return false;
-	*shift = matching->lowest + (best - scores);
-
-	struct pairs pairs = judged(matching, *shift);
-
-	return is_possible(&pairs, NULL) && pairs_keep_together(&pairs);
+	return true;
 }
 
 static bool match_by_bounds(const struct matching *matching, const struct range *known,

@@ -6,9 +6,14 @@
 /* How far a GPU's times may be from its host's. */
 #define GPU_SLACK 20e3
 #define PAIRS_IN_BLOCK 64
-#define NOISE 1e3
-/* As a natural logarithm: how much more the ends may part over many collectives than over one. */
-#define MOST_PARTING 0.7
+/* Distances that differ by less are equal. */
+#define NOISE 5e3
+#define FEWEST_FOR_DRIFT 16
+/* About four standard errors of a median. */
+#define CLEAR_DRIFT 10
+#define SMALLEST_CLUSTER 4
+/* A tenth of any smooth distribution spans about a tenth of its interquartile range. */
+#define CLUSTER_TIGHTNESS 20
 
 struct pairs pairs_at(const struct side *first, const struct side *second, ptrdiff_t shift,
 		      size_t most)
@@ -84,25 +89,49 @@ static double drift_of_ends(const struct pairs *pairs, double *scatter)
 	return MIN(MAX(drift, -MOST_DRIFT), MOST_DRIFT);
 }
 
-/* The mean logarithm, which a few preempted ranks do not sway. */
-static double parting(const struct pairs *pairs, size_t lag, double drift)
+/* With the drift taken out. The caller frees them. */
+static double *steady_distances(const struct pairs *pairs, double drift, double time)
+{
+	double *distances = xcalloc(pairs->count, sizeof(*distances));
+
+	for (size_t i = 0; i < pairs->count; i++)
+		distances[i] = distance_of(pairs, i) - drift * (end_of(pairs, 0, i) - time);
+	return distances;
+}
+
+/* The mean logarithm of the change over `lag` pairs, which a few stalls do not sway. */
+static double parting(const double *distances, size_t count, size_t lag)
 {
 	double sum = 0;
 
-	for (size_t i = 0; i + lag < pairs->count; i++)
-		sum += log(NOISE +
-			   fabs(distance_of(pairs, i + lag) - distance_of(pairs, i) -
-				drift * (end_of(pairs, 0, i + lag) - end_of(pairs, 0, i))));
-	return sum / (double)(pairs->count - lag);
+	for (size_t i = lag; i < count; i++)
+		sum += log(NOISE + fabs(distances[i] - distances[i - lag]));
+	return sum / (double)(count - lag);
 }
 
+/*
+ * Noise has half the variance of its own changes, and a random walk a sixth of their sum. But one
+ * stall can swamp both, so the typical change must not grow much with the lag either.
+ */
 bool pairs_keep_together(const struct pairs *pairs)
 {
-	double scatter, drift = drift_of_ends(pairs, &scatter);
-	size_t half = pairs->count / 2, third = MAX(pairs->count / 3, 1);
+	double scatter, drift = drift_of_ends(pairs, &scatter), count = (double)pairs->count;
+	double *distances = steady_distances(pairs, drift, end_of(pairs, 0, 0));
+	double sum = 0, squares = 0, changes = 0;
 
-	return (parting(pairs, half, drift) + parting(pairs, third, drift)) / 2 <
-	       (parting(pairs, 1, drift) + parting(pairs, 2, drift)) / 2 + MOST_PARTING;
+	for (size_t i = 1; i < pairs->count; i++) {
+		sum += distances[i] - distances[0];
+		squares += pow(distances[i] - distances[0], 2);
+		changes += pow(distances[i] - distances[i - 1], 2);
+	}
+
+	double growth = parting(distances, pairs->count, pairs->count / 2) -
+			parting(distances, pairs->count, 1);
+
+	free(distances);
+	return squares - sum * sum / count <=
+		       changes * (1 + count / PAIRS_TO_JUDGE) + count * NOISE * NOISE &&
+	       growth < log(count) / 2.5;
 }
 
 /* One place out, the distances in a block add up to as much as the block lasts. */
@@ -133,16 +162,40 @@ void pairs_add_bounds(const struct pairs *pairs, bound_list *bounds)
 }
 
 /*
+ * Ranks that are not held up end together, so among scattered distances there may be a tight
+ * cluster. False if there is none.
+ */
+static bool find_cluster(const struct pairs *pairs, double drift, double time, double *middle)
+{
+	size_t count = pairs->count, share = count / 10, best = 0;
+	double *distances = steady_distances(pairs, drift, time);
+
+	median_of(distances, count);
+	for (size_t i = 0; i + share < count; i++)
+		if (distances[i + share] - distances[i] < distances[best + share] - distances[best])
+			best = i;
+
+	bool is_tight = share >= SMALLEST_CLUSTER &&
+			(distances[best + share] - distances[best]) * CLUSTER_TIGHTNESS <
+				distances[count * 3 / 4] - distances[count / 4];
+
+	*middle = distances[best + share / 2];
+	free(distances);
+	return is_tight;
+}
+
+/*
  * At its quickest, a collective ends about as soon after the last arrival on one rank as on
  * another. A rank that came last shows that time as its own shortest, so the offset lies that far
  * inside the bound which its starts give. If each is sometimes last, it lies in the middle.
  */
 void pairs_guess(const struct pairs *pairs, struct link *link)
 {
-	double scatter, drift = drift_of_ends(pairs, &scatter);
+	double scatter, drift = drift_of_ends(pairs, &scatter), cluster;
 	double low = -INFINITY, high = INFINITY, shortest[2] = { INFINITY, INFINITY };
 
-	if (pairs->count < PAIRS_IN_BLOCK / 4 || fabs(drift) * sqrt((double)pairs->count) < 10 * scatter)
+	if (pairs->count < FEWEST_FOR_DRIFT ||
+	    fabs(drift) * sqrt((double)pairs->count) < CLEAR_DRIFT * scatter)
 		drift = link->guess.drift;
 	for (size_t i = 0; i < pairs->count; i++) {
 		double rise = drift * (end_of(pairs, 0, i) - link->time);
@@ -158,5 +211,7 @@ void pairs_guess(const struct pairs *pairs, struct link *link)
 
 	link->guess =
 		(struct line){ shortest[0] <= shortest[1] ? low + inside : high - inside, drift };
+	if (find_cluster(pairs, drift, link->time, &cluster) && cluster >= low && cluster <= high)
+		link->guess.offset = cluster;
 	link->spread = MAX(inside, 0) + pairs->leaves[0]->slack + pairs->leaves[1]->slack;
 }
