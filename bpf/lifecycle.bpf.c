@@ -2,6 +2,15 @@
 #include "bpf/lifecycle.h"
 #include "bpf/common.bpf.h"
 
+struct signal_struct___ending {
+	struct mm_struct *oom_mm; /* set once the OOM killer has chosen the process */
+} __attribute__((preserve_access_index));
+
+struct task_struct___ending {
+	int exit_code;
+	struct signal_struct___ending *signal;
+} __attribute__((preserve_access_index));
+
 static __always_inline struct thread_record *describe(const struct shared_state *state,
 						      struct task_struct *task,
 						      enum thread_record_kind kind, __u32 other)
@@ -17,7 +26,7 @@ static __always_inline struct thread_record *describe(const struct shared_state 
 	record->pid = task_pid(state, task);
 	record->inner_tid = task_inner_tid(task);
 	record->other = other;
-	record->unused = 0;
+	record->ending = 0;
 	bpf_core_read(record->name, sizeof(record->name), &task->comm);
 	return record;
 }
@@ -108,8 +117,13 @@ int BPF_PROG(on_exit, struct task_struct *task)
 		return 0;
 
 	bool last = BPF_CORE_READ(task, signal, live.counter) == 0;
+	struct thread_record *record = describe(state, task, RECORD_THREAD_EXIT, last);
+	struct task_struct___ending *ending = (void *)task;
 
-	send(describe(state, task, RECORD_THREAD_EXIT, last), last);
+	if (record)
+		record->ending = ENDING_KNOWN | (BPF_CORE_READ(ending, exit_code) & ENDING_STATUS) |
+				 (BPF_CORE_READ(ending, signal, oom_mm) ? ENDING_OOM_KILLED : 0);
+	send(record, last);
 	return 0;
 }
 

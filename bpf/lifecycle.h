@@ -14,11 +14,15 @@ enum thread_record_kind {
 	RECORD_CGROUPS_CHANGED = 7,
 };
 
+#define ENDING_KNOWN (1U << 31)
+#define ENDING_OOM_KILLED (1U << 30)
+#define ENDING_STATUS 0xffff
+
 struct thread_record {
 	struct record_header header;
 	__u32 pid;
 	__u32 inner_tid; /* in the thread's own pid namespace */
 	__u32 other;
-	__u32 unused;
+	__u32 ending; /* of an exit: the status as wait() gives it, and ENDING_ flags; else 0 */
 	char name[TASK_NAME_SIZE];
 };

@@ -77,7 +77,7 @@ bool nvtx_probe(struct nvtx *self, struct target_process *target, const struct n
 	return self->program && !failure;
 }
 
-static void write_range(struct recorder *recorder, const void *value)
+static void write_range(struct recorder *recorder, record_writer *write, const void *value)
 {
 	const struct nvtx_event *event = value;
 	const struct nvtx_event_record *record = &event->record;
@@ -85,7 +85,7 @@ static void write_range(struct recorder *recorder, const void *value)
 
 	/* A thread that was killed in the middle of a call leaves something else. */
 	if (record->header.source == SOURCE_ID_NVTX && record->header.kind == NVTX_PUSH)
-		recorder_write(recorder, &record->header, sizeof(*record), event->text,
+		write(recorder, &record->header, sizeof(*record), event->text,
 			       MIN(length, sizeof(event->text)));
 }
 

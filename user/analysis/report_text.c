@@ -432,6 +432,7 @@ void report_write_text(struct summary *summary, bool full, FILE *out)
 {
 	struct page page = { summary, full, full ? &full_limits : &short_limits, out };
 
+	flight_print_cause(&page);
 	verdict_print_opening(&page);
 	fputc('\n', out);
 	print_title(&page);

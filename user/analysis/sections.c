@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+extern const struct section flight_section;
 extern const struct section merged_section;
 extern const struct section ranks_section;
 extern const struct section device_levels_section;
@@ -24,13 +25,14 @@ static const struct section *const sections[] = {
 	&ranks_section, &merged_section,   &samples_section,      &hangs_section,         &gpus_section,
 	&gpu_work_section, &gpu_counters_section, &waits_section,         &python_section,
 	&flows_section,    &host_net_section,     &pcie_section,          &uncore_section,
-	&io_section,       &counters_section,     &device_levels_section, &plugins_section,
+	&io_section,       &counters_section,     &device_levels_section, &flight_section, &plugins_section,
 };
 
 void sections_print_text(const struct page *page)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		sections[i]->print(page);
+		if (sections[i]->print)
+			sections[i]->print(page);
 }
 
 static void print_field(struct json_printer *json, struct field field)

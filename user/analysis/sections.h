@@ -18,6 +18,8 @@ struct section {
 	void (*print)(const struct page *page);
 };
 
+/* Why the flight recorder saved it, which comes before all else. */
+void flight_print_cause(const struct page *page);
 void sections_print_text(const struct page *page);
 /* The object `name`, from the tables under it; null if the timeline has none of them. */
 void sections_print_json(struct json_printer *json, struct timeline *timeline, const char *name);

@@ -63,6 +63,21 @@ static int descend(int start, const char *path, size_t length, int flags, struct
 	return fd;
 }
 
+static int hand_over(struct folder *folder, struct folder **result, struct error *error)
+{
+	if (folder->fd >= 0) {
+		*result = folder;
+		return 0;
+	}
+
+	int failure = error_set(error, folder->fd,
+				"cannot create the folder '%s': %s; choose another with -o",
+				folder->path, strerror(-folder->fd));
+
+	folder_abandon(folder);
+	return failure;
+}
+
 int folder_open(const char *path, struct folder **result, struct error *error)
 {
 	struct folder *folder = xcalloc(1, sizeof(*folder));
@@ -72,16 +87,17 @@ int folder_open(const char *path, struct folder **result, struct error *error)
 		length--;
 	folder->path = xstrndup(path, length);
 	folder->fd = descend(AT_FDCWD, path, length, 0, folder);
-	if (folder->fd < 0) {
-		int failure = folder->fd;
+	return hand_over(folder, result, error);
+}
 
-		folder_abandon(folder);
-		return error_set(error, failure,
-				 "cannot create the folder '%s': %s; choose another with -o", path,
-				 strerror(-failure));
-	}
-	*result = folder;
-	return 0;
+int folder_open_below(const struct folder *parent, const char *name, struct folder **result,
+		      struct error *error)
+{
+	struct folder *folder = xcalloc(1, sizeof(*folder));
+
+	folder->path = xasprintf("%s/%s", parent->path, name);
+	folder->fd = enter(parent->fd, name, O_NOFOLLOW, folder);
+	return hand_over(folder, result, error);
 }
 
 const char *folder_path(const struct folder *folder)

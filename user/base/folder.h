@@ -12,6 +12,9 @@ struct folder;
 
 /* Opens the folder, creating it and its parents where they are missing. */
 int folder_open(const char *path, struct folder **folder, struct error *error);
+/* The same, for one within `parent`. */
+int folder_open_below(const struct folder *parent, const char *name, struct folder **folder,
+		      struct error *error);
 const char *folder_path(const struct folder *folder);
 int folder_fd(const struct folder *folder);
 bool folder_has(const struct folder *folder, const char *name);

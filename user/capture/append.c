@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -40,4 +41,13 @@ int capture_append(int fd, const byte_list *frames)
 	failure = failure ?: io_write(fd, &chunk, sizeof(chunk));
 	failure = failure ?: io_write(fd, frames->items, frames->count);
 	return failure && ftruncate(fd, size) != 0 ? -errno : failure;
+}
+
+int capture_copy(int from, int to)
+{
+	ssize_t copied;
+
+	for (off_t offset = 0; (copied = sendfile(to, from, &offset, GIB)) > 0;)
+		;
+	return copied < 0 ? -errno : 0;
 }

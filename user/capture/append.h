@@ -12,3 +12,5 @@ void frames_add(byte_list *frames, const struct record_header *record, size_t si
  * On failure the file is as it was.
  */
 int capture_append(int fd, const byte_list *frames);
+/* Writes all of the capture in `from`, which is a file, to `to`. */
+int capture_copy(int from, int to);

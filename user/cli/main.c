@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "driven/driven.h"
 #include "gpu/nvml/monitor/monitor.h"
+#include "record/signals.h"
 #include "sources/plugins/host/guard.h"
 
 #define EBPROF_VERSION "0.1.0"
@@ -67,6 +68,9 @@ static int run_command(char **argv, struct error *error)
 int main(int argc, char **argv)
 {
 	struct error error = { 0 };
+
+	signals_hold_save_requests();
+
 	int failure = argc ? run_command(argv, &error) : error_usage(&error, "no arguments");
 	int status = failure == EXIT_REGRESSION ? EXIT_REGRESSION : 0;
 

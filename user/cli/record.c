@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/record_flight.h"
 #include "cli/record_launched.h"
 #include "cli/record_options.h"
 #include "cli/record_output.h"
@@ -33,9 +34,13 @@ static int finish(const struct record_request *request, struct folder *folder, i
 static int record_to_folder(const struct record_request *request, struct record_share *share,
 			    struct record_result *result, struct error *error)
 {
+	const char *path = share ? folder_path(share->own) : request->output;
 	struct folder *folder = NULL;
-	int fd = record_output_open(share ? folder_path(share->own) : request->output,
-				    request->formats, &folder, error);
+
+	if (request->flight.length)
+		return record_in_flight(request, path, result, error);
+
+	int fd = record_output_open(path, request->formats, &folder, error);
 	int failure = fd < 0 ? fd : recorder_run(&request->options, fd, result, error);
 
 	if (result->started && !share) {

@@ -6,7 +6,7 @@
 
 void launched_prepare(const struct record_result *result, struct inherited *inherited)
 {
-	pthread_sigmask(SIG_BLOCK, NULL, &inherited->blocked_signals);
+	signals_blocked_for_command(&inherited->blocked_signals);
 	getrlimit(RLIMIT_NOFILE, &inherited->open_files);
 	leave_all_signals_to_command(&result->command);
 	launch_leave_cpus_to_command();

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "cli/arguments.h"
+#include "cli/record_flight.h"
 #include "cli/start_time.h"
 #include "record/groups.h"
 
@@ -120,6 +121,7 @@ static const struct command_syntax record_syntax = {
 	"  sudo ebprof --pid 1234 --duration 5s\n"
 	"  sudo ebprof --pid \"$(pidof redis-server)\" -d 2s --func '*Command'\n"
 	"  sudo ebprof --format perfetto -- ./train --epochs 1\n"
+	"  sudo ebprof --pid 1234 --flight-recorder 10s --trigger 'train>200ms'\n"
 	"\n"
 	"Exit status: 0 done, 1 failed, 2 bad usage. Each command has its own --help.\n",
 };
@@ -179,7 +181,20 @@ static int check_output(struct record_request *request, struct error *error)
 
 int record_request_parse(char **argv, struct record_request *request, struct error *error)
 {
-	return record_request_parse_as(&record_syntax, argv, request, error);
+	struct command_syntax syntax = record_syntax;
+	VEC(struct option_spec) specs = { 0 };
+
+	for (const struct option_spec *spec = record_specs; spec->name; spec++)
+		vec_push(&specs, *spec);
+	for (const struct option_spec *spec = flight_specs; spec->name; spec++)
+		vec_push(&specs, *spec);
+	vec_push(&specs, (struct option_spec){ 0 });
+	syntax.options = specs.items;
+
+	int failure = record_request_parse_as(&syntax, argv, request, error);
+
+	vec_free(&specs);
+	return failure;
 }
 
 int record_request_parse_as(const struct command_syntax *syntax, char **argv,
@@ -188,7 +203,7 @@ int record_request_parse_as(const struct command_syntax *syntax, char **argv,
 	struct record_options *options = &request->options;
 	struct arguments rest;
 
-	*request = (struct record_request){ .options.max_size = DEFAULT_MAX_SIZE };
+	*request = (struct record_request){ 0 };
 
 	int failure = arguments_parse(syntax, argv, request, &rest, error);
 
@@ -204,12 +219,15 @@ int record_request_parse_as(const struct command_syntax *syntax, char **argv,
 	if (!failure && options->counter_interval_ns && options->counter_interval_ns < NS_PER_MS)
 		failure = error_usage(error, "--counter-interval %s is too short; give 1ms or more",
 				      format_duration(options->counter_interval_ns).text);
+	failure = failure ?: record_flight_check(request, error);
+	options->max_size = options->max_size ?: DEFAULT_MAX_SIZE;
 	failure = failure ?: symbol_options_check(&options->symbols, error);
 	return failure ?: check_output(request, error);
 }
 
 void record_request_free(struct record_request *request)
 {
+	vec_free(&request->flight.triggers);
 	vec_free(&request->options.pids);
 	vec_free(&request->options.labels);
 	vec_free(&request->options.sources);

@@ -3,12 +3,14 @@
 
 #include "cli/arguments.h"
 #include "exporters/export.h"
+#include "flight/options.h"
 #include "record/options.h"
 
 struct record_request {
 	struct record_options options;
 	const char *output; /* NULL: a new folder */
 	bool to_stdout;
+	struct flight_options flight;
 	const export_formats *formats; /* NULL: the default */
 
 	const char *format_list;

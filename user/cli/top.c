@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "capture/append.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
 #include "cli/record_output.h"
@@ -90,13 +90,11 @@ static bool has_capture(const char *folder)
 
 static int copy_capture(int from, int to, const struct folder *folder, struct error *error)
 {
-	ssize_t copied;
+	int failure = capture_copy(from, to);
 
-	for (off_t offset = 0; (copied = sendfile(to, from, &offset, GIB)) > 0;)
-		;
-	if (copied < 0)
-		return error_set(error, errno, "cannot save to '%s': %s; make room, or use -o",
-				 folder_path(folder), strerror(errno));
+	if (failure)
+		return error_set(error, failure, "cannot save to '%s': %s; make room, or use -o",
+				 folder_path(folder), strerror(-failure));
 	return 0;
 }
 

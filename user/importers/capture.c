@@ -4,8 +4,10 @@
 #include <sys/param.h>
 
 #include "base/units.h"
+#include "capture/cuts.h"
 #include "capture/reader.h"
 #include "capture/records.h"
+#include "importers/cuts.h"
 #include "importers/decoding.h"
 #include "importers/import.h"
 #include "importers/merged.h"
@@ -107,6 +109,8 @@ static void survey_own(struct capture_import *import, const struct record_header
 		import->ended = true;
 	} else if (kind == RECORD_CLOSE) {
 		import->closed = true;
+	} else if (kind == RECORD_KEEPS_EARLIER) {
+		import->keeps_earlier = true;
 	}
 }
 
@@ -147,6 +151,8 @@ static void decode_own(struct capture_import *import, const struct record_header
 
 	if (kind == RECORD_LOSS && size >= sizeof(struct loss_record)) {
 		decode_loss(import, (const void *)header);
+	} else if (kind == RECORD_EARLIER_SPAN || kind == RECORD_SAVED) {
+		cuts_decode(import, header, size);
 	} else if (kind == RECORD_SAMPLES) {
 		readings_decode_samples(import, header, size);
 	} else if (kind >= RECORD_ROW && kind <= RECORD_SERIES && size >= sizeof(*fields) &&
@@ -261,6 +267,7 @@ int import_capture(int fd, const char *name, int spill_fd, const struct import_o
 				  options->step ?: timeline_text(import.timeline, import.step));
 	failure = failure ?: capture_read(fd, name, decode, &import, &unreadable, error);
 	finish_decoders(&import);
+	cuts_finish(&import);
 	identities_finish(&import.identities, import.timeline);
 	table_free(&import.series);
 	clock_map_free(&import.clocks);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "importers/cuts.h"
+
 #define MAX_REASONS_LENGTH 4096
 
 struct timeline *decoding_timeline(struct decoding *decoding)
@@ -24,7 +26,9 @@ bool decoding_add(struct decoding *decoding, track_id track, const struct event 
 {
 	const struct timeline_info *info = decoding->import->info;
 
-	if (event->start < info->start || event->start > info->end)
+	if (event->start < info->start)
+		return cuts_take_earlier(decoding, track, event);
+	if (event->start > info->end)
 		return false;
 	decoding->events++;
 	if (event->duration <= info->end - event->start) {

@@ -29,4 +29,7 @@ struct capture_import {
 	uint64_t latest;     /* the time of any record */
 	bool ended, closed;
 	name_id step;
+	/* cuts.c */
+	bool keeps_earlier, is_in_earlier_span;
+	VEC(struct earlier_event *) earlier;
 };

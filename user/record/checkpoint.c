@@ -1,5 +1,7 @@
 #include "record/checkpoint.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "record/notices.h"
 #include "record/rings.h"
@@ -11,6 +13,22 @@
 struct record_tap *recorder_tap(const struct recorder *recorder)
 {
 	return recorder->tap;
+}
+
+bool recorder_wants_open_spans(const struct recorder *recorder)
+{
+	return recorder->tap && recorder->tap->wants_open_spans;
+}
+
+void recorder_write_open(struct recorder *recorder, const struct record_header *record, size_t size,
+			 const void *tail, size_t tail_size)
+{
+	struct record_header *both = xcalloc(1, sizeof(*both) + size);
+
+	*both = (struct record_header){ .kind = RECORD_STILL_OPEN, .time = clock_now() };
+	memcpy(both + 1, record, size);
+	recorder_write(recorder, both, sizeof(*both) + size, tail, tail_size);
+	free(both);
 }
 
 void checkpoint_begin(struct recorder *recorder, uint64_t polled)

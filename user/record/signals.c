@@ -3,6 +3,39 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+static bool holds_save_requests;
+
+static sigset_t save_requests(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	return set;
+}
+
+void signals_hold_save_requests(void)
+{
+	sigset_t set = save_requests(), before;
+
+	pthread_sigmask(SIG_BLOCK, &set, &before);
+	holds_save_requests |= !sigismember(&before, SIGUSR1);
+}
+
+void signals_blocked_for_command(sigset_t *blocked)
+{
+	pthread_sigmask(SIG_BLOCK, NULL, blocked);
+	if (holds_save_requests)
+		sigdelset(blocked, SIGUSR1);
+}
+
+int signals_open_save_requests(void)
+{
+	sigset_t set = save_requests();
+
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
 /* For good, so that a closed pipe or a size limit is a write error. */
 static void add_write_signals(sigset_t *set)
 {
@@ -23,7 +56,8 @@ int signals_catch(sigset_t *blocked_before)
 		sigaddset(&ending, SIGHUP);
 	blocked = ending;
 	add_write_signals(&blocked);
-	pthread_sigmask(SIG_BLOCK, &blocked, blocked_before);
+	signals_blocked_for_command(blocked_before);
+	pthread_sigmask(SIG_BLOCK, &blocked, NULL);
 	return signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
@@ -41,6 +75,8 @@ struct interruption signals_release(int *fd, const sigset_t *blocked_before)
 		close(*fd);
 	*fd = -1;
 	add_write_signals(&blocked);
+	if (holds_save_requests)
+		sigaddset(&blocked, SIGUSR1);
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 	return first;
 }

@@ -19,8 +19,11 @@ struct record_tap {
 	pid_t reader;   /* a process that is no target; or 0 */
 	/* Set it to have the frames so far named at once. SAMPLES_NAMED follows. */
 	atomic_bool wants_names;
+	bool wants_open_spans; /* RECORD_STILL_OPEN */
 };
 
+/* Only to a tap: a source's record follows, of a span that is open at the header's time. */
+#define RECORD_STILL_OPEN 125
 /* Only to a tap, about once a second: every source has saved its state as of the header's time. */
 #define RECORD_POLLED 126
 /* Soon after most of those: all that happened before that time has been handed over. */
@@ -33,3 +36,9 @@ struct checkpoint_record {
 
 /* NULL if the recording goes to a file. */
 struct record_tap *recorder_tap(const struct recorder *recorder);
+/* For a source that otherwise writes its open spans only at the end. It then does at each poll. */
+bool recorder_wants_open_spans(const struct recorder *recorder);
+typedef void record_writer(struct recorder *recorder, const struct record_header *record,
+			   size_t size, const void *tail, size_t tail_size);
+/* In place of recorder_write, for those. */
+record_writer recorder_write_open;

@@ -6,13 +6,13 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/agents.h"
 #include "record/checkpoint.h"
 #include "record/cue.h"
+#include "record/disk.h"
 #include "record/followed.h"
 #include "record/journal.h"
 #include "record/kernel.h"
@@ -27,7 +27,6 @@
 /* A wake-up costs more than the work, so a tick waits this long to share one with a reading. */
 #define TICK_SLACK (TICK / 4)
 #define POLL_INTERVAL NS_PER_S
-#define MAX_DISK_RESERVE (256 * MIB)
 
 static struct pollfd tap_end(const struct recorder *recorder)
 {
@@ -43,16 +42,11 @@ bool recorder_is_interrupted(const struct recorder *recorder)
 	return poll(ends, ARRAY_SIZE(ends), 0) > 0;
 }
 
-/* The target may need that disk for a checkpoint. */
 static bool disk_is_nearly_full(int fd)
 {
-	struct statvfs disk;
 	struct stat status;
 
-	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fstatvfs(fd, &disk) == 0 &&
-	       disk.f_blocks &&
-	       disk.f_bavail * disk.f_frsize <
-		       MIN(MAX_DISK_RESERVE, disk.f_blocks * disk.f_frsize / 8);
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && disk_shortfall(fd, 0);
 }
 
 static void announce(struct recorder *recorder)

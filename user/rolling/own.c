@@ -185,6 +185,7 @@ static void cut_own(void *self, struct cut *cut, const struct record_header *rec
 	switch (record->kind) {
 	case RECORD_START:
 	case RECORD_END:
+	case RECORD_STILL_OPEN:
 	case RECORD_POLLED:
 	case RECORD_CHECKPOINT:
 	case RECORD_SERIES:

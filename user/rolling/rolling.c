@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "capture/format.h"
 #include "capture/records.h"
 #include "rolling/keeper.h"
+#include "rolling/spans/follower.h"
 #include "rolling/stacks.h"
 
 /* A window starts where the sources saved their totals, if that is so near. */
@@ -22,14 +24,21 @@
 struct chunk {
 	struct chunk *next;
 	uint64_t arrival;
-	uint64_t latest; /* nothing in it began later */
+	uint64_t earliest, latest; /* nothing in it began later */
 	uint32_t stream, size;
 	char frames[];
 };
 
 struct rolling {
 	struct record_tap tap;
-	uint64_t length;
+	uint64_t length, spare;
+	int fd;
+
+	/* While a cut holds `lock`, records wait here and not in their rings. */
+	pthread_mutex_t gate;
+	bool is_cutting;
+	struct chunk *waiting, **last_waiting;
+	uint64_t waiting_bytes;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -38,6 +47,7 @@ struct rolling {
 	uint64_t complete_from; /* every record of what began later is still here */
 	struct past *past;
 	void *keepers[SOURCE_ID_LIMIT];
+	struct follower *follower; /* may be NULL */
 
 	uint64_t origin, end, saved;
 	uint64_t end_arrival;
@@ -107,10 +117,22 @@ static uint64_t wanted_start(const struct rolling *rolling)
 	return MAX(start, rolling->origin);
 }
 
-static void move_end(struct rolling *rolling, uint64_t end, uint64_t saved)
+static void retire_until(struct rolling *rolling, uint64_t start)
 {
 	time_list *polls = &rolling->polls;
 	size_t stale = 0;
+
+	while (rolling->oldest && rolling->oldest->arrival <= start)
+		retire_oldest(rolling);
+	while (stale + 1 < polls->count && polls->items[stale + 1] <= start)
+		stale++;
+	polls->count -= stale;
+	memmove(polls->items, polls->items + stale, polls->count * sizeof(*polls->items));
+}
+
+static void move_end(struct rolling *rolling, uint64_t end, uint64_t saved)
+{
+	time_list *polls = &rolling->polls;
 
 	rolling->end = end;
 	rolling->saved = saved;
@@ -120,14 +142,14 @@ static void move_end(struct rolling *rolling, uint64_t end, uint64_t saved)
 
 	uint64_t start = wanted_start(rolling);
 
-	while (rolling->oldest && rolling->oldest->arrival <= start)
-		retire_oldest(rolling);
-	while (stale + 1 < polls->count && polls->items[stale + 1] <= start)
-		stale++;
-	polls->count -= stale;
-	memmove(polls->items, polls->items + stale, polls->count * sizeof(*polls->items));
+	start -= MIN(rolling->spare, start);
+	retire_until(rolling, start);
 	past_sweep(rolling->past);
+	if (rolling->follower)
+		follower_checkpoint(rolling->follower, end, MAX(start, rolling->complete_from));
 	pthread_cond_broadcast(&rolling->changed);
+	if (rolling->fd >= 0)
+		eventfd_write(rolling->fd, 1);
 }
 
 static void notice(struct rolling *rolling, const struct record_header *record, size_t size)
@@ -153,42 +175,106 @@ static void notice(struct rolling *rolling, const struct record_header *record, 
 	}
 }
 
+static bool lacks_room(const struct rolling *rolling, const struct chunk *chunk)
+{
+	return rolling->bytes + chunk->size > rolling->tap.space;
+}
+
+/* Whether it comes after a poll, and would push out the last second before that. */
+static bool must_skip(struct rolling *rolling, const struct chunk *chunk)
+{
+	uint64_t held = rolling->held_since;
+
+	if (chunk->stream == JOURNAL_STREAM || !held || chunk->earliest <= held)
+		return false;
+	while (lacks_room(rolling, chunk) && rolling->oldest &&
+	       rolling->oldest->latest + NS_PER_S < held)
+		retire_oldest(rolling);
+	return lacks_room(rolling, chunk);
+}
+
+static void admit(struct rolling *rolling, struct chunk *chunk)
+{
+	const struct record_header *record;
+	size_t size;
+
+	chunk->next = NULL;
+	chunk->arrival = clock_now();
+	if (chunk->stream == JOURNAL_STREAM || chunk->latest > chunk->arrival)
+		chunk->latest = chunk->arrival;
+	for (size_t at = 0; rolling->follower && (record = next_record(chunk, &at, &size));)
+		follower_take(rolling->follower, record, size);
+	if (rolling->held_since && chunk->arrival > rolling->held_since + HOLD)
+		end_hold(rolling);
+	if (must_skip(rolling, chunk)) {
+		retire(rolling, chunk);
+		rolling->skipped_until = MAX(rolling->skipped_until, chunk->latest);
+		free(chunk);
+		return;
+	}
+	while (rolling->oldest && lacks_room(rolling, chunk))
+		retire_oldest(rolling);
+	for (size_t at = 0;
+	     chunk->stream == JOURNAL_STREAM && (record = next_record(chunk, &at, &size));)
+		notice(rolling, record, size);
+	*rolling->newest = chunk;
+	rolling->newest = &chunk->next;
+	rolling->bytes += sizeof(*chunk) + chunk->size;
+}
+
 static void take(void *context, uint32_t stream, const void *frames, size_t size)
 {
 	struct rolling *rolling = context;
 	struct chunk *chunk = xreallocarray(NULL, 1, sizeof(*chunk) + size);
 	const struct record_header *record;
 	size_t at = 0, record_size;
-	uint64_t earliest = UINT64_MAX;
 
-	*chunk = (struct chunk){ .stream = stream, .size = (uint32_t)size };
+	*chunk = (struct chunk){ .earliest = UINT64_MAX, .stream = stream, .size = (uint32_t)size };
 	memcpy(chunk->frames, frames, size);
 	while (stream != JOURNAL_STREAM && (record = next_record(chunk, &at, &record_size))) {
 		chunk->latest = MAX(chunk->latest, record->time);
-		earliest = MIN(earliest, record->time);
+		chunk->earliest = MIN(chunk->earliest, record->time);
 	}
+	pthread_mutex_lock(&rolling->gate);
 
-	pthread_mutex_lock(&rolling->lock);
-	chunk->arrival = clock_now();
-	if (stream == JOURNAL_STREAM || chunk->latest > chunk->arrival)
-		chunk->latest = chunk->arrival;
-	if (rolling->held_since && chunk->arrival > rolling->held_since + HOLD)
-		end_hold(rolling);
-	if (stream != JOURNAL_STREAM && rolling->held_since && earliest > rolling->held_since &&
-	    rolling->bytes + size > rolling->tap.space) {
-		retire(rolling, chunk);
-		rolling->skipped_until = MAX(rolling->skipped_until, chunk->latest);
-		pthread_mutex_unlock(&rolling->lock);
-		free(chunk);
-		return;
+	bool waits = rolling->is_cutting && rolling->waiting_bytes < rolling->tap.space / 2;
+
+	if (waits) {
+		*rolling->last_waiting = chunk;
+		rolling->last_waiting = &chunk->next;
+		rolling->waiting_bytes += size;
 	}
-	while (rolling->oldest && rolling->bytes + size > rolling->tap.space)
-		retire_oldest(rolling);
-	while (stream == JOURNAL_STREAM && (record = next_record(chunk, &at, &record_size)))
-		notice(rolling, record, record_size);
-	*rolling->newest = chunk;
-	rolling->newest = &chunk->next;
-	rolling->bytes += sizeof(*chunk) + size;
+	pthread_mutex_unlock(&rolling->gate);
+	if (waits)
+		return;
+	pthread_mutex_lock(&rolling->lock);
+	admit(rolling, chunk);
+	pthread_mutex_unlock(&rolling->lock);
+}
+
+static void begin_cutting(struct rolling *rolling)
+{
+	pthread_mutex_lock(&rolling->lock);
+	pthread_mutex_lock(&rolling->gate);
+	rolling->is_cutting = true;
+	pthread_mutex_unlock(&rolling->gate);
+}
+
+static void end_cutting(struct rolling *rolling)
+{
+	pthread_mutex_lock(&rolling->gate);
+
+	struct chunk *waiting = rolling->waiting;
+
+	rolling->is_cutting = false;
+	rolling->waiting = NULL;
+	rolling->last_waiting = &rolling->waiting;
+	rolling->waiting_bytes = 0;
+	pthread_mutex_unlock(&rolling->gate);
+	for (struct chunk *next; waiting; waiting = next) {
+		next = waiting->next;
+		admit(rolling, waiting);
+	}
 	pthread_mutex_unlock(&rolling->lock);
 }
 
@@ -198,8 +284,11 @@ struct rolling *rolling_new(uint64_t length, uint64_t space)
 
 	*rolling = (struct rolling){ { take, rolling, space, .end_fd = -1 },
 				     length,
-				     PTHREAD_MUTEX_INITIALIZER,
-				     PTHREAD_COND_INITIALIZER,
+				     .fd = -1,
+				     .gate = PTHREAD_MUTEX_INITIALIZER,
+				     .last_waiting = &rolling->waiting,
+				     .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .changed = PTHREAD_COND_INITIALIZER,
 				     .newest = &rolling->oldest,
 				     .past = past_new() };
 	for (size_t id = 0; id < SOURCE_ID_LIMIT; id++)
@@ -219,9 +308,26 @@ void rolling_free(struct rolling *rolling)
 	for (size_t id = 0; id < SOURCE_ID_LIMIT; id++)
 		if (rolling->keepers[id])
 			keepers[id]->destroy(rolling->keepers[id]);
+	follower_free(rolling->follower);
 	past_free(rolling->past);
 	vec_free(&rolling->polls);
 	free(rolling);
+}
+
+void rolling_follow_spans(struct rolling *rolling, struct span_watcher *watcher)
+{
+	rolling->follower = follower_new(watcher);
+	rolling->tap.wants_open_spans = true;
+}
+
+void rolling_keep_spare(struct rolling *rolling, uint64_t spare)
+{
+	rolling->spare = spare;
+}
+
+void rolling_notify(struct rolling *rolling, int event_fd)
+{
+	rolling->fd = event_fd;
 }
 
 struct record_tap *rolling_tap(struct rolling *rolling)
@@ -285,6 +391,8 @@ static void write_window(const struct rolling *rolling, struct cut *cut)
 		for (size_t at = 0, size; (record = next_record(chunk, &at, &size));)
 			if (chunk->stream == JOURNAL_STREAM || record->time <= rolling->saved)
 				copy(cut, record, size);
+	if (rolling->follower)
+		follower_cut(rolling->follower, cut);
 	/* Others refer to the stacks of a source with a lower number. */
 	for (size_t id = SOURCE_ID_LIMIT; id--;) {
 		if (keepers[id] && keepers[id]->finish)
@@ -297,16 +405,42 @@ static void write_window(const struct rolling *rolling, struct cut *cut)
 	cut_moment(cut, RECORD_END, cut->end);
 }
 
+/* At a poll, if there is one before `from`. */
+static struct rolling_extent extent_from(const struct rolling *rolling, uint64_t from)
+{
+	uint64_t wanted = wanted_start(rolling), start = wanted;
+
+	for (size_t i = rolling->polls.count; from && i-- && start > from;)
+		start = MIN(start, rolling->polls.items[i]);
+	start = MAX(start, rolling->complete_from);
+	return (struct rolling_extent){ rolling->origin, start,          rolling->end,
+					rolling->bytes,  start > wanted, rolling->ended };
+}
+
+struct rolling_extent rolling_peek(struct rolling *rolling)
+{
+	pthread_mutex_lock(&rolling->lock);
+
+	struct rolling_extent extent = extent_from(rolling, 0);
+
+	pthread_mutex_unlock(&rolling->lock);
+	return extent;
+}
+
 static int cut_locked(struct rolling *rolling, uint64_t most_bytes, int fd,
 		      struct rolling_cut *result)
 {
-	uint64_t bytes = shorten(rolling, most_bytes), wanted = wanted_start(rolling);
-	struct cut cut = { rolling->origin, MAX(wanted, rolling->complete_from),
-			   rolling->end,    &rolling->polls,
-			   rolling->past,   rolling->keepers };
+	if (rolling->spare)
+		retire_until(rolling, MIN(extent_from(rolling, result->from).start, wanted_start(rolling)));
 
-	result->extent = (struct rolling_extent){ cut.origin, cut.start,          cut.end,
-						  bytes,      cut.start > wanted, rolling->ended };
+	uint64_t bytes = shorten(rolling, most_bytes);
+
+	result->extent = extent_from(rolling, result->from);
+	result->extent.bytes = bytes;
+
+	struct cut cut = { rolling->origin, result->extent.start, rolling->end,
+			   &rolling->polls, rolling->past,        rolling->keepers };
+
 	result->unnamed.count = 0;
 	if (cut.start >= cut.end)
 		return -ENODATA;
@@ -326,12 +460,12 @@ static int cut_locked(struct rolling *rolling, uint64_t most_bytes, int fd,
 
 int rolling_cut(struct rolling *rolling, uint64_t most_bytes, int fd, struct rolling_cut *cut)
 {
-	pthread_mutex_lock(&rolling->lock);
+	begin_cutting(rolling);
 
 	int failure = cut_locked(rolling, most_bytes, fd, cut);
 
 	end_hold(rolling);
-	pthread_mutex_unlock(&rolling->lock);
+	end_cutting(rolling);
 	return failure;
 }
 

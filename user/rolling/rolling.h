@@ -13,6 +13,15 @@ struct rolling;
 struct rolling *rolling_new(uint64_t length, uint64_t space);
 void rolling_free(struct rolling *rolling);
 
+/* These three are for before the recording. */
+struct span_watcher;
+/* Cuts then have the spans that began before them, or are still open. `watcher` may be NULL. */
+void rolling_follow_spans(struct rolling *rolling, struct span_watcher *watcher);
+/* Keeps this many nanoseconds more where there is space, for a cut with a `from`. */
+void rolling_keep_spare(struct rolling *rolling, uint64_t spare);
+/* Adds 1 to this eventfd whenever the window's end moves. */
+void rolling_notify(struct rolling *rolling, int event_fd);
+
 /* For recorder_run_tapped. Call rolling_end when that has returned. */
 struct record_tap *rolling_tap(struct rolling *rolling);
 void rolling_end(struct rolling *rolling);
@@ -28,15 +37,19 @@ struct rolling_extent {
 	bool is_last;
 };
 
+/* What a cut would be of. */
+struct rolling_extent rolling_peek(struct rolling *rolling);
+
 /* Zero-initialised is empty. */
 struct rolling_cut {
 	struct rolling_extent extent;
 	VEC(uint32_t) unnamed; /* frames */
+	uint64_t from;         /* the caller's: unless 0, the cut reaches back to it if it can */
 };
 
 /*
  * Replaces what `fd` holds with a capture of the latest window. What is older than its last
- * `most_bytes` leaves the window. Records wait in their rings meanwhile, so give a file in memory.
+ * `most_bytes` leaves the window. New records wait in memory meanwhile, so give a file in memory.
  * -ENODATA if there is no window yet, or all of it has been pushed out.
  */
 int rolling_cut(struct rolling *rolling, uint64_t most_bytes, int fd, struct rolling_cut *cut);

@@ -8,6 +8,7 @@
 
 #include "base/table.h"
 #include "capture/fields.h"
+#include "importers/cuts.h"
 #include "importers/spans/marks.h"
 #include "timeline/vocabulary.h"
 
@@ -107,21 +108,10 @@ static bool define(struct span_decoding *self, uint32_t pid, const struct spans_
 	return !args_size || fields_unpack(definition->bytes, args_size, &definition->args);
 }
 
-/* NULL unless the record is a whole piece. */
-static const struct spans_piece *piece_in(const struct record_header *record, size_t size)
-{
-	const struct spans_piece *piece = (const void *)(record + 1);
-	size_t headers = sizeof(*record) + sizeof(*piece);
-
-	return record->kind == SPANS_PIECE && size >= headers && piece->size <= size - headers
-		       ? piece
-		       : NULL;
-}
-
 static void survey(void *context, const struct record_header *record, size_t size)
 {
 	struct span_decoding *self = context;
-	const struct spans_piece *piece = piece_in(record, size);
+	const struct spans_piece *piece = spans_piece_in(record, size);
 	const struct spans_stopped *stopped = (const void *)(record + 1);
 	size_t body = size - sizeof(*record);
 
@@ -176,19 +166,12 @@ static uint64_t time_of(struct span_decoding *self, uint64_t tick)
 				   : decoding_time_of_ticks(self->decoding, tick);
 }
 
-static bool was_found_open(const struct mark *mark)
-{
-	return mark->args_size == sizeof(SPANS_FOUND_ON) + 1 + sizeof(uint64_t) &&
-	       memcmp(mark->args, SPANS_FOUND_ON, sizeof(SPANS_FOUND_ON)) == 0;
-}
-
 static uint32_t thread_of(struct span_decoding *self, const struct leftover *begin)
 {
 	uint64_t inner_tid;
 
-	if (!was_found_open(&begin->mark))
+	if (!mark_was_found_open(&begin->mark, &inner_tid))
 		return begin->tid;
-	memcpy(&inner_tid, begin->mark.args + sizeof(SPANS_FOUND_ON) + 1, sizeof(inner_tid));
 	return decoding_find_thread(self->decoding, begin->stream.pid, inner_tid);
 }
 
@@ -200,10 +183,11 @@ static void add_span(struct span_decoding *self, const struct leftover *begin, u
 	struct id name = { begin->stream.recording, begin->stream.pid, mark->name };
 	const struct definition *definition = table_get(&self->definitions, &name);
 	uint64_t start = time_of(self, mark->tick);
-	bool earlier = start < info->start || was_found_open(mark);
+	bool earlier = start < info->start || mark_was_found_open(mark, &(uint64_t){ 0 });
 	struct track track = { TRACK_THREAD, name.pid, thread_of(self, begin) };
 
-	if (start > info->end || (earlier && (!self->keeps_earlier || end <= info->start)))
+	if (start > info->end || (earlier && (!self->keeps_earlier || end <= info->start)) ||
+	    (start < info->start && decoding_is_given_earlier(self->decoding)))
 		return;
 	start = MAX(start, info->start);
 	if (!definition || !track.tid) {
@@ -234,24 +218,10 @@ static void keep(struct span_decoding *self, struct leftover place, struct mark 
 	vec_push(&self->leftovers, place);
 }
 
-/* Takes the latest with this key out of `open`. */
-static bool take_open(mark_list *open, uint64_t key, struct mark *begin)
-{
-	for (size_t i = open->count; i--;) {
-		if (open->items[i].key == key) {
-			*begin = open->items[i];
-			memmove(open->items + i, open->items + i + 1,
-				(--open->count - i) * sizeof(*begin));
-			return true;
-		}
-	}
-	return false;
-}
-
 static void decode(void *context, const struct record_header *record, size_t size)
 {
 	struct span_decoding *self = context;
-	const struct spans_piece *piece = piece_in(record, size);
+	const struct spans_piece *piece = spans_piece_in(record, size);
 
 	if (!piece)
 		return;
@@ -274,7 +244,7 @@ static void decode(void *context, const struct record_header *record, size_t siz
 			add_span(self, &place, time_of(self, mark->tick + mark->length), false);
 		} else if (mark->name) {
 			vec_push(&self->open, *mark);
-		} else if (take_open(&self->open, mark->key, &place.mark)) {
+		} else if (marks_take_open(&self->open, mark->key, &place.mark)) {
 			add_span(self, &place, time_of(self, mark->tick), false);
 		} else {
 			keep(self, place, *mark);

@@ -60,3 +60,35 @@ int marks_parse(const struct spans_piece *piece, mark_list *marks)
 	}
 	return 0;
 }
+
+const struct spans_piece *spans_piece_in(const struct record_header *record, size_t size)
+{
+	const struct spans_piece *piece = (const void *)(record + 1);
+	size_t headers = sizeof(*record) + sizeof(*piece);
+
+	return record->kind == SPANS_PIECE && size >= headers && piece->size <= size - headers
+		       ? piece
+		       : NULL;
+}
+
+bool marks_take_open(mark_list *open, uint64_t key, struct mark *begin)
+{
+	for (size_t i = open->count; i--;) {
+		if (open->items[i].key == key) {
+			*begin = open->items[i];
+			memmove(open->items + i, open->items + i + 1,
+				(--open->count - i) * sizeof(*begin));
+			return true;
+		}
+	}
+	return false;
+}
+
+bool mark_was_found_open(const struct mark *mark, uint64_t *inner_tid)
+{
+	if (mark->args_size != sizeof(SPANS_FOUND_ON) + 1 + sizeof(*inner_tid) ||
+	    memcmp(mark->args, SPANS_FOUND_ON, sizeof(SPANS_FOUND_ON)) != 0)
+		return false;
+	memcpy(inner_tid, mark->args + sizeof(SPANS_FOUND_ON) + 1, sizeof(*inner_tid));
+	return true;
+}

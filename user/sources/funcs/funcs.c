@@ -136,11 +136,20 @@ static void start(void *self, uint64_t now)
 	write_traits(funcs);
 }
 
+static void poll_calls(void *self, uint64_t now)
+{
+	struct funcs *funcs = self;
+
+	if (recorder_wants_open_spans(funcs->probes.recorder))
+		open_calls_write_stacks(funcs->probes.recorder, funcs->bpf->maps.threads,
+					recorder_write_open);
+}
+
 static void stop(void *self, uint64_t end)
 {
 	struct funcs *funcs = self;
 
-	open_calls_write_stacks(funcs->probes.recorder, funcs->bpf->maps.threads);
+	open_calls_write_stacks(funcs->probes.recorder, funcs->bpf->maps.threads, recorder_write);
 	open_calls_drain_parked(funcs->probes.recorder, funcs->bpf->maps.parked, 0);
 	selection_report_unmatched(funcs->probes.selection, funcs->probes.recorder);
 	funcs->started = false;
@@ -171,6 +180,7 @@ const struct source funcs_source = {
 	.attach = attach,
 	.forget = forget,
 	.start = start,
+	.poll = poll_calls,
 	.stop = stop,
 	.destroy = destroy,
 };

@@ -5,7 +5,7 @@
 #include "bpf/funcs.h"
 
 /* `last_seen` is 0 for a call that is taken to be running still. */
-static void write_call(struct recorder *recorder, uint32_t pid, uint32_t tid,
+static void write_call(struct recorder *recorder, record_writer *write, uint32_t pid, uint32_t tid,
 		       const struct funcs_frame *frame, uint64_t last_seen)
 {
 	struct funcs_call call = {
@@ -18,7 +18,7 @@ static void write_call(struct recorder *recorder, uint32_t pid, uint32_t tid,
 		.duration = last_seen > frame->start ? last_seen - frame->start : 0,
 	};
 
-	recorder_write(recorder, &call.header, sizeof(call), NULL, 0);
+	write(recorder, &call.header, sizeof(call), NULL, 0);
 }
 
 static void write_parked(struct recorder *recorder, int map, const struct funcs_parked_key *key)
@@ -33,7 +33,7 @@ static void write_parked(struct recorder *recorder, int map, const struct funcs_
 	if (!call.left_at && bpf_map_lookup_elem(map, &upset_key, &upset) == 0 &&
 	    upset.left_at >= call.frame.start)
 		call.left_at = call.frame.start;
-	write_call(recorder, key->pid, call.tid, &call.frame, call.left_at);
+	write_call(recorder, recorder_write, key->pid, call.tid, &call.frame, call.left_at);
 }
 
 void open_calls_drain_parked(struct recorder *recorder, const struct bpf_map *parked, pid_t pid)
@@ -59,16 +59,17 @@ void open_calls_drain_parked(struct recorder *recorder, const struct bpf_map *pa
 	vec_free(&keys);
 }
 
-void open_calls_write_stacks(struct recorder *recorder, const struct bpf_map *threads)
+void open_calls_write_stacks(struct recorder *recorder, const struct bpf_map *threads, record_writer *write)
 {
 	int map = bpf_map__fd(threads);
 	struct funcs_thread thread;
+	size_t steps = 4 * (size_t)bpf_map__max_entries(threads);
 	uint32_t id;
 
-	for (void *at = NULL; bpf_map_get_next_key(map, at, &id) == 0; at = &id) {
+	for (void *at = NULL; steps-- && bpf_map_get_next_key(map, at, &id) == 0; at = &id) {
 		if (bpf_map_lookup_elem(map, &id, &thread) != 0)
 			continue;
 		for (uint32_t i = 0; i < thread.depth && i < FUNCS_STACK_DEPTH; i++)
-			write_call(recorder, thread.pid, thread.tid, &thread.frames[i], 0);
+			write_call(recorder, write, thread.pid, thread.tid, &thread.frames[i], 0);
 	}
 }

@@ -6,6 +6,7 @@
 #include "bpf/onnxruntime.h"
 #include "onnxruntime.skel.h"
 #include "record/selection.h"
+#include "record/tap.h"
 #include "sources/onnxruntime/decoder.h"
 #include "sources/onnxruntime/plan.h"
 
@@ -95,7 +96,7 @@ static int attach(void *self, struct target_process *process, const struct mappe
 				  ort->recorder, process, file, error);
 }
 
-static void write_open_calls(struct ort *ort)
+static void write_open_calls(struct ort *ort, record_writer *write)
 {
 	struct ort_thread *thread = xcalloc(1, sizeof(*thread));
 	int map = bpf_map__fd(ort->bpf->maps.threads);
@@ -108,12 +109,20 @@ static void write_open_calls(struct ort *ort)
 			const struct ort_frame *frame = &thread->frames[i];
 
 			if (frame->span.header.kind)
-				recorder_write(ort->recorder, &frame->span.header,
+				write(ort->recorder, &frame->span.header,
 					       sizeof(frame->span), frame->text,
 					       ort_text_size(&frame->span));
 		}
 	}
 	free(thread);
+}
+
+static void poll_calls(void *self, uint64_t now)
+{
+	struct ort *ort = self;
+
+	if (ort->attached && recorder_wants_open_spans(ort->recorder))
+		write_open_calls(ort, recorder_write_open);
 }
 
 static void stop(void *self, uint64_t end)
@@ -122,7 +131,7 @@ static void stop(void *self, uint64_t end)
 	const char *reason = NULL;
 
 	if (ort->attached) {
-		write_open_calls(ort);
+		write_open_calls(ort, recorder_write);
 		if (ort->bpf->bss->saw_unknown_node && ort->bpf->bss->saw_known_node)
 			recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, SOME_UNKNOWN);
 		else if (ort->bpf->bss->saw_unknown_node)
@@ -157,6 +166,7 @@ const struct source onnxruntime_source = {
 	.prepare = prepare,
 	.inspect = inspect,
 	.attach = attach,
+	.poll = poll_calls,
 	.stop = stop,
 	.destroy = destroy,
 };

@@ -50,7 +50,13 @@ void open_spans_save(struct recorder *recorder, const struct open_spans *open, b
 	vec_for_each(key, &keys)
 		if (bpf_map_lookup_elem(spans, key, span) == 0 &&
 		    bpf_map_delete_elem(spans, key) == 0)
-			open->write(recorder, span);
+			open->write(recorder, recorder_write, span);
+	keys.count = 0;
+	if (!result && !all && recorder_wants_open_spans(recorder))
+		result = find_keys(open->spans, true, &keys);
+	vec_for_each(key, &keys)
+		if (bpf_map_lookup_elem(spans, key, span) == 0)
+			open->write(recorder, recorder_write_open, span);
 	keys.count = 0;
 	if (!result && !all)
 		result = find_keys(open->stacks, false, &keys);

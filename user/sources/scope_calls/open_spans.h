@@ -2,12 +2,13 @@
 #pragma once
 
 #include "record/source.h"
+#include "record/tap.h"
 
 /* Two maps that are keyed by a struct scope_key. */
 struct open_spans {
 	enum source_id source;
 	const struct bpf_map *spans, *stacks;
-	void (*write)(struct recorder *recorder, const void *span);
+	void (*write)(struct recorder *recorder, record_writer *write, const void *span);
 };
 
 /* Unless `all`, it takes only those whose thread or process has gone, which frees their room. */

@@ -181,11 +181,11 @@ static int attach(void *context, struct target_process *process, const struct ma
 	return result;
 }
 
-static void write_span(struct recorder *recorder, const void *value)
+static void write_span(struct recorder *recorder, record_writer *write, const void *value)
 {
 	const struct open_span *span = value;
 
-	recorder_write(recorder, &span->record.header, sizeof(span->record), span->name,
+	write(recorder, &span->record.header, sizeof(span->record), span->name,
 		       MIN(span->record.name_length, USER_TEXT_LIMIT));
 }
 

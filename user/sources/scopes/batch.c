@@ -7,7 +7,7 @@
 void batch_start(struct batch_parser *parser, const uint8_t *records, size_t size,
 		 uint64_t base_tick)
 {
-	parser->at = records;
+	parser->first = parser->at = records;
 	parser->end = records + size;
 	parser->tick = base_tick;
 	parser->malformed = false;
@@ -48,10 +48,21 @@ static const char *take_text(struct batch_parser *parser, size_t *length)
 
 static name_id take_name(struct batch_parser *parser)
 {
+	name_id place = parser->at - parser->first;
 	size_t length;
 	const char *text = take_text(parser, &length);
 
-	return timeline_intern_bytes(parser->timeline, text, length);
+	return parser->timeline ? timeline_intern_bytes(parser->timeline, text, length) : place;
+}
+
+const char *batch_text(const struct batch_parser *parser, name_id place, size_t *length)
+{
+	const uint8_t *at = parser->first + place;
+	uint64_t number;
+	bool fits = varint_get(&at, parser->end, &number) && number <= (size_t)(parser->end - at);
+
+	*length = fits ? number : 0;
+	return (const char *)at;
 }
 
 static struct batch_name take_category_and_name(struct batch_parser *parser)

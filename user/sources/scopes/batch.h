@@ -12,7 +12,7 @@ struct batch_name {
 
 struct batch_parser {
 	struct timeline *timeline;
-	const uint8_t *at, *end;
+	const uint8_t *first, *at, *end;
 	uint64_t tick;
 	bool malformed;
 	VEC(struct batch_name) names;
@@ -36,4 +36,6 @@ void batch_start(struct batch_parser *parser, const uint8_t *records, size_t siz
 bool batch_next(struct batch_parser *parser, struct batch_record *record);
 /* NULL if the batch has not defined it so far. */
 const struct batch_name *batch_name(const struct batch_parser *parser, uint64_t number);
+/* With no timeline, a name_id is a place in the batch, and this is the text there. */
+const char *batch_text(const struct batch_parser *parser, name_id place, size_t *length);
 void batch_free(struct batch_parser *parser);

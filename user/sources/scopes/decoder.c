@@ -43,27 +43,11 @@ static void *create(struct decoding *decoding)
 	return decoder;
 }
 
-static bool is_piece(const struct record_header *record)
-{
-	return record->kind >= SCOPES_PIECE && record->kind <= SCOPES_TALLY;
-}
-
-static bool is_whole(const struct scopes_piece *piece, size_t size)
-{
-	if (size < sizeof(*piece))
-		return false;
-	size -= sizeof(*piece);
-	return piece->header.kind == SCOPES_TALLY ||
-	       ((uint32_t)piece->batch.fill <= size && piece->open_count <= EBPROF_OPEN_SCOPES &&
-		piece->open_offset % 8 == 0 &&
-		piece->open_offset + piece->open_count * sizeof(struct ebprof_open_scope) <= size);
-}
-
 static void survey(void *self, const struct record_header *record, size_t size)
 {
 	struct scope_decoder *decoder = self;
 
-	if (is_piece(record) && is_whole((const void *)record, size))
+	if (record_is_piece(record) && piece_is_whole((const void *)record, size))
 		streams_survey(&decoder->streams, (const void *)record);
 }
 
@@ -273,7 +257,7 @@ static void decode(void *self, const struct record_header *record, size_t size)
 
 	if (!decoder->settled)
 		settle(decoder);
-	if (is_piece(record) && is_whole((const void *)record, size))
+	if (record_is_piece(record) && piece_is_whole((const void *)record, size))
 		decode_piece(decoder, (const void *)record);
 	else if (about_root && size >= sizeof(struct scopes_root_record))
 		roots_decode(&decoder->roots, (const void *)record);

@@ -44,6 +44,22 @@ static inline const struct ebprof_open_scope *piece_open_scopes(const struct sco
 	return (const void *)(piece->data + piece->open_offset);
 }
 
+static inline bool record_is_piece(const struct record_header *record)
+{
+	return record->kind >= SCOPES_PIECE && record->kind <= SCOPES_TALLY;
+}
+
+static inline bool piece_is_whole(const struct scopes_piece *piece, size_t size)
+{
+	if (size < sizeof(*piece))
+		return false;
+	size -= sizeof(*piece);
+	return piece->header.kind == SCOPES_TALLY ||
+	       ((uint32_t)piece->batch.fill <= size && piece->open_count <= EBPROF_OPEN_SCOPES &&
+		piece->open_offset % 8 == 0 &&
+		piece->open_offset + piece->open_count * sizeof(struct ebprof_open_scope) <= size);
+}
+
 void streams_init(struct streams *streams);
 /* The piece must hold the open scopes that it claims to. */
 void streams_survey(struct streams *streams, const struct scopes_piece *piece);

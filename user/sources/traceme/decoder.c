@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/table.h"
-#include "bpf/traceme.h"
+#include "sources/traceme/entries.h"
 #include "sources/traceme/meaning.h"
 
 struct copy_key {
@@ -162,7 +162,7 @@ static void add_entry(struct traceme_decoding *self, const struct origin *origin
 		      const struct traceme_entry *entry)
 {
 	uint64_t offset = origin->batch->wall_offset;
-	char *name = entry->name_back ? (char *)entry - entry->name_back : (char *)(entry + 1);
+	char *name = (char *)traceme_entry_text(entry);
 	struct half half = { entry->start - offset, name, entry->length, origin->tid,
 			     entry->is_cut };
 
@@ -247,11 +247,9 @@ static void decode(void *context, const struct record_header *record, size_t siz
 	if (!origin.is_drained && was_drained(self, &origin.copy, record->time))
 		return;
 	for (size_t at = sizeof(*record) + sizeof(*batch); at < size;) {
-		const struct traceme_entry *entry = (const void *)((const char *)record + at);
+		const struct traceme_entry *entry = traceme_entry_at(record, size, at);
 
-		if (size - at < sizeof(*entry) || entry->length > TRACEME_MAX_NAME ||
-		    size - at < traceme_entry_bytes(entry) || entry->name_back > at ||
-		    (entry->name_back && entry->name_back < entry->length)) {
+		if (!entry) {
 			decoding_malformed(self->decoding);
 			return;
 		}
