@@ -166,6 +166,22 @@ def test_xprof_takes_snapshots_of_continuous_profiling(serve, job, tmp_path):
     wait_until(lambda: not server.child("record"))
 
 
+def test_the_window_slides_and_the_last_one_outlasts_the_target(serve, job):
+    server = serve("--pid", job.pid, *SCOPES, "--window", "1s")
+    server.call("StartContinuousProfiling")
+
+    def snapshot():
+        return trace_of(server.call("GetSnapshot", reply="tensorflow.ProfileResponse"))
+
+    job.ask("work 7")
+    wait_until(lambda: not snapshot().named("work"))
+    job.ask("work 3")
+    job.finish()
+    assert len(snapshot().named("work")) == 3
+    wait_until(lambda: server.begin("GetSnapshot").exception())
+    assert "ended with its target" in refusal(server.call, "GetSnapshot")[1]
+
+
 def test_continuous_profiling_that_nobody_looks_at_ends(serve, job):
     server = serve("--pid", job.pid, *SCOPES, "--max-duration", "100ms")
     server.call("StartContinuousProfiling")

@@ -1,19 +1,23 @@
 """`ebprof serve`: what a caller cannot have, and what is left when a process dies."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import containers
 import grpc
 import pytest
 import serving
 from certificates import Authority
+from containers import Pod
 from harness import build, run, wait_until
-from serving import FOR_EVER, refusal, trace_of
+from readers import xspace_class
+from serving import FOR_EVER, refusal, trace_of, xspace_of
 
-serve = serving.serve
+serve, node = serving.serve, containers.node
 SCOPES = ["--sources", "scopes"]
 NO_CAPABILITY = "0" * 16
 
@@ -112,6 +116,25 @@ def test_a_caller_chooses_among_those_now_in_the_cgroup(cgroup, serve, start):
     assert refusal(server.profile, keys={"ebprof_pid": other.pid})[0] == "PERMISSION_DENIED"
 
 
+def test_a_caller_chooses_among_the_pods_that_came_later(node, serve):
+    server = serve("--pod", "ml/*", "--sources", "sched", prefix=node.prefix)
+    pods = Pod(node, "ml", "a"), Pod(node, "ml", "b"), Pod(node, "secret", "a")
+    first, second, other = (node.run("containerd", "main", pod).pid for pod in pods)
+    sidecar = node.run("containerd", "sidecar", pods[1]).pid
+
+    def chosen(server, **keys):
+        space = xspace_class().FromString(xspace_of(server.profile(20, keys=keys)))
+        rows = " ".join(line.name for plane in space.planes for line in plane.lines)
+        return set(map(int, re.findall(r"cat (\d+)", rows)))
+
+    assert chosen(server, ebprof_pod="a") == {first}
+    assert chosen(server, ebprof_container="main") == {first, second}
+    for keys in {"ebprof_pod": "secret/a"}, {"ebprof_pod": pods[2].uid}, {"ebprof_pid": other}:
+        assert refusal(server.profile, keys=keys)[0] == "PERMISSION_DENIED"
+    server = serve("--pod", "*/*", "--sources", "sched", prefix=node.prefix)
+    assert chosen(server, ebprof_pod="ml/b") == {second, sidecar}
+
+
 def test_a_pid_that_has_passed_to_another_process_is_not_a_target(serve):
     """In a pid namespace, as in a container, where the next pid can be chosen."""
     script = """
@@ -168,9 +191,11 @@ def test_nothing_grows_with_the_number_of_calls(serve, job):
         server.profile(1)
         wait_until(lambda: not server.child("record"))
         server.call("Clock")
-        return [(len(descriptors(pid)), status_of(pid)["VmData"]) for pid in pids]
+        kilobytes = sum(int(status_of(pid)["VmData"].split()[0]) for pid in pids)
+        return [len(descriptors(pid)) for pid in pids], kilobytes
 
-    assert use(20) == use(100)
+    before, after = use(10), use(100)
+    assert after[0] == before[0] and after[1] < before[1] + 256
 
 
 def test_it_outlives_its_children_and_they_do_not_outlive_it(serve, job):

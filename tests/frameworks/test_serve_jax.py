@@ -74,7 +74,7 @@ def test_register_subprocess(serve, start, tmp_path):
 
     events = trace("good", lambda: (server.wait_for("recording "), child.ask("work 6")))
     (outer,) = (event for event in events if event.get("name") == "parent")
-    inner = [event for event in events if event.get("name") == "work"]
+    inner = [event for event in events if event.get("name", "").startswith("work")]
     assert len(inner) == 6
     assert all(outer["ts"] < event["ts"] < outer["ts"] + outer["dur"] for event in inner)
 

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import serving
 import simulated
 import simulated_nvml as nvml
 from harness import EBPROF, PATIENCE, build, read_line, report, run, wait_until
 from simulated_nvml import ABOVE_ANY_PID, CRASH, HANG, USERS
 
-host = nvml.host
+host, serve = nvml.host, serving.serve
 ARGUMENTS = ["--gpu-processes", "--sources", "scopes"]
 
 # It maps a file that has a GPU device's name, in a /dev of its own.
@@ -234,3 +235,15 @@ def test_amds_users_are_found_on_the_host(host, new_job, record):
     recording = record(*ARGUMENTS, **host.options())
     job.ask("work 2")
     assert work_by_pid(recording.stop()) == {job.pid: 2}
+
+
+def test_a_caller_of_serve_chooses_only_among_them(host, new_job, serve):
+    first, second, bystander = jobs = [new_job() for _ in range(3)]
+    host.list_users(first, second)
+    server = serve(*ARGUMENTS, **host.options())
+    keys = {"ebprof_pid": bystander.pid}
+    assert serving.refusal(server.profile, keys=keys)[0] == "PERMISSION_DENIED"
+    call = server.begin_profile(serving.FOR_EVER, keys={"ebprof_pid": second.pid})
+    server.wait_for("recording ")
+    assert [job.ask("enabled") for job in jobs] == ["0", "1", "0"]
+    call.cancel()

@@ -5,11 +5,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import serving
 from counting import COUNTED, total
 from harness import Recording, Target, build
 from terminal import Frames
 
 pytestmark = pytest.mark.guest
+serve = serving.serve
 
 # Compiled when the host collects this file, since a guest cannot write to the build folder.
 PROGRAM = build("logged_scopes.c")
@@ -84,3 +86,15 @@ def test_top_leaves_its_view_out(tmp_path):
     top.wait_for("ebprof top", times=2)
     names = {thread["name"] for thread in top.stop()["threads"]}
     assert names and "ebprof" not in names
+
+
+def test_a_caller_of_serve_picks_one_that_came_later(serve, start):
+    server = serve("--all", "--sources", "scopes")
+    chosen, other = start(PROGRAM), start(PROGRAM)
+    call = server.begin_profile(serving.FOR_EVER, keys={"ebprof_pid": chosen.pid}, session_id="s")
+    assert f"pid {chosen.pid} " in server.wait_for("recording ")
+    chosen.ask(f"run {STEPS}")
+    other.ask(f"run {STEPS}")
+    server.terminate("s")
+    steps = [event for event in serving.trace_of(call.result()).events if event.cat == "step"]
+    assert len(steps) == STEPS

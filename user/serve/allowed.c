@@ -192,13 +192,22 @@ static int keep_pids(const struct order *order, pid_list *pids, struct error *er
 	return failure;
 }
 
+static bool ends_in_uid(const char *pod)
+{
+	size_t length = strlen(pod), wanted = POD_UID_SIZE - 1;
+
+	return length >= wanted && strspn(pod + length - wanted, "0123456789abcdefABCDEF-") == wanted;
+}
+
 /* Whether whatever these patterns match, now or later, is allowed. */
 static bool can_only_narrow(const struct record_options *options, const char *pod,
 			    const char *container)
 {
 	bool takes_any_pod = !options->pod || !strcmp(options->pod, "*/*") || !strcmp(options->pod, "*");
+	/* A uid would also match a pod whose name is not known, which no glob does. */
+	bool is_uid = pod && ends_in_uid(pod);
 
-	return options->all || (target_is_in_containers(options) && (!pod || takes_any_pod) &&
+	return options->all || (target_is_in_containers(options) && (!pod || (takes_any_pod && !is_uid)) &&
 				(!container || !options->container));
 }
 

@@ -5,16 +5,22 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "serve/products.h"
 
 static int cut_window(struct rolling *rolling, int fd, struct rolling_cut *cut, struct error *error)
 {
-	rolling_wait(rolling);
+	uint64_t asked = clock_now();
+	int failure = MIN(fd, 0);
 
-	int failure = fd < 0 ? fd : rolling_cut(rolling, UINT64_MAX, fd, cut);
-
+	/* The next window may have ended just before now, and lack what the caller has just seen. */
+	while (!failure && cut->extent.end < asked && !cut->extent.is_last) {
+		rolling_wait(rolling);
+		failure = rolling_cut(rolling, UINT64_MAX, fd, cut);
+	}
 	failure = failure ?: rolling_add_names(rolling, cut, fd);
 	if (failure == -ENODATA)
 		return error_set(error, failure,

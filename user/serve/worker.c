@@ -24,6 +24,7 @@
 
 /* For the recorder to let go, after which the kernel does it. */
 #define RELEASE_PATIENCE_S 30
+#define MOST_TRIES 5
 
 struct worker {
 	const struct serve_plan *plan;
@@ -142,19 +143,21 @@ static bool take_cue(struct worker *worker)
 		await_snapshot(worker);
 	} else {
 		tell(worker, NEWS_ENDED, worker->ended = time);
-		worker->deadline = 0;
 	}
 	return true;
 }
 
 static void take_snapshot(struct worker *worker)
 {
+	bool is_last = worker->is_released;
 	struct error error;
 	uint64_t size = 0;
 	int result = continuous_snapshot(worker->rolling, worker->order, &size, &error);
 
 	deliver(worker, result, size, NEWS_NO_SNAPSHOT, &error);
-	if (worker->deadline)
+	if (is_last)
+		stop(worker);
+	else if (worker->deadline)
 		await_snapshot(worker);
 }
 
@@ -209,7 +212,7 @@ static void *attend(void *context)
 			continue;
 		if (waits[0].revents && !take_cue(worker)) {
 			waits[0].fd = -1;
-			worker->deadline = 0;
+			worker->deadline = worker->started ? worker->deadline : 0;
 			sem_post(&worker->cues_ended);
 		}
 		if (waits[1].revents && !take_request(worker))
@@ -233,6 +236,7 @@ static int set_options(struct worker *worker, const struct allowed *allowed, str
 	*options = *worker->plan->options;
 	options->cue_fd = worker->cue[1];
 	options->start_at = order->start_at;
+	worker->chosen.count = 0;
 	options->duration_ns = worker->rolling ? 0 : MIN(order->duration_ns ?: most, most);
 	if (worker->rolling)
 		options->max_size = rolling_tap(worker->rolling)->space;
@@ -281,8 +285,20 @@ static int run_recorder(struct worker *worker, const struct allowed *allowed, in
 	if (worker->rolling)
 		return recorder_run_tapped(&worker->options, rolling_tap(worker->rolling), result,
 					   error);
+	if (*fd >= 0)
+		close(*fd);
 	*fd = temporary_open(error);
 	return *fd < 0 ? *fd : recorder_run(&worker->options, *fd, result, error);
+}
+
+/* What led up to the target's end is worth one more snapshot. */
+static void keep_last_window(void)
+{
+	sigset_t ending;
+
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGTERM);
+	sigwait(&ending, &(int){ 0 });
 }
 
 static int record(struct worker *worker, const struct allowed *allowed, uint64_t *size,
@@ -291,7 +307,12 @@ static int record(struct worker *worker, const struct allowed *allowed, uint64_t
 	struct record_result result = { 0 };
 	int fd = -1, failure = run_recorder(worker, allowed, &fd, &result, error);
 
+	/* One of a command's descendants has ended as it was being chosen. */
+	for (int tries = 1; failure == -ESRCH && allowed->options->command && tries < MOST_TRIES; tries++)
+		failure = run_recorder(worker, allowed, &fd, &result, error);
 	release(worker);
+	if (worker->rolling && !failure && !result.interruption.number)
+		keep_last_window();
 	if (worker->failure) {
 		*error = worker->error;
 		return worker->failure;
