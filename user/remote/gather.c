@@ -9,9 +9,52 @@
 
 typedef VEC(struct merge_input) input_list;
 
+static const char *canonical(const char *host)
+{
+	return strcmp(host, "127.0.0.1") == 0 || strcmp(host, "::1") == 0 ? "localhost" : host;
+}
+
+/* NULL if it is unclear, as behind tunnels; the merge then goes by the name in its profile. */
+static const struct host *host_of(const struct remote *remote, const struct job *job)
+{
+	const char *wanted = canonical(job->peer.address->host);
+	const struct host *found = NULL;
+
+	if (job->server)
+		return &remote->hosts.items[job->server - 1];
+	vec_for_each(host, &remote->hosts) {
+		if (strcasecmp(canonical(host->peer.address->host), wanted) != 0 &&
+		    !(host->name && hosts_are_same(host->name, wanted)))
+			continue;
+		if (!host->boot_id || (found && strcmp(found->boot_id, host->boot_id) != 0))
+			return NULL;
+		found = found && found->peer.file ? found : host;
+	}
+	return found;
+}
+
+/* From 1; 0 if it is not among the inputs. */
+static size_t place_of(const struct remote *remote, const struct host *host)
+{
+	size_t place = 0;
+
+	if (!host || !host->peer.file)
+		return 0;
+	for (const struct host *each = remote->hosts.items; each <= host; each++)
+		place += each->peer.file != NULL;
+	return place;
+}
+
 static char *path_of(const struct peer *peer)
 {
 	return xasprintf("%s/%s", folder_path(peer->meeting->folder), peer->file);
+}
+
+static void note_failure(struct merge_plan *plan, const struct peer *peer)
+{
+	if (peer->failure)
+		merge_plan_add_missing(plan, &(struct missing_part){ .name = peer->address->text,
+								     .reason = peer->failure });
 }
 
 static int try_merge(const struct remote *remote, int fd, struct error *error)
@@ -28,13 +71,20 @@ static int try_merge(const struct remote *remote, int fd, struct error *error)
 	vec_for_each(job, &remote->jobs)
 		if (job->peer.file)
 			vec_push(&inputs, (struct merge_input){
-						  path_of(&job->peer) });
+						  path_of(&job->peer),
+						  .same_host_as = place_of(remote, host_of(remote, job)) });
 
 	int failure = inputs.count ? merge_plan_open(inputs.items, inputs.count, &plan, error)
 				   : remote_outcome(remote, error);
 
 	failure = failure ?: merge_plan_align(plan, error);
-	failure = failure ?: merge_plan_write(plan, fd, name, error);
+	if (!failure) {
+		vec_for_each(host, &remote->hosts)
+			note_failure(plan, &host->peer);
+		vec_for_each(job, &remote->jobs)
+			note_failure(plan, &job->peer);
+		failure = merge_plan_write(plan, fd, name, error);
+	}
 	merge_plan_free(plan);
 	vec_for_each(input, &inputs)
 		free((char *)input->path);

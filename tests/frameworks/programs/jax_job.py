@@ -36,6 +36,9 @@ class JaxJob(Job):
     def stop_profiler(self):
         jax.profiler.stop_trace()
 
+    def start_server(self, port):
+        jax.profiler.start_server(int(port))
+
 
 if __name__ == "__main__":
     JaxJob().serve()

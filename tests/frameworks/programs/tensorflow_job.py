@@ -39,6 +39,9 @@ class TensorFlowJob(Job):
     def stop_profiler(self):
         tf.profiler.experimental.stop()
 
+    def start_server(self, port):
+        tf.profiler.experimental.server.start(int(port))
+
     def annotations_are_on(self):
         return trace.enabled() if callable(trace.enabled) else trace.enabled
 
