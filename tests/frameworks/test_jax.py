@@ -2,6 +2,7 @@
 
 import viewers
 from chrome_traces import report_of_real
+from job_server_checks import assert_job_server_joins
 from traceme_checks import STEPS, Checks
 
 
@@ -26,3 +27,7 @@ class TestJax(Checks):
         assert result["steps"]["count"] == STEPS
         operators = {op["name"] for op in result["ops"] if op["cat"] == "cpu_op"}
         assert operators == {event.name for event in theirs if event.cat == "cpu_op"}
+
+
+def test_remote_merges_the_profile_of_its_server(hosts, tmp_path):
+    assert_job_server_joins("jax", hosts[0], tmp_path)

@@ -3,6 +3,7 @@
 import environments
 import viewers
 from harness import wait_until
+from job_server_checks import assert_job_server_joins
 from traceme_checks import CLOSED, ONLY, OPEN, STEPS, Checks
 
 
@@ -38,3 +39,7 @@ class TestTensorFlow(Checks):
         assert any(name.startswith("sort.") for name in names)
         job.wait_until_left_alone()
         assert job.do("jax", "gate") == CLOSED
+
+
+def test_remote_merges_the_profile_of_its_server(hosts, tmp_path):
+    assert_job_server_joins("tensorflow", hosts[0], tmp_path)

@@ -149,6 +149,8 @@ static int run(const struct remote_request *request, struct error *error)
 
 	bool is_written = !failure;
 
+	if (!is_written && remote.hosts.count && folder_has(folder, "hosts"))
+		warn_user("what came is in '%s/hosts', for 'ebprof merge'", folder_path(folder));
 	failure = failure ?: record_output_finish(folder, fd, formats, UINT64_MAX / 2, stdout, error);
 	fflush(stdout);
 	failure = failure ?: remote_outcome(&remote, error);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "importers/import.h"
+#include "remote/job_process.h"
 #include "remote/remote.h"
 #include "timeline/copy/copy.h"
 
@@ -50,6 +51,18 @@ static char *path_of(const struct peer *peer)
 	return xasprintf("%s/%s", folder_path(peer->meeting->folder), peer->file);
 }
 
+static struct merge_input input_of(const struct remote *remote, const struct job *job,
+				   const input_list *captures)
+{
+	char *path = path_of(&job->peer);
+	size_t place = place_of(remote, host_of(remote, job));
+
+	return (struct merge_input){
+		path, .same_host_as = place,
+		.pid = place ? job_process_find(path, captures->items[place - 1].path) : 0
+	};
+}
+
 static void note_failure(struct merge_plan *plan, const struct peer *peer)
 {
 	if (peer->failure)
@@ -70,9 +83,7 @@ static int try_merge(const struct remote *remote, int fd, struct error *error)
 								.after = host->after });
 	vec_for_each(job, &remote->jobs)
 		if (job->peer.file)
-			vec_push(&inputs, (struct merge_input){
-						  path_of(&job->peer),
-						  .same_host_as = place_of(remote, host_of(remote, job)) });
+			vec_push(&inputs, input_of(remote, job, &inputs));
 
 	int failure = inputs.count ? merge_plan_open(inputs.items, inputs.count, &plan, error)
 				   : remote_outcome(remote, error);
@@ -116,6 +127,15 @@ static bool leave_out_if_unreadable(struct peer *peer)
 
 int remote_merge(struct remote *remote, int fd, struct error *error)
 {
+	vec_for_each(host, &remote->hosts)
+		host_conclude(host);
+	vec_for_each(job, &remote->jobs) {
+		const struct host *host = host_of(remote, job);
+
+		if (job->is_started)
+			job_conclude(job, host ? host->name : NULL);
+	}
+
 	int failure = try_merge(remote, fd, error);
 	bool has_changed = false;
 

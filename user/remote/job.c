@@ -6,7 +6,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/temporary.h"
+#include "base/text.h"
+#include "base/varint.h"
+#include "exporters/xspace/schema.h"
 #include "importers/xspace/wire.h"
 #include "profiler.pb-c.h"
 
@@ -89,55 +93,77 @@ void job_stop(struct job *job)
 		peer_fail(&job->peer, "the recording ended before it was called");
 }
 
-static int copy_range(int from, off_t at, uint64_t end, int to)
+static int copy_range(int from, uint64_t start, uint64_t end, int to)
 {
-	while ((uint64_t)at < end)
-		if (sendfile(to, from, &at, end - at) <= 0)
-			return -errno;
+	for (off_t at = (off_t)start; (uint64_t)at < end;) {
+		ssize_t copied = sendfile(to, from, &at, end - at);
+
+		if (copied <= 0)
+			return copied ? -errno : -EIO;
+	}
 	return 0;
 }
 
-static void save(struct peer *peer, uint64_t at, uint64_t end)
+/* With its host's name in place of its own, which in a container is only that one's. */
+static int copy_xspace(struct wire *wire, const struct wire_field *xspace, const char *host, int to)
 {
-	char *host = peer_file_name(peer->address->host);
-	char *file = xasprintf("jobs/%s-%u.xplane.pb", host, peer->address->port);
+	static const struct wire_schema schema = { "XSpace", .lengths = 1U << XSPACE_HOSTNAMES };
+	uint8_t head[1 + VARINT_MAX_BYTES] = { XSPACE_HOSTNAMES << 3 |
+					       PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED };
+	uint64_t at = xspace->body;
+	int failure = 0;
+
+	if (xspace->is_cut || !host || !*host || !text_is_utf8(host, strlen(host)))
+		return copy_range(wire->fd, at, xspace->is_cut ? wire->size : xspace->end, to);
+	wire_for_each(field, wire, xspace, &schema) {
+		if (field.number == XSPACE_HOSTNAMES) {
+			failure = failure ?: copy_range(wire->fd, at, field.at, to);
+			at = field.end;
+		}
+	}
+	failure = failure ?: copy_range(wire->fd, at, xspace->end, to);
+	failure = failure ?: io_write(to, head, varint_put(head + 1, strlen(host)) - head);
+	return failure ?: io_write(to, host, strlen(host));
+}
+
+static void save(struct peer *peer, struct wire *wire, const struct wire_field *xspace,
+		 const char *host)
+{
+	char *name = peer_file_name(peer->address->host);
+	char *file = xasprintf("jobs/%s-%u.xplane.pb", name, peer->address->port);
 	struct error error;
 	int fd = folder_create_file(peer->meeting->folder, file, &error);
-	int failure = fd < 0 ? 0 : copy_range(peer->fd, (off_t)at, end, fd);
 
-	free(host);
+	free(name);
 	if (fd < 0) {
 		peer_fail(peer, "%s", error.text);
 		free(file);
 		return;
 	}
+
+	int failure = copy_xspace(wire, xspace, host, fd);
+
 	if (failure)
 		peer_fail(peer, "cannot write its profile: %s; free some space", strerror(-failure));
 	peer->file = file;
 	close(fd);
 }
 
-void job_conclude(struct job *job)
+void job_conclude(struct job *job, const char *host)
 {
-	static const struct wire_schema response = { "ProfileResponse",
-						     .lengths = 1U << RESPONSE_XSPACE };
+	static const struct wire_schema schema = { "ProfileResponse",
+						   .lengths = 1U << RESPONSE_XSPACE };
 	struct peer *peer = &job->peer;
-	uint64_t at = 0, end = 0;
 	struct error error;
 	struct wire wire;
 
 	if (peer->received) {
 		wire_open(&wire, peer->fd, "its reply", &error);
-		wire_for_each(field, &wire, WIRE_WHOLE_FILE, &response) {
-			if (field.number == RESPONSE_XSPACE) {
-				at = field.body;
-				end = field.is_cut ? wire.size : field.end;
-			}
-		}
+		wire_for_each(field, &wire, WIRE_WHOLE_FILE, &schema)
+			if (field.number == RESPONSE_XSPACE && field.value && !peer->file)
+				save(peer, &wire, &field, host);
 		wire_close(&wire);
 	}
-	if (end > at)
-		save(peer, at, end);
-	else
+	if (!peer->file)
 		peer_fail(peer, "its reply holds no profile");
 }

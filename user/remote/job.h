@@ -11,5 +11,5 @@ struct job {
 
 void job_start(struct job *job);
 void job_stop(struct job *job);
-/* Once it is done: saves the XSpace that is in its reply. */
-void job_conclude(struct job *job);
+/* Once it is done: saves the XSpace that is in its reply, as one of `host` unless that is NULL. */
+void job_conclude(struct job *job, const char *host);

@@ -354,17 +354,12 @@ int remote_run(struct remote *remote, const struct remote_options *options, stru
 
 	int failure = converse(remote, signals, error);
 
+	vec_for_each(host, &remote->hosts)
+		peer_hang_up(&host->peer);
+	vec_for_each(job, &remote->jobs)
+		peer_hang_up(&job->peer);
 	rpc_client_free(remote->meeting.client);
 	signals_release(&signals, &blocked);
-	vec_for_each(host, &remote->hosts) {
-		host->peer.channel = NULL;
-		host_conclude(host);
-	}
-	vec_for_each(job, &remote->jobs) {
-		job->peer.channel = NULL;
-		if (job->is_started && !failure)
-			job_conclude(job);
-	}
 	return failure;
 }
 

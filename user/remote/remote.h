@@ -15,7 +15,7 @@ struct remote {
 	bool has_announced, has_named_laggard;
 };
 
-/* Fails only if no host could go on. The result is to be freed in either case. */
+/* A peer's failure is not this one's. The result is to be freed in either case. */
 int remote_run(struct remote *remote, const struct remote_options *options, struct folder *folder,
 	       struct error *error);
 /* Merges the files that came into `fd`, with a note of each peer that failed. */
