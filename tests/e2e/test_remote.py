@@ -271,7 +271,9 @@ def test_hosts_that_vanish_or_never_answer(serve, start, begin, tmp_path):  # no
     with cluster(tmp_path, 0, 1, 2, 3) as (desk, good, vanishing, deaf):
         target = start(build("scoped.c"))
         _, orphan = (
-            serve("--pid", target.pid, *LIGHT, "--listen", n.address, "--insecure", prefix=n.command())
+            serve(
+                "--pid", target.pid, *LIGHT, "--listen", n.address, "--insecure", prefix=n.command()
+            )
             for n in (good, vanishing)
         )
         deaf.drop("ip protocol tcp")

@@ -46,7 +46,8 @@ static void the_bound_holds_however_unequal_the_two_ways_are(void **state)
 			assert_true(probe_improve(&best, &trip));
 			shortest = there + back < shortest ? there + back : shortest;
 		}
-		assert_in_range(best.error_ns, llabs((int64_t)(best.own_ns - best.prober_ns) - offset),
+		assert_in_range(best.error_ns,
+				llabs((int64_t)(best.own_ns - best.prober_ns) - offset),
 				shortest / 2 + 2);
 	}
 }

@@ -68,16 +68,19 @@ static const struct option_spec option_specs[] = {
 static const struct command_syntax syntax = {
 	.name = "remote",
 	.usage = "Usage: ebprof remote HOST[:PORT]... [--duration TIME] [-o DIR] [OPTIONS]\n\n"
-		 "Records at one moment on hosts that run 'ebprof serve', brings back their captures\n"
+		 "Records at one moment on hosts that run 'ebprof serve', brings back their "
+		 "captures\n"
 		 "and merges them on one clock. It needs no root. The default port is 6009.\n",
 	.options = option_specs,
-	.footer = "Examples:\n"
-		  "  ebprof remote localhost -d 5s -o run1\n"
-		  "  ebprof remote node1,node2 -d 5s --tls-cert me.pem --tls-key me.key --tls-ca ca.pem\n"
-		  "  ebprof remote localhost -d 2s --job-server localhost:9012\n"
-		  "\n"
-		  "Exit status: 0 done, 1 failed, 2 bad usage. If only some hosts fail it is 1, and\n"
-		  "the folder has what the others sent.\n",
+	.footer =
+		"Examples:\n"
+		"  ebprof remote localhost -d 5s -o run1\n"
+		"  ebprof remote node1,node2 -d 5s --tls-cert me.pem --tls-key me.key --tls-ca "
+		"ca.pem\n"
+		"  ebprof remote localhost -d 2s --job-server localhost:9012\n"
+		"\n"
+		"Exit status: 0 done, 1 failed, 2 bad usage. If only some hosts fail it is 1, and\n"
+		"the folder has what the others sent.\n",
 };
 
 static int check(const struct remote_request *request, struct error *error)
@@ -98,7 +101,8 @@ static int check(const struct remote_request *request, struct error *error)
 		return error_usage(error, "--local-pids says how to read --pid; give that too");
 	vec_for_each(label, &options->labels)
 		if (**label == '=' || !strchr(*label, '='))
-			return error_usage(error, "--label '%s' is not KEY=VALUE; write it like size=8",
+			return error_usage(error,
+					   "--label '%s' is not KEY=VALUE; write it like size=8",
 					   *label);
 	return 0;
 }
@@ -131,7 +135,8 @@ static int check_folder(const struct folder *folder, struct error *error)
 							 : NULL;
 
 	return taken ? error_set(error, EEXIST,
-				 "'%s' already holds '%s'; choose another folder with -o, or remove it",
+				 "'%s' already holds '%s'; choose another folder with -o, or "
+				 "remove it",
 				 folder_path(folder), taken)
 		     : 0;
 }
@@ -151,7 +156,8 @@ static int run(const struct remote_request *request, struct error *error)
 
 	if (!is_written && remote.hosts.count && folder_has(folder, "hosts"))
 		warn_user("what came is in '%s/hosts', for 'ebprof merge'", folder_path(folder));
-	failure = failure ?: record_output_finish(folder, fd, formats, UINT64_MAX / 2, stdout, error);
+	failure =
+		failure ?: record_output_finish(folder, fd, formats, UINT64_MAX / 2, stdout, error);
 	fflush(stdout);
 	failure = failure ?: remote_outcome(&remote, error);
 	remote_free(&remote);

@@ -83,7 +83,8 @@ int addresses_add_file(address_list *list, const char *path, struct error *error
 			failure = error_usage(error, "'%s' is not a list of hosts; give one a line",
 					      path);
 		else if (add_line(list, line + (has_mark ? strlen(BYTE_ORDER_MARK) : 0), &cause))
-			failure = error_usage(error, "line %zu of '%s': %s", number, path, cause.text);
+			failure = error_usage(error, "line %zu of '%s': %s", number, path,
+					      cause.text);
 	}
 	if (!failure && (!file || ferror(file)))
 		failure = error_set(error, errno, "cannot read --hosts '%s': %s", path,
@@ -115,10 +116,11 @@ int addresses_add_jobs(struct remote_options *options, const char *text, struct 
 	size_t place = !failure && equals ? find(&options->servers, &server) : 0;
 
 	if (!failure && (!list.count || (equals && !place)))
-		failure = error_usage(error,
-				      "--job-server '%s' is not HOST:PORT, or HOST:PORT=SERVER with "
-				      "one of the servers",
-				      text);
+		failure =
+			error_usage(error,
+				    "--job-server '%s' is not HOST:PORT, or HOST:PORT=SERVER with "
+				    "one of the servers",
+				    text);
 	vec_for_each(address, &list)
 		if (!has_job(options, address))
 			vec_push(&options->job_servers, (struct job_server){ *address, place });

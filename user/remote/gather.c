@@ -78,9 +78,9 @@ static int try_merge(const struct remote *remote, int fd, struct error *error)
 
 	vec_for_each(host, &remote->hosts)
 		if (host->peer.file)
-			vec_push(&inputs, (struct merge_input){ path_of(&host->peer),
-								.before = host->before,
-								.after = host->after });
+			vec_push(&inputs,
+				 (struct merge_input){ path_of(&host->peer), .before = host->before,
+						       .after = host->after });
 	vec_for_each(job, &remote->jobs)
 		if (job->peer.file)
 			vec_push(&inputs, input_of(remote, job, &inputs));
@@ -154,9 +154,9 @@ int remote_outcome(const struct remote *remote, struct error *error)
 	const struct peer *first = NULL;
 
 	for (size_t i = 0; i < all; i++) {
-		const struct peer *peer = i < remote->hosts.count
-						  ? &remote->hosts.items[i].peer
-						  : &remote->jobs.items[i - remote->hosts.count].peer;
+		const struct peer *peer =
+			i < remote->hosts.count ? &remote->hosts.items[i].peer
+						: &remote->jobs.items[i - remote->hosts.count].peer;
 
 		files += peer->file != NULL;
 		failed += peer->failure != NULL;
@@ -167,7 +167,7 @@ int remote_outcome(const struct remote *remote, struct error *error)
 	if (!files)
 		return error_set(error, EIO, "no capture came; %s: %s", first->address->text,
 				 first->failure);
-	return error_set(error, EIO, "%zu of %zu server%s failed (%s%s); what came is in '%s'", failed,
-			 all, all == 1 ? "" : "s", first->address->text, failed > 1 ? ", ..." : "",
-			 folder_path(remote->meeting.folder));
+	return error_set(error, EIO, "%zu of %zu server%s failed (%s%s); what came is in '%s'",
+			 failed, all, all == 1 ? "" : "s", first->address->text,
+			 failed > 1 ? ", ..." : "", folder_path(remote->meeting.folder));
 }

@@ -57,7 +57,8 @@ static void on_clock_end(void *context, enum rpc_status status, const char *text
 		peer_hang_up(&host->peer);
 	else if (host->stage == HOST_PREPARED && !host->before.error_ns)
 		peer_fail_by_status(&host->peer, status,
-				    status == RPC_OK ? "its clock's readings cannot be true" : text);
+				    status == RPC_OK ? "its clock's readings cannot be true"
+						     : text);
 }
 
 bool host_wants_probe(const struct host *host)
@@ -125,9 +126,11 @@ static void on_event(void *context, const ProtobufCMessage *message)
 			begin_round(host);
 		break;
 	case EBPROF__RECORD_EVENT__EVENT_STARTED_BOOT_NS:
-		if (advance(host, HOST_STARTING) && event->started_boot_ns > host->planned_start + LATE)
-			warn_user("%s started %s late", address,
-				  format_duration(event->started_boot_ns - host->planned_start).text);
+		if (advance(host, HOST_STARTING) &&
+		    event->started_boot_ns > host->planned_start + LATE)
+			warn_user(
+				"%s started %s late", address,
+				format_duration(event->started_boot_ns - host->planned_start).text);
 		break;
 	case EBPROF__RECORD_EVENT__EVENT_ENDED_BOOT_NS:
 		if (advance(host, HOST_RECORDING))
@@ -160,8 +163,8 @@ static void on_record_end(void *context, enum rpc_status status, const char *tex
 	if (status == RPC_UNIMPLEMENTED && host->stage == HOST_PREPARING)
 		peer_fail(peer, "it is not 'ebprof serve'; give a job's own profiler server with "
 				"--job-server");
-	else if (status != RPC_OK && (host->stage != HOST_SENDING || !host->size ||
-				      peer->received < host->size))
+	else if (status != RPC_OK &&
+		 (host->stage != HOST_SENDING || !host->size || peer->received < host->size))
 		peer_fail_by_status(peer, status, text);
 	else if (!host->size)
 		peer_fail(peer, "it ended the call without a capture");

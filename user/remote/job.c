@@ -63,7 +63,8 @@ void job_start(struct job *job)
 	levels.include_dataset_ops = levels.enable_hlo_proto = true;
 	levels.host_tracer_level = 2;
 	levels.device_tracer_level = 1;
-	levels.duration_ms = options->duration ? options->duration / NS_PER_MS + SLACK_MS : LONGEST_MS;
+	levels.duration_ms =
+		options->duration ? options->duration / NS_PER_MS + SLACK_MS : LONGEST_MS;
 	request.opts = &levels;
 	request.duration_ms = levels.duration_ms;
 	request.session_id = (char *)peer->meeting->id;
@@ -144,7 +145,8 @@ static void save(struct peer *peer, struct wire *wire, const struct wire_field *
 	int failure = copy_xspace(wire, xspace, host, fd);
 
 	if (failure)
-		peer_fail(peer, "cannot write its profile: %s; free some space", strerror(-failure));
+		peer_fail(peer, "cannot write its profile: %s; free some space",
+			  strerror(-failure));
 	peer->file = file;
 	close(fd);
 }

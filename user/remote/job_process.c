@@ -46,7 +46,8 @@ static void visit_spans(struct search *search, struct timeline *timeline, span_v
 	}
 }
 
-static void remember(struct search *search, uint32_t pid, const struct event *span, uint64_t unix_ns)
+static void remember(struct search *search, uint32_t pid, const struct event *span,
+		     uint64_t unix_ns)
 {
 	const struct timeline_info *window = timeline_info(search->capture);
 
@@ -54,10 +55,9 @@ static void remember(struct search *search, uint32_t pid, const struct event *sp
 	    unix_ns - window->start_unix_ns > window->end - window->start)
 		return;
 
-	struct span_key key = {
-		timeline_intern(search->capture, timeline_text(search->profile, span->name)),
-		(uint32_t)(span->duration / DURATION_GRAIN)
-	};
+	struct span_key key = { timeline_intern(search->capture,
+						timeline_text(search->profile, span->name)),
+				(uint32_t)(span->duration / DURATION_GRAIN) };
 
 	*(uint64_t *)table_put(&search->starts, &key) = unix_ns;
 }

@@ -62,7 +62,8 @@ void peer_store(struct peer *peer, const uint8_t *bytes, size_t size)
 		peer->progressed = clock_now();
 	peer->received += kept;
 	if (failure)
-		peer_fail(peer, "cannot write what it sent: %s; free some space", strerror(-failure));
+		peer_fail(peer, "cannot write what it sent: %s; free some space",
+			  strerror(-failure));
 	else if (kept < size)
 		peer_fail(peer, "it sent over %s; raise --max-size", format_size(most).text);
 }
@@ -73,7 +74,8 @@ uint64_t peer_watch(struct peer *peer, uint64_t since, const char *doing)
 	uint64_t limit = from + MIN(timeout, NO_TIME - from);
 
 	if (clock_now() >= limit)
-		peer_fail(peer, "it got no further in %s for %s; raise --timeout if it is only slow",
+		peer_fail(peer,
+			  "it got no further in %s for %s; raise --timeout if it is only slow",
 			  doing, format_duration(timeout).text);
 	return limit;
 }

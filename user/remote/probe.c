@@ -7,8 +7,8 @@
 #define MOST_DRIFT 0.1
 
 /*
- * The host read its clock between our two readings, so the midpoints differ by at most half the time
- * on the way, however unequal the two directions are.
+ * The host read its clock between our two readings, so the midpoints differ by at most half the
+ * time on the way, however unequal the two directions are.
  */
 bool probe_improve(struct clock_probe *best, const struct round_trip *trip)
 {

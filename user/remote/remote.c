@@ -349,8 +349,8 @@ int remote_run(struct remote *remote, const struct remote_options *options, stru
 	vec_for_each(address, &options->servers)
 		vec_push(&remote->hosts, (struct host){ peer_new(&remote->meeting, address) });
 	vec_for_each(given, &options->job_servers)
-		vec_push(&remote->jobs,
-			 (struct job){ peer_new(&remote->meeting, &given->address), given->server });
+		vec_push(&remote->jobs, (struct job){ peer_new(&remote->meeting, &given->address),
+						      given->server });
 
 	int failure = converse(remote, signals, error);
 

@@ -205,9 +205,9 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 }
 
 /* nghttp2 ends both texts with NUL. */
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_bytes,
-		     size_t name_size, const uint8_t *value_bytes, size_t value_size, uint8_t flags,
-		     void *context)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame,
+		     const uint8_t *name_bytes, size_t name_size, const uint8_t *value_bytes,
+		     size_t value_size, uint8_t flags, void *context)
 {
 	struct rpc_call *call = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 	const char *name = (const char *)name_bytes, *value = (const char *)value_bytes;
@@ -381,8 +381,9 @@ static uint64_t patience_ends(const struct rpc_call *call)
 {
 	if (!call->is_whole)
 		return call->opened + RPC_REQUEST_NS;
-	return call->is_finished || !outbox_is_empty(&call->outbox) ? call->progressed + RPC_STALL_NS
-								    : NEVER;
+	return call->is_finished || !outbox_is_empty(&call->outbox)
+		       ? call->progressed + RPC_STALL_NS
+		       : NEVER;
 }
 
 uint64_t calls_next_due(const struct connection *connection)
@@ -390,7 +391,8 @@ uint64_t calls_next_due(const struct connection *connection)
 	const struct rpc_call *call;
 	uint64_t due = NEVER;
 
-	TAILQ_FOREACH(call, &connection->calls, peers) {
+	TAILQ_FOREACH(call, &connection->calls, peers)
+	{
 		if (call->is_closed || waits_to_begin(call) || call->has_drained)
 			return 0;
 		due = MIN(due, MIN(call->deadline, patience_ends(call)));
@@ -423,8 +425,8 @@ void calls_attend(struct connection *connection, uint64_t now)
 	struct rpc_call *call, *next;
 
 	TAILQ_FOREACH(call, &connection->calls, peers)
-		if (!call->is_closed && !*failure)
-			attend(call, now);
+	if (!call->is_closed && !*failure)
+		attend(call, now);
 	for (call = TAILQ_FIRST(&connection->calls); call; call = next) {
 		next = TAILQ_NEXT(call, peers);
 		connection->last_used = now;
@@ -441,8 +443,8 @@ bool calls_are_running(const struct connection *connection)
 	const struct rpc_call *call;
 
 	TAILQ_FOREACH(call, &connection->calls, peers)
-		if (call->is_whole)
-			return true;
+	if (call->is_whole)
+		return true;
 	return false;
 }
 
@@ -451,8 +453,8 @@ bool calls_are_sending(const struct connection *connection)
 	const struct rpc_call *call;
 
 	TAILQ_FOREACH(call, &connection->calls, peers)
-		if (call->is_finished && !call->is_closed)
-			return true;
+	if (call->is_finished && !call->is_closed)
+		return true;
 	return connection->link.unsent.count;
 }
 

@@ -119,7 +119,8 @@ static void attend(struct rpc_channel *channel, short events)
 
 	if (!link->is_greeted && now >= channel->opened + RPC_CONNECT_NS)
 		link_fail(link, "no answer came in %llu s; check %s", RPC_CONNECT_NS / NS_PER_S,
-			  channel->dial.lookup ? "the name server" : "the address and any firewall");
+			  channel->dial.lookup ? "the name server"
+					       : "the address and any firewall");
 	if (link->is_greeted && route->pings && !*link->failure)
 		channel->next_ping = link_keep_alive(link, now);
 	if (link->fd >= 0 && !channel->is_closed && (events || link->pinged == now))

@@ -76,8 +76,9 @@ static void try_next(struct dial *dial, const struct rpc_route *route, struct li
 		dial->last_failure = errno;
 	}
 	if (!dial->last_failure)
-		link_fail(link, "it is on another machine, and the call would not be encrypted; add "
-				"--insecure to allow that");
+		link_fail(link,
+			  "it is on another machine, and the call would not be encrypted; add "
+			  "--insecure to allow that");
 	else
 		link_fail(link, "cannot connect (%s); %s", strerror(dial->last_failure),
 			  dial->last_failure == EMFILE ? "raise 'ulimit -n'"

@@ -76,8 +76,9 @@ static void feed_session(struct link *link, const uint8_t *bytes, size_t size)
 	ssize_t result = nghttp2_session_mem_recv(link->session, bytes, size);
 
 	if (result == NGHTTP2_ERR_BAD_CLIENT_MAGIC)
-		link_fail(link, bytes[0] == SSL3_RT_HANDSHAKE ? "it speaks TLS, and this side does not"
-							      : "it does not speak gRPC");
+		link_fail(link, bytes[0] == SSL3_RT_HANDSHAKE
+					? "it speaks TLS, and this side does not"
+					: "it does not speak gRPC");
 	else if (result < 0)
 		link_fail(link, "it broke the rules of HTTP/2 (%s)", nghttp2_strerror((int)result));
 }
@@ -172,7 +173,8 @@ void link_send(struct link *link)
 		collect(link);
 	}
 	if (!nghttp2_session_want_read(link->session) && !nghttp2_session_want_write(link->session))
-		link_fail(link, link->is_greeted ? "it ended the connection" : "it does not speak gRPC");
+		link_fail(link,
+			  link->is_greeted ? "it ended the connection" : "it does not speak gRPC");
 }
 
 uint64_t link_keep_alive(struct link *link, uint64_t now)

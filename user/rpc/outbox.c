@@ -27,8 +27,9 @@ static uint8_t *add_letter(struct outbox *outbox, size_t head_size, struct rpc_f
 
 void outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message)
 {
-	uint8_t *head = add_letter(outbox, message ? protobuf_c_message_get_packed_size(message) : 0,
-				   (struct rpc_file_range){ 0 });
+	uint8_t *head =
+		add_letter(outbox, message ? protobuf_c_message_get_packed_size(message) : 0,
+			   (struct rpc_file_range){ 0 });
 
 	if (message)
 		protobuf_c_message_pack(message, head);
@@ -65,7 +66,8 @@ ssize_t outbox_take(struct outbox *outbox, uint8_t *buffer, size_t room)
 		const struct letter *letter = &outbox->letters.items[outbox->first];
 		uint64_t whole = letter->head_size + letter->range.size;
 		bool is_head = outbox->taken < letter->head_size;
-		size_t size = MIN(room - given, (is_head ? letter->head_size : whole) - outbox->taken);
+		size_t size =
+			MIN(room - given, (is_head ? letter->head_size : whole) - outbox->taken);
 
 		if (is_head)
 			memcpy(buffer + given, letter->head + outbox->taken, size);

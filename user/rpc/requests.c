@@ -50,8 +50,8 @@ static ssize_t give_request(nghttp2_session *session, int32_t stream, uint8_t *b
 	return size;
 }
 
-void rpc_channel_call(struct rpc_channel *channel, const char *path, const ProtobufCMessage *message,
-		      const struct rpc_reply *reply, void *context)
+void rpc_channel_call(struct rpc_channel *channel, const char *path,
+		      const ProtobufCMessage *message, const struct rpc_reply *reply, void *context)
 {
 	struct request *request = xcalloc(1, sizeof(*request));
 	const nghttp2_nv headers[] = {
@@ -91,11 +91,12 @@ static void percent_decode(const char *at, char *text, size_t size)
 	text[length] = '\0';
 }
 
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_bytes,
-		     size_t name_size, const uint8_t *value_bytes, size_t value_size, uint8_t flags,
-		     void *context)
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame,
+		     const uint8_t *name_bytes, size_t name_size, const uint8_t *value_bytes,
+		     size_t value_size, uint8_t flags, void *context)
 {
-	struct request *request = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+	struct request *request =
+		nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 	const char *name = (const char *)name_bytes, *value = (const char *)value_bytes;
 	char *rest;
 
@@ -109,8 +110,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 		unsigned long status = strtoul(value, &rest, 10);
 
 		request->has_status = true;
-		request->status = *value && !*rest && status <= RPC_UNAUTHENTICATED ? status
-										    : RPC_UNKNOWN;
+		request->status =
+			*value && !*rest && status <= RPC_UNAUTHENTICATED ? status : RPC_UNKNOWN;
 	}
 	return 0;
 }

@@ -127,10 +127,13 @@ static void serve(struct rpc_server *server, struct connection *connection, shor
 		server->next_ping = MIN(server->next_ping, link_keep_alive(link, now));
 	if (now >= unused_until(connection)) {
 		/* Tells the peer that no call of its own was lost. */
-		nghttp2_submit_goaway(link->session, 0, nghttp2_session_get_last_proc_stream_id(link->session), NGHTTP2_NO_ERROR, NULL, 0);
+		nghttp2_submit_goaway(link->session, 0,
+				      nghttp2_session_get_last_proc_stream_id(link->session),
+				      NGHTTP2_NO_ERROR, NULL, 0);
 		if (link->is_greeted)
 			link_send(link);
-		link_fail(link, link->is_greeted ? "it made no call" : "its handshake took too long");
+		link_fail(link,
+			  link->is_greeted ? "it made no call" : "its handshake took too long");
 	}
 	link_send(link);
 }
@@ -157,7 +160,8 @@ int rpc_server_wait(struct rpc_server *server, struct pollfd *own, size_t own_co
 
 	struct pollfd *watched = server->watched.items;
 
-	if (poll(watched, server->watched.count, link_timeout(timeout_ms, due)) < 0 && errno != EINTR)
+	if (poll(watched, server->watched.count, link_timeout(timeout_ms, due)) < 0 &&
+	    errno != EINTR)
 		return -errno;
 	for (size_t i = 0; i < own_count; i++)
 		own[i].revents = watched[count + 1 + i].revents;

@@ -1,7 +1,7 @@
 /*
  * A gRPC server on one thread, for calls with one request and one reply or a stream of them. It
- * opens no file: beyond memory, the time and OpenSSL's getpid and getrandom, it needs poll, accept4,
- * setsockopt, recvfrom, sendto, pread64, shutdown and close.
+ * opens no file: beyond memory, the time and OpenSSL's getpid and getrandom, it needs poll,
+ * accept4, setsockopt, recvfrom, sendto, pread64, shutdown and close.
  */
 #pragma once
 

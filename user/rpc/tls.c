@@ -37,8 +37,8 @@ static int unusable(const char *option, const char *path, const char *wanted, st
 	unsigned long code = ERR_peek_error();
 
 	if (ERR_SYSTEM_ERROR(code))
-		return error_set(error, ERR_GET_REASON(code), "cannot read --tls-%s '%s': %s", option,
-				 path, strerror(ERR_GET_REASON(code)));
+		return error_set(error, ERR_GET_REASON(code), "cannot read --tls-%s '%s': %s",
+				 option, path, strerror(ERR_GET_REASON(code)));
 	return error_set(error, EINVAL, "cannot use --tls-%s '%s' (%s); give %s, as PEM", option,
 			 path, ERR_reason_error_string(code) ?: "unreadable", wanted);
 }
@@ -72,15 +72,18 @@ static int load_files(SSL_CTX *context, const struct rpc_tls_files *files, struc
 int rpc_tls_load(const struct rpc_tls_files *files, enum rpc_side side, struct rpc_tls **tls,
 		 struct error *error)
 {
-	const char *missing = !files->cert ? "cert" : !files->key ? "key" : !files->ca ? "ca" : NULL;
+	const char *missing = !files->cert  ? "cert"
+			      : !files->key ? "key"
+			      : !files->ca  ? "ca"
+					    : NULL;
 
 	*tls = NULL;
 	if (!files->cert && !files->key && !files->ca)
 		return 0;
 	if (missing)
-		return error_usage(error,
-				   "mutual TLS needs --tls-cert, --tls-key and --tls-ca; add --tls-%s",
-				   missing);
+		return error_usage(
+			error, "mutual TLS needs --tls-cert, --tls-key and --tls-ca; add --tls-%s",
+			missing);
 
 	SSL_CTX *context =
 		SSL_CTX_new(side == RPC_SERVER ? TLS_server_method() : TLS_client_method());
@@ -166,6 +169,7 @@ void tls_session_explain(SSL *session, char *text, size_t size)
 	else if (reason > SSL_AD_REASON_OFFSET && reason <= SSL_AD_REASON_OFFSET + UINT8_MAX)
 		snprintf(text, size, "it refused TLS (%s); check that it trusts --tls-cert", cause);
 	else
-		snprintf(text, size, "TLS failed (%s); check the certificates of both sides", cause);
+		snprintf(text, size, "TLS failed (%s); check the certificates of both sides",
+			 cause);
 	ERR_clear_error();
 }

@@ -8,7 +8,10 @@ struct rpc_tls_files {
 	const char *cert, *key, *ca;
 };
 
-enum rpc_side { RPC_CLIENT, RPC_SERVER };
+enum rpc_side {
+	RPC_CLIENT,
+	RPC_SERVER
+};
 
 struct rpc_tls;
 

@@ -74,9 +74,9 @@ int main(int argc, char **argv)
 {
 	const ProtobufCMessageDescriptor *text = &tensorflow__monitor_response__descriptor;
 	const struct rpc_method methods[] = {
-		{ "/test/Echo", text, echo },      { "/test/Fail", text, fail },
-		{ "/test/Hold", NULL, hold },      { "/test/File", text, send_file },
-		{ "/test/Count", text, count },    { 0 },
+		{ "/test/Echo", text, echo },   { "/test/Fail", text, fail },
+		{ "/test/Hold", NULL, hold },   { "/test/File", text, send_file },
+		{ "/test/Count", text, count }, { 0 },
 	};
 	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
 	int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
@@ -90,7 +90,8 @@ int main(int argc, char **argv)
 		return error_report(&error);
 	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) != 0 ||
 	    listen(listener, SOMAXCONN) != 0 ||
-	    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) != 0)
+	    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) !=
+		    0)
 		return 1;
 	setlinebuf(stdout);
 	printf("ready\n%d\n", ntohs(address.sin_port));
