@@ -2,6 +2,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/memory.h"
 #include "base/moment.h"
 #include "base/units.h"
 #include "target/container.h"

@@ -76,6 +76,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST_OF("format-1"),
 		TEST_OF("format-1-host"),
+		TEST_OF("format-1-identity"),
 		TEST_OF("format-1-hang"),
 		TEST_OF("format-1-gpu-counters"),
 		TEST_OF("format-1-calls"),

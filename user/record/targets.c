@@ -267,12 +267,16 @@ static void rescan(struct recorder *recorder)
 	recorder->rescan_cost = clock_thread_cpu_time() - began;
 	recorder->last_rescan = clock_now();
 	drop_missing(recorder, &members);
+
+	size_t known = recorder->processes.count;
+
 	vec_for_each(pid, &members)
 		if ((target_is_group(options) || recorder_is_target(recorder, *pid)) &&
 		    may_adopt(recorder, *pid))
 			adopt(recorder, *pid);
 	vec_free(&members);
-	recorder->rescan_due = false;
+	/* A runtime forks just after it has entered, and may have done so since the search. */
+	recorder->rescan_due = target_is_in_containers(options) && recorder->processes.count > known;
 }
 
 /* Of a command that was started before the recorder. */

@@ -24,6 +24,7 @@ struct known {
 struct container_finder {
 	struct table known;      /* by struct key */
 	struct table named_pods; /* the uids of those that had a match */
+	bool was_there;
 };
 
 struct container_finder *container_finder_new(void)
@@ -93,7 +94,12 @@ bool container_finder_list(struct container_finder *finder, const char *pod, con
 		is_there = is_there || process_is_alive(*pid);
 	}
 	vec_free(&all);
-	return is_there;
+
+	/* One look can miss a process that is just handing over to its child, as runc does. */
+	bool lately = is_there || finder->was_there;
+
+	finder->was_there = is_there;
+	return lately;
 }
 
 void container_finder_free(struct container_finder *finder)
