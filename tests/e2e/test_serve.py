@@ -81,9 +81,9 @@ def test_terminate_ends_a_profile_with_its_data(serve, job, tmp_path):
     assert not list(tmp_path.iterdir())
     assert "capture 1 for 127.0.0.1:" in server.log
 
-    (error,) = xspace_class().FromString(
-        xspace_of(server.profile(FOR_EVER, session_id="another"))
-    ).errors
+    (error,) = (
+        xspace_class().FromString(xspace_of(server.profile(FOR_EVER, session_id="another"))).errors
+    )
     assert "stopped before the recording began" in error
     assert server.stop() == 0 and "capture 2" not in server.log
 

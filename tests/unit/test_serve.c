@@ -29,7 +29,10 @@ static bool is_taken(const struct request *request, size_t size)
 	return taken;
 }
 
-#define PLACE(field) { offsetof(struct request, field), sizeof(((struct request *)0)->field) }
+#define PLACE(field)                                                                  \
+	{                                                                             \
+		offsetof(struct request, field), sizeof(((struct request *)0)->field) \
+	}
 
 static void a_malformed_request_is_not_taken(void **state)
 {
@@ -77,7 +80,8 @@ static int try_calls(int own)
 		is_denied(write(own, "", 1)),
 		is_denied(kill(getpid(), 0)),
 		is_denied(syscall(SYS_execve, "", NULL, NULL)),
-		is_denied(syscall(SYS_mmap, NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+		is_denied(
+			syscall(SYS_mmap, NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
 	};
 
 	for (size_t i = 0; i < sizeof(as_meant); i++)

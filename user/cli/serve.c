@@ -80,8 +80,9 @@ static int parse(char **argv, struct serve_request *request, struct error *error
 					 : *spec);
 	vec_push(&specs, (struct option_spec){ 0 });
 
-	int failure = record_request_parse_as(
-		&(struct command_syntax){ "serve", usage, specs.items }, argv, &request->record, error);
+	int failure =
+		record_request_parse_as(&(struct command_syntax){ "serve", usage, specs.items },
+					argv, &request->record, error);
 
 	vec_free(&specs);
 	if (!failure && request->plan.window_ns < SHORTEST_WINDOW)

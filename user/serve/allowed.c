@@ -196,19 +196,22 @@ static bool ends_in_uid(const char *pod)
 {
 	size_t length = strlen(pod), wanted = POD_UID_SIZE - 1;
 
-	return length >= wanted && strspn(pod + length - wanted, "0123456789abcdefABCDEF-") == wanted;
+	return length >= wanted &&
+	       strspn(pod + length - wanted, "0123456789abcdefABCDEF-") == wanted;
 }
 
 /* Whether whatever these patterns match, now or later, is allowed. */
 static bool can_only_narrow(const struct record_options *options, const char *pod,
 			    const char *container)
 {
-	bool takes_any_pod = !options->pod || !strcmp(options->pod, "*/*") || !strcmp(options->pod, "*");
+	bool takes_any_pod =
+		!options->pod || !strcmp(options->pod, "*/*") || !strcmp(options->pod, "*");
 	/* A uid would also match a pod whose name is not known, which no glob does. */
 	bool is_uid = pod && ends_in_uid(pod);
 
-	return options->all || (target_is_in_containers(options) && (!pod || (takes_any_pod && !is_uid)) &&
-				(!container || !options->container));
+	return options->all ||
+	       (target_is_in_containers(options) && (!pod || (takes_any_pod && !is_uid)) &&
+		(!container || !options->container));
 }
 
 int allowed_choose(const struct allowed *allowed, const struct order *order,
@@ -231,8 +234,8 @@ int allowed_choose(const struct allowed *allowed, const struct order *order,
 		return 0;
 	}
 
-	int failure =
-		container_check_patterns(pod, container, error) ?: list_allowed(allowed, &pids, error);
+	int failure = container_check_patterns(pod, container, error)
+			      ?: list_allowed(allowed, &pids, error);
 
 	if (!failure && names_container)
 		failure = keep_contained(pod, container, &pids, error);

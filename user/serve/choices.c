@@ -75,7 +75,8 @@ static int check_names(const char *list, struct error *error)
 		const char *detail;
 		bool is_plain = !name[strspn(name, EVENT_LETTERS)] && !strstr(name, "..") &&
 				strlen(name) <= LONGEST_EVENT_NAME;
-		enum name_status status = is_plain ? pfm_encode(name, &code, &detail) : NAME_UNKNOWN;
+		enum name_status status =
+			is_plain ? pfm_encode(name, &code, &detail) : NAME_UNKNOWN;
 
 		if (status != NAME_ENCODED && status != NAME_OF_ANOTHER_CPU)
 			failure = refuse_event(name, error);
@@ -141,9 +142,9 @@ static int add_labels(const struct order *order, struct record_options *options,
 
 	for (size_t i = 0; i < order->label_count; i++)
 		if (order->labels[i][0] == '=' || !strchr(order->labels[i], '='))
-			return error_usage(error,
-					   "the label '%s' is not KEY=VALUE; write it like batch=32",
-					   order->labels[i]);
+			return error_usage(
+				error, "the label '%s' is not KEY=VALUE; write it like batch=32",
+				order->labels[i]);
 	for (size_t i = 0; i < order->label_count; i++)
 		vec_push(&labels, order->labels[i]);
 	vec_for_each(label, &options->labels)

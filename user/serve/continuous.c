@@ -16,7 +16,8 @@ static int cut_window(struct rolling *rolling, int fd, struct rolling_cut *cut, 
 	uint64_t asked = clock_now();
 	int failure = MIN(fd, 0);
 
-	/* The next window may have ended just before now, and lack what the caller has just seen. */
+	/* The next window may have ended just before now, and lack what the caller has just seen.
+	 */
 	while (!failure && cut->extent.end < asked && !cut->extent.is_last) {
 		rolling_wait(rolling);
 		failure = rolling_cut(rolling, UINT64_MAX, fd, cut);
@@ -39,8 +40,9 @@ int continuous_snapshot(struct rolling *rolling, const struct order *order, uint
 	int fd = memfd_create("ebprof-window", MFD_CLOEXEC);
 	struct rolling_cut cut = { 0 };
 	int failure = cut_window(rolling, fd < 0 ? -errno : fd, &cut, error);
-	const char *remark =
-		cut.extent.is_shortened ? "the window was shortened, to fit in its fixed space" : "";
+	const char *remark = cut.extent.is_shortened
+				     ? "the window was shortened, to fit in its fixed space"
+				     : "";
 	int result = failure ?: product_make(order, fd, remark, size, error);
 
 	rolling_cut_free(&cut);

@@ -96,7 +96,8 @@ static int take_port(struct listener *listener, const struct serve_plan *plan,
 	int fd = listener->fd = open_best(found);
 
 	if (fd < 0)
-		return error_set(error, fd, "cannot listen on %s: %s; choose another %s with --listen",
+		return error_set(error, fd,
+				 "cannot listen on %s: %s; choose another %s with --listen",
 				 plan->listen, strerror(-fd),
 				 fd == -EADDRINUSE || fd == -EACCES ? "port" : "address");
 	getsockname(fd, (struct sockaddr *)&bound, &size);

@@ -16,8 +16,9 @@
 static int write_xspace(struct timeline *timeline, const struct order *order, int fd,
 			struct error *error)
 {
-	struct export_target target = { .stream = fd, .name = "the reply",
-.marks_planes = order->product == PRODUCT_PART };
+	struct export_target target = { .stream = fd,
+					.name = "the reply",
+					.marks_planes = order->product == PRODUCT_PART };
 	export_formats xspace = export_format_of_name(".xplane.pb");
 
 	if (order->host[0])
@@ -72,8 +73,8 @@ static int convert(const struct order *order, int capture_fd, const char *remark
 		return failure;
 	if (*remark)
 		timeline_warn(timeline, "%s", remark);
-	failure = (order->product == PRODUCT_SUMMARY ? write_summary : write_xspace)(timeline, order,
-										     fd, error);
+	failure = (order->product == PRODUCT_SUMMARY ? write_summary
+						     : write_xspace)(timeline, order, fd, error);
 	timeline_free(timeline);
 	return failure;
 }
@@ -104,8 +105,8 @@ int product_make(const struct order *order, int capture_fd, const char *remark, 
 	if (fd < 0)
 		return fd;
 
-	int result = convert(order, capture_fd, remark, fd, error)
-			     ?: open_for_reading(fd, size, error);
+	int result =
+		convert(order, capture_fd, remark, fd, error) ?: open_for_reading(fd, size, error);
 
 	close(fd);
 	return result;

@@ -55,7 +55,8 @@ static void explain_sandbox(const struct sandbox *sandbox)
 		warn_user("the network process keeps its root folder, though it can open nothing; "
 			  "give ebprof CAP_SYS_CHROOT");
 	if (!sandbox->has_filter)
-		warn_user("the network process has no seccomp filter, since the kernel refused one");
+		warn_user(
+			"the network process has no seccomp filter, since the kernel refused one");
 }
 
 /* It has taken no connection yet, so this one message can be believed. */
@@ -126,7 +127,8 @@ static void report_worker_gone(struct supervisor *supervisor, const char *troubl
 {
 	struct news news = { NEWS_WORKER_GONE, supervisor->serial, .status = RPC_INTERNAL };
 
-	error_set(&news.error, 0, "the recorder ended early (%s); the target is released, so ask again",
+	error_set(&news.error, 0,
+		  "the recorder ended early (%s); the target is released, so ask again",
 		  trouble ?: "without a result");
 	if (trouble)
 		warn_user("capture %u: %s", supervisor->serial, news.error.text);
@@ -197,7 +199,8 @@ static void reap(struct supervisor *supervisor)
 				  trouble_of(status) ?: "by itself");
 	}
 	if (supervisor->result->command && !supervisor->leave_by &&
-	    waitid(P_PID, supervisor->result->command, &command, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	    waitid(P_PID, supervisor->result->command, &command, WEXITED | WNOHANG | WNOWAIT) ==
+		    0 &&
 	    command.si_pid)
 		begin_leaving(supervisor);
 }
@@ -215,7 +218,8 @@ static void take_signal(struct supervisor *supervisor)
 		supervisor->leave_by = clock_now();
 	} else {
 		supervisor->result->interruption =
-			(struct interruption){ (int)caught.ssi_signo, caught.ssi_code == SI_KERNEL };
+			(struct interruption){ (int)caught.ssi_signo,
+					       caught.ssi_code == SI_KERNEL };
 		begin_leaving(supervisor);
 	}
 }
@@ -325,9 +329,8 @@ static void end_child(pid_t pid)
 
 int serve_run(const struct serve_plan *plan, struct serve_result *result, struct error *error)
 {
-	struct supervisor supervisor = {
-		plan, result, { plan->options }, { -1 }, .signals = -1, .channel = -1, .log = -1
-	};
+	struct supervisor supervisor = { plan,          result,        { plan->options }, { -1 },
+					 .signals = -1, .channel = -1, .log = -1 };
 	int failure = set_up(&supervisor, error) ?: supervise(&supervisor, error);
 
 	end_child(supervisor.worker);

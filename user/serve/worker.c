@@ -85,13 +85,14 @@ static enum rpc_status status_of(int failure, const struct error *error)
 }
 
 /* `result` is a descriptor, which this closes, or a failure. */
-static void deliver(const struct worker *worker, int result, uint64_t size, enum news_kind if_failed,
-		    const struct error *error)
+static void deliver(const struct worker *worker, int result, uint64_t size,
+		    enum news_kind if_failed, const struct error *error)
 {
 	struct news news = { NEWS_PRODUCT, worker->serial, size };
 
 	if (result < 0)
-		news = (struct news){ if_failed, worker->serial, 0, status_of(result, error), *error };
+		news = (struct news){ if_failed, worker->serial, 0, status_of(result, error),
+				      *error };
 	if (result < 0)
 		log_line(worker, "", error->text);
 	else
@@ -132,7 +133,8 @@ static bool take_cue(struct worker *worker)
 	if (!worker->is_prepared) {
 		worker->is_prepared = true;
 		/* A pid may have passed to another process since it was chosen. */
-		worker->failure = worker->failure ?: identities_check(&worker->chosen, &worker->error);
+		worker->failure =
+			worker->failure ?: identities_check(&worker->chosen, &worker->error);
 		if (worker->failure)
 			stop(worker);
 		else
@@ -220,7 +222,8 @@ static void *attend(void *context)
 	}
 	worker->is_closed = true;
 	if (!worker->is_released) {
-		log_line(worker, worker->rolling ? "stopped" : "ended, since its caller has gone", "");
+		log_line(worker, worker->rolling ? "stopped" : "ended, since its caller has gone",
+			 "");
 		stop(worker);
 		sleep(RELEASE_PATIENCE_S);
 	}
@@ -308,7 +311,8 @@ static int record(struct worker *worker, const struct allowed *allowed, uint64_t
 	int fd = -1, failure = run_recorder(worker, allowed, &fd, &result, error);
 
 	/* One of a command's descendants has ended as it was being chosen. */
-	for (int tries = 1; failure == -ESRCH && allowed->options->command && tries < MOST_TRIES; tries++)
+	for (int tries = 1; failure == -ESRCH && allowed->options->command && tries < MOST_TRIES;
+	     tries++)
 		failure = run_recorder(worker, allowed, &fd, &result, error);
 	release(worker);
 	if (worker->rolling && !failure && !result.interruption.number)
@@ -322,9 +326,11 @@ static int record(struct worker *worker, const struct allowed *allowed, uint64_t
 				 "it was stopped before the recording began; allow it more time");
 	if (result.started && !worker->rolling)
 		return make_product(worker, fd, failure ? error : NULL, size, error);
-	return failure ?: error_set(error, ESRCH,
-				    "continuous profiling ended with its target or the server; start "
-				    "it again");
+	return failure
+		       ?: error_set(
+				  error, ESRCH,
+				  "continuous profiling ended with its target or the server; start "
+				  "it again");
 }
 
 void worker_run(const struct serve_plan *plan, const struct allowed *allowed,

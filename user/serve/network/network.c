@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "host/boot_id.h"
 #include "base/vec.h"
+#include "host/boot_id.h"
 #include "serve/network/services.h"
 
 #define LEAVING_TICK_MS 50

@@ -8,10 +8,18 @@
 #include "base/memory.h"
 #include "serve/network/session.h"
 
-#define TEXT_KEY(key, field) \
-	{ key, offsetof(struct order, field), sizeof(((struct order *)0)->field) }
+#define TEXT_KEY(key, field)                                                           \
+	{                                                                              \
+		key, offsetof(struct order, field), sizeof(((struct order *)0)->field) \
+	}
 
-enum device_type { DEVICE_ANY, DEVICE_CPU, DEVICE_GPU, DEVICE_TPU, DEVICE_PLUGGABLE };
+enum device_type {
+	DEVICE_ANY,
+	DEVICE_CPU,
+	DEVICE_GPU,
+	DEVICE_TPU,
+	DEVICE_PLUGGABLE
+};
 
 static const struct {
 	const char *key;
@@ -33,7 +41,8 @@ uint64_t profile_duration(uint64_t ms)
 /* As in XLA, options without a version have the default levels, whatever they say. */
 static uint32_t omissions_of(const Tensorflow__ProfileOptions *options, enum product product)
 {
-	bool has_levels = options->version, has_device = !has_levels || options->device_tracer_level;
+	bool has_levels = options->version,
+	     has_device = !has_levels || options->device_tracer_level;
 	uint32_t type = options->device_type, omissions = 0;
 
 	if (has_levels && options->host_tracer_level == 1)
@@ -97,8 +106,8 @@ static int read_entry(const char *key, const Tensorflow__ConfigValue *value, str
 		text = value->bool_value ? "true" : "false";
 	for (size_t i = 0; i < ARRAY_SIZE(text_keys); i++)
 		if (strcmp(key, text_keys[i].key) == 0)
-			return order_set_text((char *)order + text_keys[i].offset, text_keys[i].size,
-					      key, text, error);
+			return order_set_text((char *)order + text_keys[i].offset,
+					      text_keys[i].size, key, text, error);
 	if (strcmp(key, "ebprof_pid") == 0)
 		return read_pids(text, order, error);
 	if (strcmp(key, "tpu_cpu_perf_counter_interval_ms") == 0)
@@ -121,7 +130,8 @@ static int read_start(uint64_t unix_ns, uint64_t *start, struct error *error)
 		return error_usage(error,
 				   "the start is %s away, and at most %s is allowed; shorten the "
 				   "delay, or set the two hosts' clocks alike",
-				   format_duration(wait).text, format_duration(ORDER_MOST_WAIT).text);
+				   format_duration(wait).text,
+				   format_duration(ORDER_MOST_WAIT).text);
 	*start = wait ? now.boot_ns + wait : 0;
 	return 0;
 }
@@ -131,7 +141,8 @@ int profile_options_read(const Tensorflow__ProfileRequest *request, struct order
 {
 	static const Tensorflow__ProfileOptions none = TENSORFLOW__PROFILE_OPTIONS__INIT;
 	const Tensorflow__ProfileOptions *options = request->opts ?: &none;
-	int failure = ORDER_SET(order->host, "override_hostname", options->override_hostname, error);
+	int failure =
+		ORDER_SET(order->host, "override_hostname", options->override_hostname, error);
 
 	order->duration_ns = profile_duration(options->duration_ms ?: request->duration_ms);
 	order->omissions = omissions_of(options, order->product);

@@ -17,7 +17,13 @@
 /* How long a Terminate waits for its Profile. */
 #define EARLY_STOP_LIFE (60 * NS_PER_S)
 
-enum { RESPONSE_TOOL_DATA = 6, RESPONSE_XSPACE = 8, TOOL_NAME = 1, TOOL_DATA = 2, MONITOR_DATA = 1 };
+enum {
+	RESPONSE_TOOL_DATA = 6,
+	RESPONSE_XSPACE = 8,
+	TOOL_NAME = 1,
+	TOOL_DATA = 2,
+	MONITOR_DATA = 1
+};
 
 /* All of a reply but its last `size` bytes. A client saves a tool's data under the tool's name. */
 static void put_tool_head(struct writer *out, const char *name, uint64_t size)
@@ -137,7 +143,8 @@ static enum rpc_status begin(struct session *session, struct rpc_call *call,
 		return RPC_INVALID_ARGUMENT;
 	}
 
-	enum rpc_status status = session_open(session, call, request->session_id, &order, take, error);
+	enum rpc_status status =
+		session_open(session, call, request->session_id, &order, take, error);
 
 	if (status == RPC_OK)
 		session_start_at(session, order.start_at);

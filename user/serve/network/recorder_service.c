@@ -35,8 +35,9 @@ static void send_capture(struct rpc_call *call, int file, uint64_t size)
 		struct writer head = WRITER_IN_MEMORY;
 
 		pb_tagged(&head, FIELD_CAPTURE_BYTES, PB_LENGTH, piece);
-		rpc_send_file(call, head.bytes, head.used,
-			      (struct rpc_file_range){ file, offset, piece, offset + piece == size });
+		rpc_send_file(
+			call, head.bytes, head.used,
+			(struct rpc_file_range){ file, offset, piece, offset + piece == size });
 		writer_free(&head);
 		offset += piece;
 	} while (offset < size);
@@ -113,10 +114,10 @@ static void record(void *context, struct rpc_call *call, const ProtobufCMessage 
 		return;
 	}
 
-	enum rpc_status status =
-		read_order(request, &order, &error)
-			? RPC_INVALID_ARGUMENT
-			: session_open(context, call, request->session_id, &order, take_news, &error);
+	enum rpc_status status = read_order(request, &order, &error)
+					 ? RPC_INVALID_ARGUMENT
+					 : session_open(context, call, request->session_id, &order,
+							take_news, &error);
 
 	if (status != RPC_OK)
 		rpc_finish(call, status, "%s", error.text);

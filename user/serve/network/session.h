@@ -27,8 +27,8 @@ struct session {
 	bool has_start, is_stopped;
 
 	/* TensorFlow's service. */
-	bool explains;       /* a failure is to be sent as a trace */
-	bool is_rolling;     /* continuous profiling has begun */
+	bool explains;   /* a failure is to be sent as a trace */
+	bool is_rolling; /* continuous profiling has begun */
 	bool awaits_snapshot;
 	struct error ending; /* why the last continuous profiling ended by itself */
 	struct early_stop {
