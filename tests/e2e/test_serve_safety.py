@@ -13,7 +13,7 @@ import pytest
 import serving
 from certificates import Authority
 from containers import Pod
-from harness import build, run, wait_until
+from harness import EBPROF, PATIENCE, build, run, wait_until
 from readers import xspace_class
 from serving import FOR_EVER, refusal, trace_of, xspace_of
 
@@ -226,6 +226,20 @@ def test_sigterm_sends_what_was_recorded(serve, job):
     assert server.stop() == 0
     assert len(trace_of(call.result()).named("work")) == 9
     assert all(map(has_ended, children)) and not is_probed(job)
+
+
+def test_another_host_is_served_only_if_that_was_asked_for(hosts, serve, job, tmp_path):
+    near, far = hosts
+
+    def reaches(*arguments):
+        server = serve("--pid", job.pid, *SCOPES, *arguments, prefix=near.command())
+        remote = [EBPROF, "remote", f"{near.address}:{server.port}", "-d", "10ms"]
+        command = far.command(*remote, "-o", tmp_path / str(server.port))
+        return subprocess.run(command, timeout=PATIENCE).returncode == 0, server.log
+
+    assert not reaches("--listen", "0")[0]
+    served, log = reaches("--listen", ":0", "--insecure")
+    assert served and "anyone who reaches this port" in log
 
 
 def test_with_tls_only_a_caller_with_a_certificate_is_served(serve, job, tmp_path):

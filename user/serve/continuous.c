@@ -11,6 +11,16 @@
 #include "base/clock.h"
 #include "serve/products.h"
 
+#define SPACE (64 * MIB)
+
+struct rolling *continuous_new(const struct serve_plan *plan)
+{
+	struct rolling *rolling = rolling_new(plan->window_ns, MIN(plan->options->max_size, SPACE));
+
+	rolling_follow_spans(rolling, NULL);
+	return rolling;
+}
+
 static int cut_window(struct rolling *rolling, int fd, struct rolling_cut *cut, struct error *error)
 {
 	uint64_t asked = clock_now();

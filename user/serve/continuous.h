@@ -3,9 +3,9 @@
 
 #include "rolling/rolling.h"
 #include "serve/messages.h"
+#include "serve/serve.h"
 
-#define CONTINUOUS_SPACE (64 * MIB)
-
+struct rolling *continuous_new(const struct serve_plan *plan);
 /* As product_make, of the window that ends within the next second. */
 int continuous_snapshot(struct rolling *rolling, const struct order *order, uint64_t *size,
 			struct error *error);

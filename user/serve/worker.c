@@ -347,8 +347,7 @@ void worker_run(const struct serve_plan *plan, const struct allowed *allowed,
 
 	log_line(&worker, "asks for ", wants[request->order.product]);
 	if (request->order.product == PRODUCT_SNAPSHOTS)
-		worker.rolling = rolling_new(plan->window_ns,
-					     MIN(plan->options->max_size, CONTINUOUS_SPACE));
+		worker.rolling = continuous_new(plan);
 	sem_init(&worker.cues_ended, 0, 0);
 	/* The supervisor reports it. */
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, worker.cue) != 0 ||
