@@ -18,7 +18,7 @@ PROGRAM_FLAGS := -pthread -Wall -Wextra -Wno-unused-parameter -Wno-missing-field
 lint/%:                    LINT_FLAGS = $(C_FLAGS)
 lint/bpf/%:                LINT_FLAGS = $(BPF_FLAGS)
 lint/tests/e2e/programs/%: LINT_FLAGS = $(PROGRAM_FLAGS) $(if $(filter %.cpp,$<),-std=c++17)
-lint/tests/e2e/programs/inject/driver.c: LINT_FLAGS = $(C_FLAGS)
+lint/tests/e2e/programs/inject/driver.c lint/tests/e2e/programs/rpc_server.c: LINT_FLAGS = $(C_FLAGS)
 lint/tests/e2e/programs/python_%: LINT_FLAGS = $(PROGRAM_FLAGS) -I. -Iuser -isystem /usr/include/python3.11
 lint/tests/e2e/programs/mpi_%: LINT_FLAGS = $(PROGRAM_FLAGS) \
 					    -isystem /usr/lib/x86_64-linux-gnu/openmpi/include

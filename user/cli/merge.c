@@ -301,11 +301,7 @@ static int merge(const struct merge_options *options, struct merge_request *requ
 
 	if (is_written)
 		failure = record_output_finish(folder, fd, formats, UINT64_MAX / 2, stdout, error);
-	if (fd >= 0)
-		close(fd);
-	if (fd >= 0 && !is_written)
-		folder_remove_file(folder, CAPTURE_FILE_NAME);
-	(is_written ? folder_close : folder_abandon)(folder);
+	record_output_close(folder, fd, is_written);
 	return failure;
 }
 

@@ -106,3 +106,12 @@ int record_output_finish(struct folder *folder, int capture_fd, const export_for
 	timeline_free(timeline);
 	return failure;
 }
+
+void record_output_close(struct folder *folder, int capture_fd, bool keep)
+{
+	if (capture_fd >= 0)
+		close(capture_fd);
+	if (capture_fd >= 0 && !keep)
+		folder_remove_file(folder, CAPTURE_FILE_NAME);
+	(keep ? folder_close : folder_abandon)(folder);
+}

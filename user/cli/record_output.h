@@ -14,3 +14,5 @@ int record_output_open(const char *path, const export_formats *formats, struct f
  */
 int record_output_finish(struct folder *folder, int capture_fd, const export_formats *formats,
 			 uint64_t max_size, FILE *out, struct error *error);
+/* After record_output_open, even if that failed. Removes a capture that is not to be kept. */
+void record_output_close(struct folder *folder, int capture_fd, bool keep);

@@ -11,7 +11,6 @@
 #include "cli/commands.h"
 #include "cli/record_output.h"
 #include "cli/start_time.h"
-#include "importers/import.h"
 #include "remote/addresses.h"
 
 struct remote_request {
@@ -161,11 +160,7 @@ static int run(const struct remote_request *request, struct error *error)
 	fflush(stdout);
 	failure = failure ?: remote_outcome(&remote, error);
 	remote_free(&remote);
-	if (fd >= 0)
-		close(fd);
-	if (fd >= 0 && !is_written)
-		folder_remove_file(folder, CAPTURE_FILE_NAME);
-	(is_written ? folder_close : folder_abandon)(folder);
+	record_output_close(folder, fd, is_written);
 	return failure;
 }
 

@@ -95,7 +95,7 @@ void dial_start(struct dial *dial, const struct rpc_route *route, struct link *l
 	}
 
 	struct lookup *lookup = xcalloc(1, sizeof(*lookup));
-	pthread_t thread;
+	pthread_t thread = 0;
 
 	lookup->owners = 2;
 	lookup->address = route->address;

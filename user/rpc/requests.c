@@ -231,6 +231,9 @@ void requests_open(struct rpc_channel *channel)
 
 void requests_abort(struct rpc_channel *channel)
 {
-	while (!TAILQ_EMPTY(&channel->requests))
-		end(TAILQ_FIRST(&channel->requests), RPC_UNAVAILABLE, channel->link.failure);
+	/* One that a handler adds may be left for the next turn. */
+	for (struct request *each = TAILQ_FIRST(&channel->requests), *next; each; each = next) {
+		next = TAILQ_NEXT(each, peers);
+		end(each, RPC_UNAVAILABLE, channel->link.failure);
+	}
 }
