@@ -5,10 +5,11 @@ test has the truth: a right merge moves no capture against another on that clock
 """
 
 import contextlib
+import json
 import subprocess
 import uuid
 
-from harness import build
+from harness import build, run
 from network import Host
 
 # Its arguments: the name, the file with the boot id, and the command.
@@ -62,3 +63,19 @@ def cluster(folder, *clock_shifts_s):
     finally:
         for host in switch, *nodes:
             subprocess.run(["ip", "netns", "delete", host.name])
+
+
+def boot_start(capture):
+    """When a capture began, on the clock that the nodes share."""
+    trace = run("export", capture, "--format", "chrome", "-o", "-").stdout
+    return json.loads(trace)["metadata"]["base_boot_ns"]
+
+
+def assert_aligned(merged, within_ns):
+    """Of the report of a merge whose inputs are still there."""
+    parts = merged["merged"]
+    shifts = [part["start_ns"] - boot_start(part["name"]) for part in parts]
+    errors = [shift - shifts[0] for shift in shifts]
+    print("errors:", errors, "stated:", [part["uncertainty_ns"] for part in parts])
+    assert max(errors) - min(errors) <= within_ns
+    assert all(abs(e) <= part["uncertainty_ns"] for e, part in zip(errors, parts, strict=True))
