@@ -88,10 +88,11 @@ int collector_wait(struct collector *collector, struct error *error)
 
 	waitpid(collector->pid, &status, 0);
 	if (WIFSIGNALED(status))
-		return error_set(error, EINTR,
-				 "ebprof was ended by signal %d (%s); any capture that it had begun "
-				 "is kept, without its traces",
-				 WTERMSIG(status), strsignal(WTERMSIG(status)));
+		return error_set(
+			error, EINTR,
+			"ebprof was ended by signal %d (%s); any capture that it had begun "
+			"is kept, without its traces",
+			WTERMSIG(status), strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status) == 2)
 		return error_usage(error, "%s", collector->last_error);
 	if (status)

@@ -102,8 +102,9 @@ static int lock_process(const struct session *session, int *fd, struct error *er
 	snprintf(path, sizeof(path), "/proc/%d/fd", session->pid);
 	*fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-		return error_set(error, EBUSY,
-				 "this process is recording itself already; stop that capture first");
+		return error_set(
+			error, EBUSY,
+			"this process is recording itself already; stop that capture first");
 	return 0;
 }
 
@@ -112,10 +113,11 @@ static int check_options(char **options, struct error *error)
 	for (; *options; options++)
 		if (strcmp(*options, "--") == 0 || strcmp(*options, "-o") == 0 ||
 		    strncmp(*options, "--output", strlen("--output")) == 0)
-			return error_set(error, EINVAL,
-					 "'%s' cannot be given here: the program is the target, and "
-					 "the logdir the output",
-					 *options);
+			return error_set(
+				error, EINVAL,
+				"'%s' cannot be given here: the program is the target, and "
+				"the logdir the output",
+				*options);
 	return 0;
 }
 
@@ -182,16 +184,19 @@ static void add_remedies(const struct session *session, struct error *error)
 	struct error cause = *error;
 
 	if (*session->server && error->usage)
-		error_set(error, EINVAL,
-			  "%.800s. With a server, the options are those of 'ebprof remote', and its "
-			  "own command line says what to record",
-			  cause.text);
-	else if (!*session->server && features_check_privileges(&cause) != 0 && strcmp(cause.text, error->text) == 0)
-		error_set(error, EPERM,
-			  "%.600s. Or have root run 'ebprof serve' for this process, and set "
-			  "EBPROF_SERVER to its HOST:PORT; or attach from outside with 'sudo ebprof "
-			  "--pid PID'",
-			  cause.text);
+		error_set(
+			error, EINVAL,
+			"%.800s. With a server, the options are those of 'ebprof remote', and its "
+			"own command line says what to record",
+			cause.text);
+	else if (!*session->server && features_check_privileges(&cause) != 0 &&
+		 strcmp(cause.text, error->text) == 0)
+		error_set(
+			error, EPERM,
+			"%.600s. Or have root run 'ebprof serve' for this process, and set "
+			"EBPROF_SERVER to its HOST:PORT; or attach from outside with 'sudo ebprof "
+			"--pid PID'",
+			cause.text);
 }
 
 static int capture(struct session *session, bool *has_recorded, struct error *error)

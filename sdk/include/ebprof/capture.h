@@ -125,7 +125,7 @@ class Capture
 #else
 #define EBPROF_CAPTURE(logdir, options)                                                 \
 	__attribute__((cleanup(ebprof_driver_end_block), unused)) struct ebprof_capture \
-		EBPROF_DRIVER_NAME(__COUNTER__) = ebprof_driver_begin_block(logdir, options)
+	EBPROF_DRIVER_NAME(__COUNTER__) = ebprof_driver_begin_block(logdir, options)
 #endif
 
 #endif

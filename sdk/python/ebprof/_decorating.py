@@ -1,64 +1,95 @@
-"""A scope as a decorator. Each kind of function stays of its kind, as `inspect` sees it."""
+"""A scope as a decorator.
+
+The result is a plain Python function of the same kind, because torch.compile, torch.fx and
+cloudpickle take nothing else for one.
+"""
 
 import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import AbstractContextManager
+from types import FunctionType
 from typing import Any
 
+from ._native import Scope, enabled
+
 Function = Callable[..., Any]
-Scope = AbstractContextManager[None]
-Traced = Callable[[Scope, Function], Function]
+
+# With the function's own parameters: *args and **keywords would more than double the cost.
+_SOURCE = """
+def make(_ebprof_enabled, _ebprof_scope, _ebprof_function):
+    {async_}def in_scope({parameters}):
+        if _ebprof_enabled():
+            with _ebprof_scope:
+                return {await_}_ebprof_function({arguments})
+        return {await_}_ebprof_function({arguments})
+    return in_scope
+"""
 
 
-def decorate(scope: Scope, function: Any, traced: Traced) -> Any:
+def decorate(scope: Scope, function: Any) -> Any:
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(decorate(scope, function.__func__, traced))
+        return type(function)(decorate(scope, function.__func__))
     if isinstance(function, type) or not callable(function):
         raise TypeError(f"a scope decorates a function or a method, not {function!r}")
-    if inspect.iscoroutinefunction(function):
-        wrapper = _around_coroutine(scope, function)
-    elif inspect.isasyncgenfunction(function):
-        wrapper = _around_async_generator(scope, function)
-    elif inspect.isgeneratorfunction(function):
-        wrapper = _around_generator(scope, function, traced)
+    if inspect.isasyncgenfunction(function):
+        around = _around_async_generator
     else:
-        # It forwards attributes, so a callable object's own need not be copied.
-        updated = functools.WRAPPER_UPDATES if inspect.isfunction(function) else ()
-        return functools.update_wrapper(traced(scope, function), function, updated=updated)
-    return functools.update_wrapper(wrapper, function)
+        around = _around_generator if inspect.isgeneratorfunction(function) else _around_call
+    return functools.update_wrapper(around(scope, function), function)
 
 
-def reduce(wrapper: Function, scope: Function, function: Function) -> str | tuple[Any, ...]:
-    """By name if that leads to it, as for any function, and otherwise by its parts."""
-    name = getattr(wrapper, "__qualname__", "")
-    found: object = sys.modules.get(wrapper.__module__)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return name if found is wrapper else (scope, (function,))
+def _parameters_and_arguments(function: Function) -> tuple[str, str]:
+    """As source text, which holds nothing but the names of parameters."""
+    if type(function) is FunctionType:
+        code = function.__code__
+        positional, star, double_star = inspect.getargs(code)
+        if all(name.isidentifier() for name in [*positional, star or "_", double_star or "_"]):
+            positional, named = positional[: code.co_argcount], positional[code.co_argcount :]
+            rest = [f"*{star}"] if star else []
+            more = [f"**{double_star}"] if double_star else []
+            arguments = [*positional, *rest, *(f"{name}={name}" for name in named), *more]
+            if code.co_posonlyargcount:
+                positional.insert(code.co_posonlyargcount, "/")
+            parameters = [*positional, *(rest or ["*"] * bool(named)), *named, *more]
+            return ", ".join(parameters), ", ".join(arguments)
+    return "*args, **keywords", "*args, **keywords"
 
 
-def _around_coroutine(scope: Scope, function: Function) -> Function:
-    async def wrapper(*args: Any, **keywords: Any) -> Any:
-        with scope:
-            return await function(*args, **keywords)
+@functools.lru_cache(maxsize=1024)
+def _maker(parameters: str, arguments: str, is_async: bool) -> Callable[..., FunctionType]:
+    words = {"async_": "async " * is_async, "await_": "await " * is_async}
+    source = _SOURCE.format(parameters=parameters, arguments=arguments, **words)
+    made: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, "<ebprof.scope>", "exec"), made)
+    maker: Callable[..., FunctionType] = made["make"]
+    return maker
 
+
+def _around_call(scope: Scope, function: Function) -> Function:
+    make = _maker(*_parameters_and_arguments(function), inspect.iscoroutinefunction(function))
+    wrapper = make(enabled, scope, function)
+    # A copy, since the interpreter specializes code for the one function that it calls.
+    wrapper.__code__ = wrapper.__code__.replace()
+    if type(function) is FunctionType:
+        wrapper.__defaults__ = function.__defaults__
+        wrapper.__kwdefaults__ = function.__kwdefaults__
     return wrapper
 
 
-def _around_generator(scope: Scope, function: Function, traced: Traced) -> Function:
+def _around_generator(scope: Scope, function: Function) -> Function:
     """A span for each resumption, so that the consumer's time is not counted."""
 
     def wrapper(*args: Any, **keywords: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **keywords)
         del args, keywords
-        resume = send = traced(scope, inner.send)
+        resume = send = inner.send
         # Values pass through this, so that no variable keeps a batch alive.
         passing: list[Any] = [None]
         while True:
             try:
-                passing.append(resume(passing.pop()))
+                with scope:
+                    passing.append(resume(passing.pop()))
             except StopIteration as end:
                 return end.value
             try:
@@ -66,7 +97,7 @@ def _around_generator(scope: Scope, function: Function, traced: Traced) -> Funct
                 resume = send
             except BaseException as error:
                 passing.append(error)
-                resume = traced(scope, inner.throw)
+                resume = inner.throw
 
     return wrapper
 

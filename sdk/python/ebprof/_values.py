@@ -72,6 +72,6 @@ def _describe_frameworks(value: Any, depth: int) -> Plain | None:
         return describe(float(value) if "floating" in bases else value.item(), depth + 1)
     if bases & _PRINTABLE_OF_FRAMEWORKS:
         return str(value)
-    if bases & {"Array", "ArrayImpl", "Tensor", "ndarray"}:
+    if bases & {"Array", "ArrayImpl", "Tensor", "Tracer", "ndarray"}:
         return f"<{type(value).__name__} {describe(value.shape, depth + 1)} {value.dtype}>"
     return None

@@ -65,10 +65,10 @@ static void destroy(PyObject *self)
 		PyObject_Free(self);
 }
 
-#define METHOD_TYPE(name, flags)                                                               \
-	.ob_base = { PyObject_HEAD_INIT(NULL) }, .tp_name = (name),                            \
-	.tp_basicsize = sizeof(struct method),                                                 \
-	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags),                 \
+#define METHOD_TYPE(name, flags)                                                             \
+	.ob_base = { PyObject_HEAD_INIT(NULL) }, .tp_name = (name),                          \
+	.tp_basicsize = sizeof(struct method),                                               \
+	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | (flags),               \
 	.tp_vectorcall_offset = offsetof(struct method, call), .tp_call = PyVectorcall_Call, \
 	.tp_dealloc = destroy
 

@@ -29,8 +29,9 @@ PyObject *import_from(const char *module_name, const char *name)
 }
 
 /* Finds the parameters that were given by name, and takes them out of the event's arguments. */
-__attribute__((cold)) static bool parse_slowly(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
-			 struct call *call)
+__attribute__((cold)) static bool parse_slowly(const struct signature *signature,
+					       PyObject *const *args, Py_ssize_t count,
+					       struct call *call)
 {
 	PyObject *keys = call->description.keys;
 	Py_ssize_t key_count = keys ? PyTuple_GET_SIZE(keys) : 0, found = count;
@@ -55,8 +56,9 @@ __attribute__((cold)) static bool parse_slowly(const struct signature *signature
 	       (signature->takes_keywords || count + key_count == found);
 }
 
-static inline __attribute__((always_inline)) bool parse(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
-			 PyObject *keys, struct call *call)
+static inline __attribute__((always_inline)) bool parse(const struct signature *signature,
+							PyObject *const *args, Py_ssize_t count,
+							PyObject *keys, struct call *call)
 {
 	call->description = (struct description){ .keys = keys, .values = args + count };
 	call->first[0] = call->first[1] = Py_None;
@@ -66,7 +68,8 @@ static inline __attribute__((always_inline)) bool parse(const struct signature *
 	} else if (!parse_slowly(signature, args, count, call)) {
 		PyErr_Format(PyExc_TypeError, "the call must be %s(%s%s%s%s)", signature->function,
 			     signature->names[0], signature->count > 1 ? ", " : "",
-			     signature->names[1] ?: "", signature->takes_keywords ? ", **args" : "");
+			     signature->names[1] ?: "",
+			     signature->takes_keywords ? ", **args" : "");
 		return false;
 	}
 	call->description.name = call->first[0];
@@ -206,7 +209,7 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-	if (event_init() != 0 || scope_init() != 0 || PyType_Ready(&traced_type) != 0)
+	if (event_init() != 0 || scope_init() != 0)
 		return NULL;
 
 	PyObject *module = PyModule_Create(&definition);

@@ -17,8 +17,8 @@
 /* A call's name and arguments, as borrowed Python objects. */
 struct description {
 	PyObject *name;
-	PyObject *number; /* a step's, or NULL */
-	PyObject *keys;   /* a tuple, or NULL */
+	PyObject *number;        /* a step's, or NULL */
+	PyObject *keys;          /* a tuple, or NULL */
 	PyObject *const *values; /* one for each key; NULL for a key that is no argument */
 };
 
@@ -77,11 +77,10 @@ struct scope {
 extern PyTypeObject scope_type;
 int scope_init(void);
 PyObject *scope_new(const struct description *description);
-int scope_begin_span(struct scope *scope, bool is_async, struct ebprof_span *span);
 
 /* method.c: __enter__ and __exit__, without the cost of binding an ordinary method. */
 typedef PyObject *scope_method(struct scope *scope);
 int method_add(const char *name, scope_method *run, Py_ssize_t arg_count);
 
-/* traced.c, capture.c */
-extern PyTypeObject traced_type, capture_type;
+/* capture.c */
+extern PyTypeObject capture_type;

@@ -17,10 +17,10 @@ struct entry {
 	bool is_async;
 };
 
-static PyObject *may_interleave, *helper_names, *decorate;
+static PyObject *may_interleave, *helper_names;
 static struct spares spares[EBPROF_MAX_ARGS]; /* by their count of values */
 
-int scope_begin_span(struct scope *scope, bool is_async, struct ebprof_span *span)
+static int begin_span(struct scope *scope, bool is_async, struct ebprof_span *span)
 {
 	struct description description = { scope->name, scope->number, scope->keys, scope->values };
 	const char *category = scope->number ? "step" : "scope";
@@ -41,8 +41,8 @@ static int is_async(PyFrameObject *frame)
 		return 0;
 
 	PyCodeObject *code = PyFrame_GetCode(frame);
-	bool is_plain = !(code->co_flags & CAN_SUSPEND) &&
-			PySet_Contains(helper_names, code->co_name) == 0;
+	bool is_plain =
+		!(code->co_flags & CAN_SUSPEND) && PySet_Contains(helper_names, code->co_name) == 0;
 
 	Py_DECREF(code);
 	if (is_plain)
@@ -63,7 +63,7 @@ __attribute__((noinline)) static int begin_entry(struct scope *scope, struct ent
 	int answer = is_async(frame);
 
 	entry.is_async = answer > 0;
-	if (answer < 0 || scope_begin_span(scope, entry.is_async, &entry.span) != 0)
+	if (answer < 0 || begin_span(scope, entry.is_async, &entry.span) != 0)
 		return -1;
 	*result = PyMem_Malloc(sizeof(entry));
 	if (*result)
@@ -139,8 +139,14 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
 {
 	if (PyVectorcall_NARGS(count) != 1 || (keys && PyTuple_GET_SIZE(keys)))
 		return PyErr_Format(PyExc_TypeError, "a scope decorates one function");
-	return PyObject_CallFunctionObjArgs(decorate, self, args[0], (PyObject *)&traced_type,
-					    NULL);
+
+	/* Not as this module is imported, since that one imports it. */
+	PyObject *decorate = import_from("ebprof._decorating", "decorate");
+	PyObject *wrapper =
+		decorate ? PyObject_CallFunctionObjArgs(decorate, self, args[0], NULL) : NULL;
+
+	Py_XDECREF(decorate);
+	return wrapper;
 }
 
 PyObject *scope_new(const struct description *description)
@@ -245,8 +251,7 @@ int scope_init(void)
 {
 	may_interleave = import_from("ebprof._blocks", "may_interleave");
 	helper_names = may_interleave ? import_from("ebprof._blocks", "HELPER_NAMES") : NULL;
-	decorate = helper_names ? import_from("ebprof._decorating", "decorate") : NULL;
-	if (!decorate || PyType_Ready(&scope_type) != 0)
+	if (!helper_names || PyType_Ready(&scope_type) != 0)
 		return -1;
 	return method_add("__enter__", enter, 0) ?: method_add("__exit__", leave, 3);
 }

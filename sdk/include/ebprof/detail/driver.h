@@ -242,8 +242,8 @@ EBPROF_DRIVER int ebprof_driver_start(struct ebprof_capture *capture, const char
 				      const struct ebprof_capture_options *options,
 				      ebprof_driver_gives_up *hook)
 {
-	const char *program = ebprof_driver_setting(options ? options->program : NULL,
-						    "EBPROF_PROGRAM");
+	const char *program =
+		ebprof_driver_setting(options ? options->program : NULL, "EBPROF_PROGRAM");
 	const char *const *more = options ? options->arguments : NULL;
 	const char *words[EBPROF_DRIVER_MOST_ARGUMENTS + 6];
 	char own_pid[16];
@@ -266,16 +266,18 @@ EBPROF_DRIVER int ebprof_driver_start(struct ebprof_capture *capture, const char
 	words[count++] = ebprof_driver_setting(options ? options->server : NULL, "EBPROF_SERVER");
 	for (int i = 0; more && more[i]; i++) {
 		if (i == EBPROF_DRIVER_MOST_ARGUMENTS)
-			return ebprof_driver_fail(capture, "over %d arguments; end them with NULL", i);
+			return ebprof_driver_fail(capture, "over %d arguments; end them with NULL",
+						  i);
 		words[count++] = more[i];
 	}
 	words[count] = NULL;
 	failure = ebprof_driver_spawn(capture, words, &pid);
 	if (failure)
-		return ebprof_driver_fail(capture,
-					  "cannot run '%.900s': %s; put the ebprof program in PATH, "
-					  "or set EBPROF_PROGRAM to its path",
-					  words[0], strerror(failure));
+		return ebprof_driver_fail(
+			capture,
+			"cannot run '%.900s': %s; put the ebprof program in PATH, "
+			"or set EBPROF_PROGRAM to its path",
+			words[0], strerror(failure));
 	return ebprof_driver_greet(capture, words[0], pid, hook);
 }
 

@@ -115,8 +115,11 @@ def introspection():
     assert str(inspect.signature(Model().method)) == "(x)"
     assert pickle.loads(pickle.dumps(add)) is copy.deepcopy(add) is weakref.ref(add)() is add
     assert pickle.loads(pickle.dumps(Model().method))(1)[1] == 1
-    assert pickle.loads(pickle.dumps(scope("pickled", k=1)(abs)))(-1) == 1
-    assert scope("cached")(functools.cache(abs)).cache_info().hits == 0
+    assert pickle.loads(pickle.dumps(scope("pickled", k=1)))(abs)(-1) == 1
+    every = scope("every kind")(lambda a, /, b=2, *c, d, e=5, **f: (a, b, c, d, e, f))
+    assert every(1, d=4, a=6) == (1, 2, (), 4, 5, {"a": 6})
+    assert every(1, 0, 3, d=4, e=0) == (1, 0, (3,), 4, 0, {})
+    assert scope("partial")(functools.partial(add, 1))(c=0) == 3 and inspect.isfunction(add)
     assert inspect.iscoroutinefunction(request) and inspect.isgeneratorfunction(batches)
     assert inspect.isasyncgenfunction(stream)
 
