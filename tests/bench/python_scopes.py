@@ -79,7 +79,9 @@ def main():
     for line in sys.stdin:
         count, statement = line.strip().split(" ", 1)
         control = "bare(1)" if statement.endswith("(1)") else "pass"
-        whole, empty = (timeit.timeit(s, number=int(count), globals=names) for s in (statement, control))
+        whole, empty = (
+            timeit.timeit(s, number=int(count), globals=names) for s in (statement, control)
+        )
         print((whole - empty) / int(count) * 1e9, flush=True)
 
 

@@ -14,7 +14,7 @@ HOME = BUILD / "tests/package"
 SITE = HOME / "site"
 # The tests' environment has the pinned setuptools, so that nothing is downloaded.
 PYTHON = Path(os.environ.get("EBPROF_VENV", sys.prefix), "bin/python")
-TOP_FILES = ["pyproject.toml", "setup.py", "MANIFEST.in", "docs/python-package.md"]
+TOP_FILES = ["README.md", "pyproject.toml", "setup.py", "MANIFEST.in", "docs/python-package.md"]
 
 
 def copy_sources(folder):

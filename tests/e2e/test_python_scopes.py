@@ -96,9 +96,10 @@ class TestOnEachRelease:
         tids = {event.tid for event in trace.named("shared")}
         assert len(tids) == 4
         for tid in tids:
-            assert readers.nesting(trace.of_thread(tid)) == [
-                *enumerate(["shared", "inside shared"])
-            ] * 200
+            assert (
+                readers.nesting(trace.of_thread(tid))
+                == [*enumerate(["shared", "inside shared"])] * 200
+            )
 
     def test_a_block_that_is_open_at_a_fork_is_the_parents(self, trace, target):
         assert [event.tid for event in trace.named("across fork")] == [target.pid]

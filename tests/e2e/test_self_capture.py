@@ -36,7 +36,9 @@ def names(path):
 def helpers(tmp_path):
     """The go-between, and its collector, of the programs that run in that folder."""
     found = psutil.process_iter(["name", "cwd", "cmdline"])
-    ours = [each for each in found if (each.info["name"], each.info["cwd"]) == ("ebprof", str(tmp_path))]
+    ours = [
+        each for each in found if (each.info["name"], each.info["cwd"]) == ("ebprof", str(tmp_path))
+    ]
     return {each.info["cmdline"][1]: each for each in ours if each.info["cmdline"]}
 
 
@@ -54,7 +56,6 @@ def python(start, tmp_path):
     return start_python
 
 
-@pytest.mark.guest
 def test_c_starts_and_stops_and_uses_a_logdir_again(c_program, tmp_path):
     assert "has not started" in c_program.ask("stop")
     c_program.ask("before")
@@ -134,7 +135,6 @@ def test_the_collector_inherits_nothing_and_is_no_child(python, tmp_path):
     assert target.ask("ebprof.report('absent')").startswith("Error: cannot open 'absent'")
 
 
-@pytest.mark.guest
 def test_options_and_the_agent_reach_a_program_that_is_a_containers_init(python, tmp_path):
     target = python(*CONTAINED)
     options = "sources=['scopes', 'python'], python_calls=True, label={'lr': 0.1}, gpu=False"
@@ -144,6 +144,15 @@ def test_options_and_the_agent_reach_a_program_that_is_a_containers_init(python,
     assert {"it", "work"} <= {name.split()[0] for name in names(folder)}
     assert report(folder)["labels"] == {"lr": "0.1"}
     assert sorted(os.listdir(folder)) == ["capture.ebprof", "trace.pftrace"]
+
+
+def test_ranks_that_share_a_logdir_each_get_a_folder(python):
+    ranks = [python(env=python_package.environment(RANK=rank, WORLD_SIZE=2)) for rank in (0, 1)]
+    for step in START, "work('rank ' + os.environ['RANK'])", "ebprof.stop()":
+        for rank in ranks:
+            rank.tell(step)
+        folders = [rank.read() for rank in ranks]
+    assert [names(folder) for folder in folders] == [{"rank 0"}, {"rank 1"}]
 
 
 def test_a_forked_child_neither_ends_the_capture_nor_holds_it_up(python):

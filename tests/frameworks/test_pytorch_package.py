@@ -17,7 +17,9 @@ def test_the_example_records_its_own_operators_within_its_scopes(tmp_path):
     assert run_program(ROOT / "examples/profile_training.py", tmp_path).startswith("10 steps of ")
     events = chrome_events(tmp_path)
     forwards, products = spans(events, "scope", "forward"), spans(events, "cpu_op", "aten::addmm")
-    assert [span["args"]["inputs"] for span in forwards] == ["<Tensor [256, 256] torch.float32>"] * 10
+    assert [span["args"]["inputs"] for span in forwards] == [
+        "<Tensor [256, 256] torch.float32>"
+    ] * 10
     assert [
         sum(0 <= op["ts"] - span["ts"] <= span["dur"] for op in products) for span in forwards
     ] == [2] * 10

@@ -17,6 +17,7 @@ static void become_collector(char **argv, int errors_fd, pid_t parent)
 	sigemptyset(&interrupt);
 	sigaddset(&interrupt, SIGINT);
 	sigprocmask(SIG_SETMASK, &interrupt, NULL);
+	signal(SIGUSR1, SIG_DFL);
 	prctl(PR_SET_PDEATHSIG, SIGINT);
 	dup2(errors_fd, STDERR_FILENO);
 	/* Not through /proc/self/exe itself, which would give it the name "exe". */

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,7 +18,6 @@
 #include "driven/collector.h"
 #include "driven/logdir.h"
 #include "record/features.h"
-#include "record/signals.h"
 
 /* The program reads only as it starts and stops, so these must fit in the socket's buffer. */
 #define MOST_WARNINGS 32
@@ -73,7 +73,7 @@ static void shed_inherited(void)
  */
 static pid_t detach(struct session *session)
 {
-	sigset_t before;
+	sigset_t ending;
 
 	shed_inherited();
 	setsid();
@@ -83,7 +83,14 @@ static pid_t detach(struct session *session)
 
 	if (child)
 		return child;
-	session->signal_fd = signals_catch(&before);
+	/* SIGUSR1, as from pkill, is meant for a flight recorder. */
+	signal(SIGUSR1, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&ending);
+	sigaddset(&ending, SIGINT);
+	sigaddset(&ending, SIGTERM);
+	sigprocmask(SIG_SETMASK, &ending, NULL);
+	session->signal_fd = signalfd(-1, &ending, SFD_CLOEXEC);
 	session->socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
 	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -102,9 +109,9 @@ static int lock_process(const struct session *session, int *fd, struct error *er
 	snprintf(path, sizeof(path), "/proc/%d/fd", session->pid);
 	*fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-		return error_set(
-			error, EBUSY,
-			"this process is recording itself already; stop that capture first");
+		return error_set(error, EBUSY,
+				 "this process is recording itself already; stop that capture, or "
+				 "wait for it to end");
 	return 0;
 }
 

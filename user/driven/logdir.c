@@ -80,7 +80,7 @@ static const char *next_name(DIR *listing)
 {
 	const struct dirent *entry;
 
-	while (listing && (entry = readdir(listing)))
+	while ((entry = readdir(listing)))
 		if (entry->d_name[0] != '.')
 			return entry->d_name;
 	return NULL;
@@ -128,7 +128,7 @@ static void remove_links(int folder)
 {
 	DIR *listing = open_listing(folder, ".");
 
-	for (const char *name; (name = next_name(listing));)
+	for (const char *name; listing && (name = next_name(listing));)
 		if (is_our_link(folder, name))
 			unlinkat(folder, name, 0);
 	if (listing)
@@ -160,7 +160,7 @@ int logdir_publish(struct logdir *logdir, struct error *error)
 
 	DIR *files = failure ? NULL : open_listing(logdir->output_fd, ".");
 
-	for (const char *name; (name = next_name(files));) {
+	for (const char *name; files && (name = next_name(files));) {
 		if (strcmp(name, CAPTURE_FILE_NAME) == 0 ||
 		    fstatat(dirfd(files), name, &status, 0) != 0 || !S_ISREG(status.st_mode))
 			continue;

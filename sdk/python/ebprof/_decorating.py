@@ -16,11 +16,12 @@ from ._native import Scope, enabled
 Function = Callable[..., Any]
 
 # With the function's own parameters: *args and **keywords would more than double the cost.
+# Each call has a copy of the scope, or the end of one task would be sought among all the others.
 _SOURCE = """
 def make(_ebprof_enabled, _ebprof_scope, _ebprof_function):
     {async_}def in_scope({parameters}):
         if _ebprof_enabled():
-            with _ebprof_scope:
+            with _ebprof_scope.__copy__():
                 return {await_}_ebprof_function({arguments})
         return {await_}_ebprof_function({arguments})
     return in_scope
@@ -106,6 +107,7 @@ def _around_async_generator(scope: Scope, function: Function) -> Function:
     async def wrapper(*args: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **keywords)
         del args, keywords
+        own = scope.__copy__()
         # The event loop must close only the wrapper, or it would close the inner one twice at once.
         hooks = sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(None, lambda generator: None)
@@ -113,7 +115,7 @@ def _around_async_generator(scope: Scope, function: Function) -> Function:
         sys.set_asyncgen_hooks(*hooks)
         while True:
             try:
-                with scope:
+                with own:
                     passing.append(await passing.pop())
             except StopAsyncIteration:
                 return

@@ -222,6 +222,14 @@ static PyObject *reduce(PyObject *self, PyObject *unused)
 			     arguments_of(scope));
 }
 
+static PyObject *copy(PyObject *self, PyObject *unused)
+{
+	const struct scope *scope = (const struct scope *)self;
+
+	return scope_new(
+		&(struct description){ scope->name, scope->number, scope->keys, scope->values });
+}
+
 static PyObject *represent(PyObject *self)
 {
 	const struct scope *scope = (const struct scope *)self;
@@ -230,7 +238,11 @@ static PyObject *represent(PyObject *self)
 				    scope->name);
 }
 
-static PyMethodDef methods[] = { { "__reduce__", reduce, METH_NOARGS }, { 0 } };
+static PyMethodDef methods[] = {
+	{ "__copy__", copy, METH_NOARGS },
+	{ "__reduce__", reduce, METH_NOARGS },
+	{ 0 },
+};
 
 PyTypeObject scope_type = {
 	.ob_base = { PyObject_HEAD_INIT(NULL) },
