@@ -13,6 +13,7 @@
 /* A merge gives these to each traced process. */
 #define LABEL_INPUT "input"
 #define LABEL_HOST "host"
+#define LABEL_OWN_PID "own_pid" /* only if it was renumbered */
 
 /* A process, and the workers that inherited its rank. */
 struct job_rank {

@@ -2,6 +2,7 @@
 #include "sources/pcie/tables.h"
 #include "analysis/html/budget.h"
 #include "analysis/html/parts.h"
+#include "analysis/ranks/lineup.h"
 #include "timeline/rows.h"
 #include "timeline/vocabulary.h"
 
@@ -22,6 +23,10 @@ static const struct row_table {
 	  "address index name busy_share kernel_ns collective_ns copy_ns htod_bytes "
 	  "htod_bytes_per_s dtoh_bytes dtoh_bytes_per_s pcie_path_bytes_per_s",
 	  BUDGET_GPUS },
+	{ TABLE_RANKS,
+	  "rank pid host node pod step_ns matched times_last lateness_ns waiting_ns late "
+	  "never_arrived cause cause_in",
+	  BUDGET_RANKS },
 	{ PCIE_HOST, "virtual_machine devices_left_out", KB },
 	{ PCIE_DEVICES,
 	  PCIE_NODE_KEYS " netdev rdma_device block_device path_bytes_per_s numa_node numa_local "

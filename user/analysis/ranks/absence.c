@@ -80,6 +80,7 @@ void absence_find(struct lineup *lineup)
 		find_open_throughout(lineup);
 	vec_for_each(seat, &lineup->seats)
 		patience = MAX(patience, TIMES_LONGEST * seat->longest_ns);
+	lineup->patience_ns = patience;
 
 	uint64_t since = lineup->by_durations ? 0 : stuck_since(lineup, patience);
 

@@ -27,7 +27,5 @@ struct ranks_case {
 
 /* words.c */
 void ranks_explain(void *self, const struct verdict *verdict, struct finding *finding);
-/* Where the verdict is another. */
+/* Adds a late rank or a hang to a headline that is of another kind. */
 void ranks_name_late(const struct summary *summary, struct finding *primary);
-/* Such as "rank 3 on node7" or "GPU 1 of process 20". */
-struct phrase phrase_seat(const struct lineup *lineup, const struct seat *seat);

@@ -85,8 +85,10 @@ void lineup_settle(struct lineup *lineup, struct seat *seat, const struct visit 
 		attendance->counted++;
 		attendance->from = attendance->from ?: visit->start;
 		attendance->to = MAX(attendance->to, visit->end);
-		if (visit->arrival)
-			add_saturating(&attendance->waiting_ns, visit->arrival - visit->start);
+		if (visit->arrival > attendance->waited_until)
+			attendance->waiting_ns +=
+				visit->arrival - MAX(visit->start, attendance->waited_until);
+		attendance->waited_until = MAX(attendance->waited_until, visit->arrival);
 	}
 	lineup_put(lineup, seat, visit->is_on_gpu ? ON_GPU : ON_HOST, visit);
 }
@@ -98,12 +100,19 @@ void lineup_note_lateness(struct lineup *lineup, struct seat *seat, const struct
 
 	if (visit->start < seat->counted_from)
 		return;
-	add_saturating(&attendance->lateness_ns, lateness_ns);
-	add_saturating(&attendance->spread_ns, spread_ns);
+
+	uint64_t early = visit->start - MIN(visit->start, lateness_ns);
+
+	/* With several in flight, one delay makes a rank late for them all. */
+	if (lineup->by_durations || early >= attendance->delay.until)
+		attendance->delay = (struct delay){ 0 };
+	add_saturating(&attendance->lateness_ns,
+		       lateness_ns - MIN(lateness_ns, attendance->delay.lateness_ns));
+	add_saturating(&attendance->spread_ns, spread_ns - MIN(spread_ns, attendance->delay.spread_ns));
+	attendance->delay = (struct delay){ early + spread_ns, lateness_ns, spread_ns };
 	if (lateness_ns > TOGETHER_NS && !visit->is_on_gpu)
 		lineup_put(lineup, seat, AWAITED_FOR,
-			   &(struct visit){ visit->start - MIN(visit->start, lateness_ns),
-					    visit->start });
+			   &(struct visit){ early, visit->start });
 }
 
 static int lowest_first(const void *left, const void *right)

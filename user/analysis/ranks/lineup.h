@@ -40,6 +40,11 @@ struct visit {
 	uint64_t culprit;     /* one more than the place of the rank that it waited for, or 0 */
 };
 
+/* Of the last collective to which any rank came late. */
+struct delay {
+	uint64_t until, lateness_ns, spread_ns;
+};
+
 struct attendance {
 	uint64_t matched; /* visits that could be set against other ranks' */
 	uint64_t abroad;  /* of those, with a rank on another clock */
@@ -50,7 +55,8 @@ struct attendance {
 	uint64_t lateness_ns; /* behind the early ranks */
 	uint64_t spread_ns;   /* the lateness of whichever rank was latest */
 	uint64_t stood_in;    /* times that another was last only for having waited for it */
-	uint64_t from, to;
+	uint64_t from, to, waited_until;
+	struct delay delay;
 };
 
 /* A process, or one of its GPUs if it has several. */
@@ -90,6 +96,7 @@ struct lineup {
 	double clock_error_ns; /* between any two ranks; NaN if it is not known */
 	bool by_durations;
 	uint64_t meetings;
+	uint64_t patience_ns; /* an unfinished collective that is this long may be a hang */
 };
 
 /* Leaves NULL if there are neither ranks nor collectives. Call lineup_free even if it fails. */

@@ -10,8 +10,8 @@
 
 #define IN_FLIGHT 8
 #define MOST_GROUPS (1U << 16)
-/* With clocks that may be further apart than this, the members' ends are taken to coincide. */
-#define GOOD_CLOCKS_NS (2 * TOGETHER_NS)
+/* With more, a collective could be taken for its neighbour. */
+#define MOST_SLACK_NS (2 * TOGETHER_NS)
 
 /* A rank's visits that are still to be matched. */
 struct lobby {
@@ -28,6 +28,7 @@ struct member {
 	struct lobby *lobby;
 	size_t index;
 	struct visit visit;
+	uint64_t next_start; /* of another of its visits */
 	int64_t came; /* on one clock with the others */
 	int64_t due;  /* when it would have come, but for its own waits for other ranks */
 };
@@ -39,6 +40,8 @@ struct matching {
 	VEC(int64_t) scratch;
 	struct table waited; /* by place and group: all its waits, when that group last met */
 	uint64_t slack;
+	uint64_t next_of_absent; /* the first start of another, among the ranks that are not there */
+	struct visit sequel;     /* the first to end, of the others that those who are there have */
 };
 
 static void fill(struct lobby *lobby)
@@ -78,31 +81,39 @@ static bool may_meet(const struct matching *matching, const struct visit *first,
 		 !first->group_size));
 }
 
-/* Gives the earliest that a rank which is not there begins another. */
-static uint64_t find_candidates(struct matching *matching, const struct visit *first)
+static void note_other(struct matching *matching, const struct visit *first,
+		       const struct visit *other, struct member *member)
 {
-	uint64_t next_of_absent = UINT64_MAX;
+	member->next_start = MIN(member->next_start, other->start);
+	if (other->kind == first->kind && other->end < matching->sequel.end)
+		matching->sequel = *other;
+}
 
-	matching->members.count = 0;
-	vec_for_each(each, &matching->lobbies) {
-		struct lobby *lobby = *each;
-		uint64_t next = lobby->reader.valid ? lobby->next.start : UINT64_MAX;
-		const struct visit *best = NULL;
+static void find_candidate(struct matching *matching, const struct visit *first, struct lobby *lobby)
+{
+	const struct visit *best = NULL, *end = lobby->pending + lobby->count;
+	uint64_t next = lobby->reader.valid ? lobby->next.start : UINT64_MAX;
 
-		for (const struct visit *at = lobby->pending; at < lobby->pending + lobby->count;
-		     at++) {
-			if (may_meet(matching, first, at) && (!best || at->end < best->end))
-				best = at;
-			if (at->start >= first->end)
-				next = MIN(next, at->start);
-		}
-		if (best)
-			vec_push(&matching->members,
-				 (struct member){ lobby, (size_t)(best - lobby->pending), *best });
-		else if (lobby->seat->recorded_from < first->end)
-			next_of_absent = MIN(next_of_absent, next);
+	for (const struct visit *at = lobby->pending; at < end; at++) {
+		if (may_meet(matching, first, at) && (!best || at->end < best->end))
+			best = at;
+		if (at->start >= first->end)
+			next = MIN(next, at->start);
 	}
-	return next_of_absent;
+	if (!best) {
+		if (lobby->seat->recorded_from < first->end)
+			matching->next_of_absent = MIN(matching->next_of_absent, next);
+		return;
+	}
+
+	struct member member = { lobby, (size_t)(best - lobby->pending), *best, UINT64_MAX };
+
+	for (const struct visit *at = lobby->pending; at < end; at++)
+		if (at != best)
+			note_other(matching, first, at, &member);
+	if (lobby->reader.valid)
+		note_other(matching, first, &lobby->next, &member);
+	vec_push(&matching->members, member);
 }
 
 static int earliest_end_first(const void *left, const void *right)
@@ -113,12 +124,26 @@ static int earliest_end_first(const void *left, const void *right)
 		       ?: COMPARE(a->lobby->seat->place, b->lobby->seat->place);
 }
 
-/*
- * Kernels end together. A thread may lack a CPU and leave much later, unless the reason is that it
- * is of another group, and waits for a rank that is still to come.
- */
-static void keep_members(struct matching *matching, uint64_t next_of_absent)
+/* Whether it stays on for a rank that is still to come, or for one that comes from this one. */
+static bool is_of_another_group(const struct matching *matching, const struct member *member,
+				uint64_t first_end)
 {
+	const struct visit *sequel = &matching->sequel;
+	uint64_t end = member->visit.end;
+
+	return end >= matching->next_of_absent ||
+	       (sequel->start < end && sequel->end <= member->next_start + matching->slack &&
+		sequel->end - MIN(sequel->end, end) < end - first_end);
+}
+
+/* Kernels end together. A thread may lack a CPU, and leave much later. */
+static void find_members(struct matching *matching, const struct visit *first_to_leave)
+{
+	matching->members.count = 0;
+	matching->next_of_absent = UINT64_MAX;
+	matching->sequel = (struct visit){ UINT64_MAX, UINT64_MAX };
+	vec_for_each(lobby, &matching->lobbies)
+		find_candidate(matching, first_to_leave, *lobby);
 	vec_sort(&matching->members, earliest_end_first);
 
 	const struct visit first = matching->members.items[0].visit;
@@ -135,7 +160,7 @@ static void keep_members(struct matching *matching, uint64_t next_of_absent)
 		if (after <= MAX(first.end - arrival, TOGETHER_NS) + matching->slack ||
 		    (first.synchronizes && is_of_all))
 			continue;
-		if (first.is_on_gpu || visit->end >= next_of_absent ||
+		if (first.is_on_gpu || is_of_another_group(matching, &matching->members.items[kept], first.end) ||
 		    (!first.synchronizes && after > (first.end - opening) / 4))
 			break;
 	}
@@ -160,6 +185,27 @@ static uint64_t *waited_by_then(struct matching *matching, const struct member *
 	return table_put(&matching->waited, (uint64_t[]){ member->lobby->seat->place, group });
 }
 
+/*
+ * Starts that are further apart than the clocks can be are sure. Otherwise the durations speak,
+ * unless they differ more than aligned starts do, which is from a rank that left late.
+ */
+static bool goes_by_durations(const struct matching *matching)
+{
+	const struct visit *first = &matching->members.items[0].visit;
+	uint64_t earliest = first->start, latest = first->start;
+	uint64_t shortest = first->end - first->start, longest = shortest;
+	double error = matching->lineup->clock_error_ns;
+
+	vec_for_each(member, &matching->members) {
+		earliest = MIN(earliest, member->visit.start);
+		latest = MAX(latest, member->visit.start);
+		shortest = MIN(shortest, member->visit.end - member->visit.start);
+		longest = MAX(longest, member->visit.end - member->visit.start);
+	}
+	return isnan(error) ||
+	       ((double)(latest - earliest) <= error && longest - shortest < latest - earliest);
+}
+
 static void place_on_one_clock(struct matching *matching, uint64_t group)
 {
 	const struct member *first = matching->members.items;
@@ -170,7 +216,7 @@ static void place_on_one_clock(struct matching *matching, uint64_t group)
 		met_last &= member->lobby->last_meeting == first->lobby->last_meeting;
 	}
 
-	bool by_ends = is_abroad && !(matching->lineup->clock_error_ns <= GOOD_CLOCKS_NS);
+	bool by_ends = is_abroad && goes_by_durations(matching);
 
 	if (matching->waited.count > MOST_GROUPS)
 		table_free(&matching->waited);
@@ -272,7 +318,7 @@ void meetings_match(struct lineup *lineup)
 {
 	struct matching matching = { lineup, .waited = TABLE_OF(uint64_t[2], uint64_t),
 				     .slack = (uint64_t)fmin(lineup->clock_error_ns,
-							     GOOD_CLOCKS_NS) };
+							     MOST_SLACK_NS) };
 
 	vec_for_each(seat, &lineup->seats) {
 		if (!seat->visits)
@@ -286,7 +332,7 @@ void meetings_match(struct lineup *lineup)
 		vec_push(&matching.lobbies, lobby);
 	}
 	for (const struct visit *first; (first = first_to_end(&matching));) {
-		keep_members(&matching, find_candidates(&matching, first));
+		find_members(&matching, first);
 		if (matching.members.count > 1)
 			hold_meeting(&matching);
 		dismiss_members(&matching);

@@ -34,11 +34,11 @@ static uint32_t own_pid(const struct lineup *lineup, const struct seat *seat)
 {
 	uint32_t pid = seat->pid;
 
-	process_label_number(lineup->summary->timeline, seat->pid, "own_pid", &pid);
+	process_label_number(lineup->summary->timeline, seat->pid, LABEL_OWN_PID, &pid);
 	return pid;
 }
 
-struct phrase phrase_seat(const struct lineup *lineup, const struct seat *seat)
+static struct phrase phrase_seat(const struct lineup *lineup, const struct seat *seat)
 {
 	struct timeline *timeline = lineup->summary->timeline;
 	name_id host = process_label(timeline, seat->pid, LABEL_NODE)
@@ -164,9 +164,9 @@ static void tell_lateness(const struct telling *t, const struct seat *late)
 		finding_evidence(t->finding,
 				 "In %s more, the last had itself been waiting, and passes the blame on.",
 				 format_count(own->stood_in).text);
-	if (!(t->lineup->clock_error_ns <= 2 * TOGETHER_NS))
-		finding_evidence(t->finding, "The hosts' clocks may be too far apart to tell, so the "
-					     "last is the rank whose collective was shortest.");
+	if (!(t->lineup->clock_error_ns < (double)own->lateness_ns / (double)MAX(own->times_last, 1)))
+		finding_evidence(t->finding, "The hosts' clocks may be further apart than that, so "
+					     "this rests on its collectives being the shortest.");
 }
 
 static void list_other_late(const struct telling *t, const struct seat *late)
@@ -184,16 +184,25 @@ static void list_other_late(const struct telling *t, const struct seat *late)
 		finding_evidence(t->finding, "The same goes for %s.", list.text);
 }
 
+/* The first of those that have long been in a collective as the recording ends, or NULL. */
+static const struct seat *find_stuck(const struct lineup *lineup, size_t *count)
+{
+	const struct seat *first = NULL;
+
+	*count = 0;
+	vec_for_each(seat, &lineup->seats) {
+		if (!seat->open.start || seat->open.end - seat->open.start < lineup->patience_ns)
+			continue;
+		first = (*count)++ && first->open.start <= seat->open.start ? first : seat;
+	}
+	return first;
+}
+
 static void tell_absence(const struct telling *t, const struct seat *late)
 {
-	const struct seat *waiter = NULL;
-	size_t stuck = 0;
+	size_t stuck;
+	const struct seat *waiter = find_stuck(t->lineup, &stuck);
 
-	vec_for_each(seat, &t->lineup->seats) {
-		stuck += seat->open.start != 0;
-		if (seat->open.start && (!waiter || seat->open.start < waiter->open.start))
-			waiter = seat;
-	}
 	if (waiter)
 		finding_evidence(t->finding,
 				 "When the recording ended, %zu of the %zu ranks had been in %s for up "
@@ -319,10 +328,22 @@ void ranks_explain(void *self, const struct verdict *verdict, struct finding *fi
 
 void ranks_name_late(const struct summary *summary, struct finding *primary)
 {
-	const struct seat *late = summary->lineup ? lineup_latest(summary->lineup) : NULL;
+	const struct lineup *lineup = summary->lineup;
+
+	if (!lineup)
+		return;
+
+	size_t stuck;
+	const struct seat *late = lineup_latest(lineup), *waiter = find_stuck(lineup, &stuck);
 
 	if (late && primary->kind != VERDICT_STRAGGLER)
-		finding_extend_headline(primary, "; %s %s", phrase_seat(summary->lineup, late).text,
+		finding_extend_headline(primary, "; %s %s", phrase_seat(lineup, late).text,
 					late->never_arrived ? "never arrived at a collective"
 							    : "is late for its collectives");
+	if (waiter && !(late && late->never_arrived))
+		finding_extend_headline(primary, "; %s still in %s after %s, so the job may be hung",
+					stuck > 1 ? phrase_of("%zu ranks were", stuck).text
+						  : phrase_of("%s was", phrase_seat(lineup, waiter).text).text,
+					phrase_name(summary, (name_id)waiter->open.name).text,
+					format_duration(waiter->open.end - waiter->open.start).text);
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/ranks/lineup.h"
 #include "analysis/sections.h"
+#include "timeline/ranks.h"
 
 #define SHORT_RANKS 6
 #define FULL_RANKS 16
@@ -41,13 +42,19 @@ static void add_count(struct columns *table, const struct row *rank, const char 
 static void add_rank(const struct page *page, struct columns *table, const struct row *rank)
 {
 	const char *cause = row_text(rank, "cause"), *place = row_text(rank, "cause_in");
+	bool is_named = cause && strcmp(cause, verdict_kind_name(VERDICT_UNKNOWN)) != 0;
 	char *why = xasprintf("%s%s%s%s", row_get(rank, "never_arrived").u ? "never arrived; " : "",
-			      cause ?: row_get(rank, "late").u ? "unknown" : "", place ? " in " : "",
-			      place ?: "");
+			      is_named                 ? cause
+			      : place                  ? "time"
+			      : row_get(rank, "late").u ? "cause not measured"
+							: "",
+			      place ? " in " : "", place ?: "");
+	uint32_t pid = (uint32_t)row_get(rank, "pid").u;
 
+	process_label_number(page->summary->timeline, pid, LABEL_OWN_PID, &pid);
 	add_count(table, rank, "rank");
 	columns_add_name(table, row_text(rank, "node") ?: row_text(rank, "host") ?: UNKNOWN, 20);
-	columns_add_format(table, "%u", (uint32_t)row_get(rank, "pid").u);
+	columns_add_format(table, "%u", pid);
 	columns_add_ns(table, row_number(rank, "step_ns"));
 	add_count(table, rank, "matched");
 	add_count(table, rank, "times_last");

@@ -12,6 +12,7 @@
 #include "analysis/verdict/words.h"
 #include "base/strings.h"
 #include "sources/plugins/records.h"
+#include "timeline/ranks.h"
 #include "timeline/vocabulary.h"
 
 #define SHORTEST_RECORDING_NS (50 * NS_PER_MS)
@@ -266,6 +267,28 @@ static void doubt_leaders(const struct summary *summary, struct verdict *verdict
 			format_count(stepping).text, verdict->account.leaders.count);
 }
 
+/* These two come from each rank's own events. Other kinds quote counters, mounts and devices. */
+static void doubt_hosts(const struct summary *summary, struct finding *primary)
+{
+	name_id first = 0;
+
+	if (primary->kind == VERDICT_STRAGGLER || primary->kind == VERDICT_COLLECTIVE ||
+	    primary->kind == VERDICT_UNKNOWN || primary->kind == VERDICT_IDLE)
+		return;
+	vec_for_each(leader, &summary->verdict.account.leaders) {
+		name_id host = process_host(summary->timeline, leader->pid);
+
+		first = first ?: host;
+		if (host && host != first) {
+			finding_evidence(primary,
+					 "The shares are of several hosts, but a figure for a counter, "
+					 "a mount or a device is one host's. Report on a capture by "
+					 "itself for its own.");
+			return;
+		}
+	}
+}
+
 void doubts_add(const struct summary *summary, struct verdict *verdict)
 {
 	const struct account *account = &verdict->account;
@@ -286,6 +309,7 @@ void doubts_add(const struct summary *summary, struct verdict *verdict)
 	if (summary->info->truncated)
 		finding_evidence(primary, "The capture was cut off or damaged, and this is of the "
 					  "part that could be read.");
+	doubt_hosts(summary, primary);
 	if (leaders_lack_whole_step(summary))
 		finding_evidence(primary, "The job has steps, but no whole one is in this window: "
 					  "they are too long for it, or have stopped.");

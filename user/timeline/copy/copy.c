@@ -51,10 +51,13 @@ static void warn_of_cpus(const struct copying *copying, uint32_t cpus_before)
 	    copying->copier->cpu_count == cpus_before)
 		return;
 
-	char *text = xasprintf("the CPUs of %s are numbered from %u",
-			       timeline_text(copying->into, host->title), host->first_cpu);
+	struct copier *copier = copying->copier;
+	char *text = xasprintf("the CPUs of %s are numbered from %u%s",
+			       timeline_text(copying->into, host->title), host->first_cpu,
+			       copier->hosts_with_cpus ? ", and each later host's follow on" : "");
 
-	vec_push(&copying->copier->warnings, timeline_intern(copying->into, text));
+	if (copier->hosts_with_cpus++ < 2)
+		vec_push(&copier->warnings, timeline_intern(copying->into, text));
 	free(text);
 }
 

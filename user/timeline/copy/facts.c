@@ -10,6 +10,7 @@
 
 #define MOST_WARNINGS 1000
 #define LONGEST_LIST 1000
+#define NETNS_STEP 10000000000ULL
 #define PCIE_PREFIX "pcie"
 
 name_id copy_name(struct copying *copying, name_id name)
@@ -183,6 +184,11 @@ static struct field copy_field(struct copying *copying, struct field field, cons
 		field.text = key;
 	else if (field.type == FIELD_UINT && strcmp(field.key, KEY_PID) == 0)
 		field.u = copy_pid(copying, (uint32_t)field.u);
+	/* Hosts repeat these, by which a connection finds its interface and that its PCIe link. */
+	else if (field.type == FIELD_UINT && strcmp(field.key, "netns") == 0 && other_host(copying))
+		field.u += other_host(copying)->first_input * NETNS_STEP;
+	else if (field.type == FIELD_TEXT && strcmp(field.key, "pci_address") == 0)
+		field.text = timeline_text(copying->into, copy_host_name(copying, timeline_intern(copying->from, field.text)));
 	else if (field_is_start(&field))
 		field.u += copying->window.from;
 	return field;

@@ -208,7 +208,7 @@ static void describe_new(struct copying *copying, const struct timeline_process 
 	timeline_process(into, copy->pid)->name = id;
 	free(name);
 	if (own->traced && copy->is_renumbered && !id_is_made_up(own->pid))
-		label(copying, copy->pid, "own_pid", own->pid);
+		label(copying, copy->pid, LABEL_OWN_PID, own->pid);
 }
 
 /* `known` is the merged process that it is, or 0. */

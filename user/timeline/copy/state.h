@@ -34,7 +34,7 @@ struct member {
 struct copier {
 	struct timeline *into;
 	VEC(struct host) hosts;
-	uint32_t cpu_count;
+	uint32_t cpu_count, hosts_with_cpus; /* the second leaves out the first host */
 	struct table input_hosts; /* by the input's number */
 	struct table pids;        /* an input's own pid and its host, to the merged pid */
 	struct table tids;        /* a merged pid and an input's own tid, to the merged tid */

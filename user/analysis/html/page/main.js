@@ -8,7 +8,7 @@ import { pcieSection } from "./pcie.js";
 import { recordingSection } from "./recording.js";
 import { stepsSection } from "./steps.js";
 import { lastInputAlert, sweepSection } from "./sweep.js";
-import { connectionsSection, gpusSection, operationsSection, threadsSection } from "./tables.js";
+import { connectionsSection, gpusSection, operationsSection, ranksSection, threadsSection } from "./tables.js";
 import { timelineSection } from "./timeline.js";
 import { hideTip } from "./tooltip.js";
 import { readGroups } from "./tracks.js";
@@ -39,6 +39,7 @@ function showReport(data) {
   const sections = [
     verdictSection(data),
     stepsSection(data, timeline.showTime),
+    ranksSection(data),
     timeline.element,
     flameSection(data, graphs),
     operationsSection(data),

@@ -1,4 +1,4 @@
-// The sections that are tables: operations, threads, GPUs and connections.
+// The sections that are tables: operations, threads, ranks, GPUs and connections.
 import { sum } from "./data.js";
 import { el, note, section } from "./dom.js";
 import { bytes, count, counted, duration, percent, plain, rate } from "./format.js";
@@ -63,6 +63,34 @@ export function threadsSection({ threads }) {
     "Threads",
     table(threads, columns, { filter: filterFor(threads, "Filter by name") }),
     leftOutNote(threads, "idler thread"),
+  );
+}
+
+export function ranksSection({ ranks }) {
+  if (!ranks || ranks.length < 2) return null;
+  const why = (rank) => [
+    [rank.cause, rank.cause_in].filter(Boolean).join(" in "),
+    rank.late && tag(rank.never_arrived ? "never arrived" : "late"),
+  ];
+  const each = "for each step, or for each collective if there are no steps";
+  const columns = [
+    { key: "rank", title: "Rank", format: plain },
+    { key: "host", title: "Host" },
+    { key: "node", title: "Node" },
+    { key: "pod", title: "Pod" },
+    { key: "pid", title: "PID", format: plain },
+    timeColumn("step_ns", "Step"),
+    { key: "matched", title: "Collectives", format: count, help: "Matched with another rank's" },
+    { key: "times_last", title: "Last", format: count, help: "How often it arrived last" },
+    timeColumn("lateness_ns", "Late by", { bar: true, help: `Behind the early ranks, ${each}` }),
+    timeColumn("waiting_ns", "Waits", { bar: true, help: `For later ranks, ${each}` }),
+    { key: "late", title: "Late because of", show: why },
+  ].map((column) => ({ ...column, optional: true }));
+  return section(
+    "ranks",
+    "Ranks",
+    table(ranks, columns, { filter: filterFor(ranks, "Filter by host"), sortedBy: "lateness_ns" }),
+    leftOutNote(ranks, "more rank"),
   );
 }
 

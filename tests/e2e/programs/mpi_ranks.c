@@ -1,0 +1,75 @@
+/*
+ * Steps of light work that end in an all-reduce. Rank 1 has the fault that is named.
+ *
+ *	mpi_ranks none|compute|sleep|disk|rotating|pairs|hang STEPS [FILE]
+ */
+#include <ebprof/trace.h>
+#include <fcntl.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static long cpu_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+__attribute__((noinline)) static void crunch(long us)
+{
+	EBPROF_SCOPE("forward");
+	for (long end = cpu_us() + us; cpu_us() < end;)
+		for (volatile int i = 0; i < 20000; i++)
+			;
+}
+
+static void load(long us)
+{
+	EBPROF_SCOPE("load");
+	usleep(us);
+}
+
+static void save(const char *path)
+{
+	EBPROF_SCOPE("save");
+	static char block[4096];
+	int fd = open(path, O_WRONLY | O_CREAT | O_DSYNC, 0600);
+
+	for (int i = 0; i < 30; i++)
+		if (write(fd, block, sizeof(block)) < 0)
+			abort();
+	close(fd);
+}
+
+int main(int argc, char **argv)
+{
+	const char *fault = argv[1];
+	int rank, size, sum;
+	MPI_Comm pair;
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &size);
+	MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
+	for (int step = 0, steps = atoi(argv[2]); step < steps; step++) {
+		EBPROF_STEP("train", step);
+		bool is_slow = rank == (strcmp(fault, "rotating") ? 1 : step % size);
+
+		load(is_slow && strstr("sleep rotating pairs", fault) ? 30000 : 10000);
+		crunch(is_slow && !strcmp(fault, "compute") ? 21000 : 1000);
+		if (is_slow && !strcmp(fault, "disk"))
+			save(argv[3]);
+		if (is_slow && !strcmp(fault, "hang") && step == 10)
+			load(3000000);
+		if (!strcmp(fault, "pairs"))
+			MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, pair);
+		MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+	}
+	MPI_Finalize();
+	return 0;
+}
