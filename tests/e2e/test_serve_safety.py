@@ -233,7 +233,7 @@ def test_another_host_is_served_only_if_that_was_asked_for(hosts, serve, job, tm
 
     def reaches(*arguments):
         server = serve("--pid", job.pid, *SCOPES, *arguments, prefix=near.command())
-        remote = [EBPROF, "remote", f"{near.address}:{server.port}", "-d", "10ms"]
+        remote = [EBPROF, "remote", f"{near.address}:{server.port}", "-d", "10ms", "--insecure"]
         command = far.command(*remote, "-o", tmp_path / str(server.port))
         return subprocess.run(command, timeout=PATIENCE).returncode == 0, server.log
 
