@@ -94,12 +94,21 @@ def cgroup():
     yield from new_cgroup(cgroup_root("cgroup2"), "test")
 
 
-@pytest.fixture
-def cpu_cgroup():
-    """In the hierarchy that has the CPU controller."""
-    root = cgroup_root("cgroup", "cpu")
+def controlled_cgroup(controller):
+    """In the hierarchy that has this controller."""
+    root = cgroup_root("cgroup", controller)
     if not root:
         root = cgroup_root("cgroup2")
-        if "cpu" not in (root / "cgroup.subtree_control").read_text().split():
-            (root / "cgroup.subtree_control").write_text("+cpu")
-    yield from new_cgroup(root, "cpu")
+        if controller not in (root / "cgroup.subtree_control").read_text().split():
+            (root / "cgroup.subtree_control").write_text(f"+{controller}")
+    yield from new_cgroup(root, controller)
+
+
+@pytest.fixture
+def cpu_cgroup():
+    yield from controlled_cgroup("cpu")
+
+
+@pytest.fixture
+def memory_cgroup():
+    yield from controlled_cgroup("memory")

@@ -11,6 +11,7 @@ from statistics import median
 from typing import NamedTuple
 
 import cuda_calls
+import flying
 import holding
 import measure
 import models
@@ -50,6 +51,7 @@ class Plan(NamedTuple):
     model_rounds: int
     model_turns: int
     report_events: int
+    flight_seconds: float
 
 
 FULL = Plan(
@@ -62,6 +64,7 @@ FULL = Plan(
     model_rounds=10,
     model_turns=16,
     report_events=10_000_000,
+    flight_seconds=600,
 )
 QUICK = Plan(
     repeats=1,
@@ -73,6 +76,7 @@ QUICK = Plan(
     model_rounds=2,
     model_turns=2,
     report_events=100_000,
+    flight_seconds=0.2,
 )
 
 
@@ -322,6 +326,34 @@ def reports(program, plan):
         )
 
 
+def flight_recorder(program, plan):
+    result = flying.soak(plan.flight_seconds, window=10)
+    yield Row(
+        f"Flight recorder for {plan.flight_seconds} s, with churn: the planted step",
+        f"{result['caught_ns'] / 1e6:,.0f} ms, {result['lost']:,} lost",
+        f"planted: {result['planted_ns'] / 1e6:,.0f} ms",
+        f"{result['events_a_second']:,.0f} events a second",
+        "saved whole",
+        result["caught_ns"] >= result["planted_ns"],
+    )
+    for what in ("memory", "disk"):
+        early, late = result[what]
+        yield Row(
+            f"- {what} in the last quarter",
+            f"{late / 1e6:.1f} MB",
+            f"in the second: {early / 1e6:.1f} MB",
+            f"{late / max(early, 1):.2f}x",
+            "within 5%",
+            late <= 1.05 * early,
+        )
+    plain, window, watched = flying.cpu_shares(plan.flight_seconds / 30)
+    yield Row(
+        "- collector's CPU, with two triggers",
+        f"{watched:.1%} of a core",
+        f"with none: {window:.1%}; an ordinary recording: {plain:.1%}",
+    )
+
+
 BENCHMARKS = {
     "idle": idle_scope,
     "recorded": recorded_scope,
@@ -336,6 +368,7 @@ BENCHMARKS = {
     **{name: functools.partial(model, name) for name in models.MODELS},
     "tensorflow": tensorflow_start,
     "report": reports,
+    "flight": flight_recorder,
 }
 
 

@@ -11,6 +11,7 @@ import environments
 import pytest
 import viewers
 from chrome_traces import report_of_real
+from flights import Flight
 from harness import Recording, Target, build, chrome_events, report, run, spans, wait_until
 
 JOB = environments.PROGRAMS / "torch_training.py"
@@ -260,6 +261,23 @@ def test_ten_captures_do_not_add_up(job, record):
     assert len({span["name"] for span in recording.spans("user_annotation")}) == 8000
     # Each capture's names take over a megabyte.
     assert sizes[-1] - sizes[1] < 1024
+
+
+def test_the_flight_recorder_saves_a_slow_step_and_an_open_annotation(job, tmp_path):
+    options = ("--pid", job.pid, *ONLY, "--flight-recorder", "1s", "--trigger", "step>2s")
+    flight = Flight(tmp_path / "out", *options)
+    try:
+        job.tell("stall 4")
+        hung = flight.next_save()
+        job.read()
+        last = flight.stop().next_save()
+    finally:
+        flight.kill()
+    assert (hung.why["span"], hung.why["span_open"]) == ("step", True)
+    assert hung.spans("epoch")[0]["args"]["unfinished"]
+    (epoch,) = last.spans("epoch")
+    assert epoch["args"]["earlier_ns"] > 2e9 and epoch["cat"] == "user_annotation"
+    assert last.spans("aten::conv2d") and not last.report["lost"]
 
 
 def test_too_many_names_are_counted_under_one(job, record):

@@ -78,6 +78,7 @@ int main(void)
 		TEST_OF("format-1-host"),
 		TEST_OF("format-1-identity"),
 		TEST_OF("format-1-hang"),
+		TEST_OF("format-1-flight"),
 		TEST_OF("format-1-gpu-counters"),
 		TEST_OF("format-1-calls"),
 		TEST_OF("format-1-python"),

@@ -131,7 +131,7 @@ int cause_write(const struct cause *cause, struct rolling_extent window, uint64_
 		field_text("span", fired ? breach->name : NULL),
 		field_if(fired, field_uint("span_ns", breach->end - breach->start)),
 		field_if(fired, field_bool("span_open", breach->is_open)),
-		field_if(fired, field_uint("span_pid", breach->pid)),
+		field_if(breach->pid, field_uint("span_pid", breach->pid)),
 		field_if(breach->tid, field_uint("span_tid", breach->tid)),
 		field_if(ended->pid, field_uint("pid", ended->pid)),
 		field_if(is_known && !signal_of(ended),

@@ -45,6 +45,13 @@ def train(steps, after_step=lambda: None, wrap=lambda model: model):
     return hashlib.sha256(repr(weights).encode()).hexdigest()
 
 
+def stall(seconds):
+    """One step of ten is slow. The annotation is open for all of them."""
+    pauses = iter([0] * 4 + [float(seconds)] + [0] * 5)
+    with record_function("epoch"):
+        train(10, lambda: time.sleep(next(pauses)))
+
+
 def traced(path, work):
     with profile(
         activities=[ProfilerActivity.CPU],

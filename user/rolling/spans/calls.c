@@ -10,6 +10,7 @@
 #include "gpu/calls/table.h"
 #include "rolling/spans/state.h"
 #include "sources/mpi/collectives.h"
+#include "sources/plugins/records.h"
 #include "sources/traceme/entries.h"
 #include "timeline/vocabulary.h"
 
@@ -162,6 +163,17 @@ static bool read_mpi(struct follower *follower, const struct record_header *reco
 	return true;
 }
 
+static bool read_plugin(struct follower *follower, const struct record_header *record, size_t size,
+			struct call_seen *seen)
+{
+	const struct plugin_record *span = (const void *)record;
+
+	if (record->kind != PLUGIN_SPAN || size < sizeof(*span))
+		return false;
+	*seen = (struct call_seen){ title_in(span->text, size - sizeof(*span)), 0, span->number };
+	return true;
+}
+
 static void pass_on(struct follower *follower, const struct record_header *record,
 		    const struct call_seen *seen)
 {
@@ -223,6 +235,7 @@ void call_reader_take(struct follower *follower, const struct record_header *rec
 		[SOURCE_ID_NVTX] = read_nvtx,      [SOURCE_ID_ONNXRUNTIME] = read_onnxruntime,
 		[SOURCE_ID_CUDA] = read_gpu_call,  [SOURCE_ID_HIP] = read_gpu_call,
 		[SOURCE_ID_NCCL] = read_gpu_call,  [SOURCE_ID_MPI] = read_mpi,
+[SOURCE_ID_PLUGINS] = read_plugin,
 	};
 	__auto_type read = readers[record->source % SOURCE_ID_LIMIT];
 	struct call_seen seen;
