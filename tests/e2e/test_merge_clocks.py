@@ -1,0 +1,249 @@
+"""A merge corrects the hosts' clocks, and the truth is within the uncertainty that it states."""
+
+import itertools
+import json
+import random
+import struct
+import sys
+import time
+
+import captures
+import pytest
+from chrome_traces import span
+from cluster import cluster
+from harness import EBPROF, PROGRAMS, ROOT, report, run, wait_until
+
+US, MS, S = 10**3, 10**6, 10**9
+BASE = 1_800_000_000 * S
+folders = itertools.count()
+
+
+@pytest.fixture
+def merge(tmp_path):
+    def run_merge(*arguments):
+        folder = tmp_path / f"merged{next(folders)}"
+        printed = run("merge", *arguments, "--format", "none", "-o", folder).stdout
+        return report(folder) | dict(printed=printed, folder=folder)
+
+    return run_merge
+
+
+def errors(result, starts):
+    """How far each input is from its true place against the first."""
+    parts = result["merged"]
+    return [
+        part["start_ns"] - parts[0]["start_ns"] - (start - starts[0])
+        for part, start in zip(parts, starts)
+    ]
+
+
+def assert_aligned(result, starts, method, within):
+    for part, error in list(zip(result["merged"], errors(result, starts)))[1:]:
+        assert part["aligned_by"] == method, result["warnings"]
+        assert abs(error) <= min(part["uncertainty_ns"], within)
+    assert not warned(result, "clock")
+
+
+def assert_left_alone(result):
+    for part in result["merged"][1:]:
+        assert (part["aligned_by"], part["correction_ns"]) == ("wall_clock", 0)
+        assert part["uncertainty_ns"] is None
+
+
+def warned(result, words):
+    return any(words in warning for warning in result["warnings"])
+
+
+def count_marks(folder):
+    return sum(
+        sum(struct.unpack_from("<II", rest))
+        for *what, _, rest in captures.records(folder)
+        if what == [captures.SOCKETS, captures.MARKS]
+    )
+
+
+def test_tcp_aligns_a_chain_of_real_hosts(tmp_path, start, merge):
+    """The middle host echoes for the first, and takes a stream from the last, through NAT."""
+
+    def end(node, *arguments):
+        target = start(*node.command(sys.executable, "-IS", PROGRAMS / "exchange.py", *arguments))
+        assert target.read().strip() == "ready"
+        return target.pid
+
+    def record(node, pids):
+        folder = tmp_path / f"capture{next(folders)}"
+        options = "--sources", "net", "--format", "none", "-o", folder
+        recorder = start(*node.command(EBPROF, "--pid", ",".join(map(str, pids)), *options))
+        wait_until(lambda: (folder / "capture.ebprof").exists() and count_marks(folder))
+        return recorder, folder
+
+    def record_all(nodes, pids, seconds):
+        recordings = [record(*both) for both in zip(nodes, pids)]
+        time.sleep(seconds)
+        for recorder, _ in recordings:
+            recorder.process.terminate()
+        assert not any([recorder.process.wait() for recorder, _ in recordings])
+        return [folder for _, folder in recordings]
+
+    with cluster(tmp_path, 0, 47.3, -9.6) as nodes:
+        middle = nodes[1].address
+        rule = "type nat hook output priority -100; tcp dport 7002 dnat to " + middle + ":7001;"
+        nodes[2].run("nft", "-f", "-", input=f"table ip nat {{ chain out {{ {rule} }}; }}\n")
+        servers = end(nodes[1], middle, 7000, "listen", "echo")
+        servers = servers, end(nodes[1], middle, 7001, "listen", "stream")
+        first = end(nodes[0], middle, 7000, "connect", "echo")
+        last = end(nodes[2], "10.77.0.99", 7002, "connect", "stream")
+        inputs = record_all(nodes, ([first], servers, [last]), 1)
+        inputs += record_all(nodes[2:], ([last],), 0)
+    starts = list(map(captures.boot_start, inputs))
+
+    result = merge(*inputs[:3])
+    assert_aligned(result, starts, "tcp", 200 * US)
+    assert result["merged"][1]["correction_ns"] == pytest.approx(-47.3 * S, abs=5 * MS)
+    assert "TCP, to 1: moved -47.3 s" in result["printed"]
+
+    later = merge(*inputs)
+    assert later["merged"][3]["aligned_by"] == "boot_clock"
+    assert abs(errors(later, starts)[3]) <= later["merged"][3]["uncertainty_ns"] < 5 * MS
+
+    assert_left_alone(merge(inputs[0], inputs[2]))
+    plain = merge(*inputs[:3], "--refine", "none")
+    assert_left_alone(plain)
+    assert warned(plain, "only the hosts' wall clocks place inputs 2, 3")
+    told = merge(*inputs[:2], "--offset", "2=-47s")
+    assert errors(told, starts)[1] == pytest.approx(0.3 * S, abs=5 * MS)
+
+
+def test_kept_captures_of_two_hosts_are_aligned_by_their_segments(merge):
+    result = merge(*(ROOT / f"tests/data/format-1-segments-{end}.ebprof" for end in "ab"))
+    assert_aligned(result, KEPT_STARTS, "tcp", 20 * US)
+    assert report(result["folder"] / "capture.ebprof")["merged"] == result["merged"]
+
+
+KEPT_STARTS = 0, 0
+
+
+def job(seed, ranks=3, steps=120, jitter=2 * MS, noise=40 * US, late=1, sizes=(4096,), **more):
+    """Each rank's (step, bytes, start, end) in true time. `work` seeds a part that runs share."""
+    chance, work = random.Random(seed), random.Random(more.get("work"))
+    free, calls = [0] * ranks, [[] for _ in range(ranks)]
+    for step, size in itertools.product(range(steps), sizes):
+        shared = work.uniform(0, 8 * MS) * ("work" in more)
+        starts = [
+            time + 3 * MS + 10 * MS * (rank == late) + shared + chance.uniform(0, jitter)
+            for rank, time in enumerate(free)
+        ]
+        free = [max(starts) + 300 * US + chance.uniform(0, noise) for _ in starts]
+        for rank in range(ranks):
+            calls[rank].append((step, size, round(starts[rank]), round(free[rank])))
+    return calls
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save_trace(rank, calls, lead, drift=0, numbered=False, **args):
+        """A PyTorch trace of a host whose clock is ahead by `lead`. Also gives its true start."""
+
+        def timed(name, start, end, **more):
+            start, end = (round(time * (1 + drift)) / US for time in (start, end))
+            return span(name, start, end - start, "user_annotation", **more)
+
+        events = [
+            timed("gloo:all_reduce", start, end, tid=2, bytes=size, **args)
+            for _, size, start, end in calls
+        ]
+        for step, own in itertools.groupby(calls if numbered else (), lambda call: call[0]):
+            own = list(own)
+            events.append(timed(f"ProfilerStep#{step}", own[0][2], own[-1][3]))
+        path = tmp_path / f"trace{next(folders)}.json"
+        header = dict(schemaVersion=1, distributedInfo=dict(rank=rank), host_name=f"node{rank}")
+        path.write_text(
+            json.dumps(header | dict(baseTimeNanoseconds=BASE + round(lead), traceEvents=events))
+        )
+        return path, calls[0][2]
+
+    return save_trace
+
+
+def save_job(save, calls, lead=7 * S, stagger=9, drift=0, **options):
+    saved = [
+        save(rank, own[rank % 4 * stagger :], lead * rank * (-1) ** rank, drift * rank, **options)
+        for rank, own in enumerate(calls)
+    ]
+    return zip(*saved)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [dict(), dict(late=None), dict(late=0), dict(sizes=(8, 8, 8, 64), steps=30), dict(ranks=40)],
+    ids=str,
+)
+def test_collectives_align_traces_by_the_jitter_that_ranks_share(merge, save, options):
+    for seed in range(1 if "ranks" in options else 4):
+        paths, starts = save_job(save, job(seed, **options))
+        assert_aligned(merge(*paths), starts, "collectives", 100 * US)
+    assert_left_alone(merge(*paths, "--refine", "tcp"))
+
+
+def test_collectives_show_drift(merge, save):
+    paths, starts = save_job(save, job(1, steps=1000), drift=60e-6)
+    result = merge(*paths)
+    assert_aligned(result, starts, "collectives", 100 * US)
+    drifts = [part["drift_ppm"] for part in result["merged"]]
+    assert drifts == pytest.approx([0, -60, -120], abs=5)
+
+
+def test_a_lost_collective_does_not_mislead(merge, save):
+    calls = job(2, steps=900)
+    del calls[2][500]
+    paths, starts = save_job(save, calls)
+    assert_aligned(merge(*paths), starts, "collectives", 100 * US)
+
+
+def test_a_job_without_jitter_is_ambiguous_unless_steps_and_wall_clocks_agree(merge, save):
+    calls = job(3, jitter=0, noise=0)
+    result = merge(*next(save_job(save, calls, lead=200 * MS)))
+    assert_left_alone(result)
+    assert warned(result, "nothing shows which is which")
+
+    paths, starts = save_job(save, calls, lead=200 * MS, numbered=True)
+    assert_aligned(merge(*paths), starts, "collectives", 10 * US)
+
+    result = merge(*next(save_job(save, calls[:2], lead=60 * S, numbered=True)))
+    assert_left_alone(result)
+    assert warned(result, "it belongs 60.000000s later")
+
+
+def test_a_few_numbered_steps_correct_clocks_that_are_nearly_right(merge, save):
+    paths, starts = save_job(save, job(4, steps=3), lead=20 * MS, stagger=0, numbered=True)
+    assert_aligned(merge(*paths), starts, "collectives", 100 * US)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [dict(), dict(sizes=(8, 8, 8, 64), steps=30), dict(work=7, jitter=100 * US, noise=5 * US)],
+    ids=str,
+)
+def test_two_runs_are_not_laid_over_each_other(merge, save, options):
+    """Not even with the same step numbers, and the same data to make the same steps long."""
+    runs = [job(seed, ranks=12, **options) for seed in range(12)]
+    saved = [save(n, calls[n], n * 30 * S, numbered=True) for n, calls in enumerate(runs)]
+    assert_left_alone(merge(*(path for path, _ in saved)))
+
+
+def test_windows_that_do_not_overlap_are_not_made_to(merge, save):
+    calls = job(5, steps=300)
+    assert_left_alone(merge(save(0, calls[0][:140], 0)[0], save(1, calls[1][160:], S)[0]))
+
+
+def test_collectives_of_smaller_groups_are_not_used(merge, save):
+    calls = job(6)
+    paths, _ = save_job(save, calls, ranks=1)
+    assert_left_alone(merge(*paths))
+
+
+@pytest.mark.parametrize("value", ["ntp", "", "none,tcp"])
+def test_refine_names_its_choices(tmp_path, value):
+    kept = ROOT / "tests/data/format-1.ebprof"
+    done = run("merge", kept, "--refine", value, "-o", tmp_path / "out", check=False)
+    assert done.returncode == 2 and "--refine" in done.stderr
