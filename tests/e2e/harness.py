@@ -112,10 +112,10 @@ class Target:
 class Recording:
     """A running ebprof, from the moment that it says every source is armed."""
 
-    def __init__(self, folder, *arguments, **options):
+    def __init__(self, folder, *arguments, within=(), **options):
         self.folder = Path(folder)
         self.process = subprocess.Popen(
-            [EBPROF, "-o", folder, *map(str, arguments)],
+            [*within, EBPROF, "-o", folder, *map(str, arguments)],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,

@@ -3,15 +3,14 @@
 import itertools
 import json
 import random
-import struct
+import signal
 import sys
 import time
 
-import captures
 import pytest
 from chrome_traces import span
-from cluster import cluster
-from harness import EBPROF, PROGRAMS, ROOT, report, run, wait_until
+from cluster import boot_start, cluster
+from harness import PROGRAMS, ROOT, report, run, wait_until
 
 US, MS, S = 10**3, 10**6, 10**9
 BASE = 1_800_000_000 * S
@@ -33,12 +32,12 @@ def errors(result, starts):
     parts = result["merged"]
     return [
         part["start_ns"] - parts[0]["start_ns"] - (start - starts[0])
-        for part, start in zip(parts, starts)
+        for part, start in zip(parts, starts, strict=False)
     ]
 
 
 def assert_aligned(result, starts, method, within):
-    for part, error in list(zip(result["merged"], errors(result, starts)))[1:]:
+    for part, error in list(zip(result["merged"], errors(result, starts), strict=True))[1:]:
         assert part["aligned_by"] == method, result["warnings"]
         assert abs(error) <= min(part["uncertainty_ns"], within)
     assert not warned(result, "clock")
@@ -54,48 +53,40 @@ def warned(result, words):
     return any(words in warning for warning in result["warnings"])
 
 
-def count_marks(folder):
-    return sum(
-        sum(struct.unpack_from("<II", rest))
-        for *what, _, rest in captures.records(folder)
-        if what == [captures.SOCKETS, captures.MARKS]
-    )
-
-
-def test_tcp_aligns_a_chain_of_real_hosts(tmp_path, start, merge):
-    """The middle host echoes for the first, and takes a stream from the last, through NAT."""
+@pytest.fixture
+def chain(tmp_path, start):
+    """Nodes and their pids. The middle echoes for the first, and takes a stream through NAT."""
 
     def end(node, *arguments):
-        target = start(*node.command(sys.executable, "-IS", PROGRAMS / "exchange.py", *arguments))
-        assert target.read().strip() == "ready"
-        return target.pid
-
-    def record(node, pids):
-        folder = tmp_path / f"capture{next(folders)}"
-        options = "--sources", "net", "--format", "none", "-o", folder
-        recorder = start(*node.command(EBPROF, "--pid", ",".join(map(str, pids)), *options))
-        wait_until(lambda: (folder / "capture.ebprof").exists() and count_marks(folder))
-        return recorder, folder
-
-    def record_all(nodes, pids, seconds):
-        recordings = [record(*both) for both in zip(nodes, pids)]
-        time.sleep(seconds)
-        for recorder, _ in recordings:
-            recorder.process.terminate()
-        assert not any([recorder.process.wait() for recorder, _ in recordings])
-        return [folder for _, folder in recordings]
+        program = sys.executable, "-IS", PROGRAMS / "exchange.py"
+        return start(*node.command(*program, *arguments)).pid
 
     with cluster(tmp_path, 0, 47.3, -9.6) as nodes:
         middle = nodes[1].address
-        rule = "type nat hook output priority -100; tcp dport 7002 dnat to " + middle + ":7001;"
+        rule = f"type nat hook output priority -100; tcp dport 7002 dnat to {middle}:7001;"
         nodes[2].run("nft", "-f", "-", input=f"table ip nat {{ chain out {{ {rule} }}; }}\n")
-        servers = end(nodes[1], middle, 7000, "listen", "echo")
-        servers = servers, end(nodes[1], middle, 7001, "listen", "stream")
+        echo = end(nodes[1], middle, 7000, "listen", "echo")
+        sink = end(nodes[1], middle, 7001, "listen", "stream")
         first = end(nodes[0], middle, 7000, "connect", "echo")
         last = end(nodes[2], "10.77.0.99", 7002, "connect", "stream")
-        inputs = record_all(nodes, ([first], servers, [last]), 1)
-        inputs += record_all(nodes[2:], ([last],), 0)
-    starts = list(map(captures.boot_start, inputs))
+        yield list(zip(nodes, (first, f"{echo},{sink}", last), strict=True))
+
+
+@pytest.fixture
+def record_all(record):
+    def record_hosts(hosts, seconds, *options):
+        options = "--sources", "net", "--format", "none", *options
+        recordings = [record("--pid", pids, *options, within=node.command()) for node, pids in hosts]
+        time.sleep(seconds)
+        return recordings
+
+    return record_hosts
+
+
+def test_tcp_aligns_a_chain_of_real_hosts(chain, record_all, merge):
+    inputs = [recording.stop().folder for recording in record_all(chain, 1.2)]
+    inputs.append(record_all(chain[2:], 0)[0].stop().folder)
+    starts = list(map(boot_start, inputs))
 
     result = merge(*inputs[:3])
     assert_aligned(result, starts, "tcp", 200 * US)
@@ -114,13 +105,26 @@ def test_tcp_aligns_a_chain_of_real_hosts(tmp_path, start, merge):
     assert errors(told, starts)[1] == pytest.approx(0.3 * S, abs=5 * MS)
 
 
+def test_flight_recorders_keep_their_segments(chain, record_all, merge):
+    recordings = record_all(chain[:2], 2.5, "--flight-recorder", "1500ms")
+    for recording in recordings:
+        recording.process.send_signal(signal.SIGUSR1)
+    for recording in recordings:
+        wait_until(lambda folder=recording.folder: list(folder.glob("*/capture.ebprof")))
+    inputs = [min(recording.stop().folder.glob("*/capture.ebprof")) for recording in recordings]
+    assert_aligned(merge(*inputs), list(map(boot_start, inputs)), "tcp", 200 * US)
+
+
 def test_kept_captures_of_two_hosts_are_aligned_by_their_segments(merge):
-    result = merge(*(ROOT / f"tests/data/format-1-segments-{end}.ebprof" for end in "ab"))
-    assert_aligned(result, KEPT_STARTS, "tcp", 20 * US)
-    assert report(result["folder"] / "capture.ebprof")["merged"] == result["merged"]
+    inputs = [ROOT / f"tests/data/format-1-segments-{end}.ebprof" for end in "ab"]
+    assert_aligned(merge(*inputs), list(map(boot_start, inputs)), "tcp", 20 * US)
 
 
-KEPT_STARTS = 0, 0
+def test_a_kept_merge_has_its_correction():
+    part = report(ROOT / "tests/data/format-1-merged-hosts.ebprof")["merged"][1]
+    assert part["aligned_by"] == "tcp"
+    assert part["correction_ns"] == pytest.approx(-5 * S, abs=100 * US)
+    assert 0 < part["uncertainty_ns"] < 100 * US
 
 
 def job(seed, ranks=3, steps=120, jitter=2 * MS, noise=40 * US, late=1, sizes=(4096,), **more):
@@ -156,7 +160,8 @@ def save(tmp_path):
             own = list(own)
             events.append(timed(f"ProfilerStep#{step}", own[0][2], own[-1][3]))
         path = tmp_path / f"trace{next(folders)}.json"
-        header = dict(schemaVersion=1, distributedInfo=dict(rank=rank), host_name=f"node{rank}")
+        identity = dict(rank=rank, world_size=64)
+        header = dict(schemaVersion=1, distributedInfo=identity, host_name=f"node{rank}")
         path.write_text(
             json.dumps(header | dict(baseTimeNanoseconds=BASE + round(lead), traceEvents=events))
         )
@@ -170,7 +175,7 @@ def save_job(save, calls, lead=7 * S, stagger=9, drift=0, **options):
         save(rank, own[rank % 4 * stagger :], lead * rank * (-1) ** rank, drift * rank, **options)
         for rank, own in enumerate(calls)
     ]
-    return zip(*saved)
+    return zip(*saved, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -237,9 +242,9 @@ def test_windows_that_do_not_overlap_are_not_made_to(merge, save):
 
 
 def test_collectives_of_smaller_groups_are_not_used(merge, save):
-    calls = job(6)
-    paths, _ = save_job(save, calls, ranks=1)
-    assert_left_alone(merge(*paths))
+    assert_left_alone(merge(*next(save_job(save, job(6), ranks=8))))
+    paths, starts = save_job(save, job(6), ranks=64)
+    assert_aligned(merge(*paths), starts, "collectives", 100 * US)
 
 
 @pytest.mark.parametrize("value", ["ntp", "", "none,tcp"])

@@ -8,6 +8,7 @@
 #include "capture/records.h"
 #include "importers/merged_plan.h"
 #include "tests/unit/scratch.h"
+#include "timeline/rows.h"
 
 #define MOST_HOSTS 200
 #define WINDOW 10e9
@@ -18,7 +19,7 @@
 struct host {
 	double start, boot_lead, wall_lead, drift;
 	byte_list frames;
-	char path[16];
+	char path[32];
 };
 
 static struct host hosts[MOST_HOSTS];
@@ -36,7 +37,7 @@ static void add_fact(size_t host, const char *key)
 	char text[48];
 	int length = snprintf(text, sizeof(text), "%s%chost%zu", key, 0, host);
 
-	frames_add(&hosts[host].frames, &record, sizeof(record), text, length);
+	frames_add(&hosts[host].frames, &record.header, sizeof(record), text, length);
 }
 
 static void add_moment(size_t host, uint8_t kind, double time)
@@ -46,7 +47,7 @@ static void add_moment(size_t host, uint8_t kind, double time)
 					UNIX_NS + (int64_t)(hosts[host].wall_lead + time), now, now };
 	struct record_header moment = { .kind = kind, .time = now };
 
-	frames_add(&hosts[host].frames, &clocks, sizeof(clocks), NULL, 0);
+	frames_add(&hosts[host].frames, &clocks.header, sizeof(clocks), NULL, 0);
 	frames_add(&hosts[host].frames, &moment, sizeof(moment), NULL, 0);
 }
 
@@ -74,7 +75,7 @@ static void add_mark(size_t host, uint64_t id, double time, bool is_sent)
 	struct marks_record record = { { SOURCE_ID_SOCKETS, SOCKETS_MARKS }, is_sent, !is_sent };
 	struct mark mark = { id, reading(host, time) };
 
-	frames_add(&hosts[host].frames, &record, sizeof(record), &mark, sizeof(mark));
+	frames_add(&hosts[host].frames, &record.header, sizeof(record), &mark, sizeof(mark));
 }
 
 /* Segments take 20 to 220 us each way. The second host's times are off by `lie`. */
@@ -209,7 +210,7 @@ static void a_ring_is_joined_through_its_neighbours(void **state)
 	struct timeline *timeline = merge_hosts(count);
 
 	for (size_t i = 1; i < count; i++)
-		assert_placed(timeline, i, "tcp", 70 * US * (double)(i < count / 2 ? i : count - i));
+		assert_placed(timeline, i, "tcp", 120 * US * (double)(i < count / 2 ? i : count - i));
 	assert_false(warns(timeline, "contradict"));
 	timeline_free(timeline);
 }

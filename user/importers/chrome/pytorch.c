@@ -75,20 +75,23 @@ static void tidy_thread_name(struct trace *trace, struct trace_row *row)
 
 static void *begin(struct trace *trace)
 {
+	static const char *const labels[] = { "rank", "world_size" };
 	struct pytorch *self = xcalloc(1, sizeof(*self));
 	const struct trace_row *host = trace_row_with(trace, host_categories);
-	uint64_t rank;
 
 	vec_for_each(row, &trace->rows)
 		tidy_thread_name(trace, row);
 	self->owner = host ? host->pid : ID_IS_TEXT | timeline_intern(trace->timeline, "PyTorch");
 	self->pid = trace_process(trace, self->owner);
-	if (header_number(trace->headers[HEADER_DISTRIBUTED], "rank", &rank)) {
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		uint64_t number;
 		char text[24];
 
-		snprintf(text, sizeof(text), "%" PRIu64, rank);
+		if (!header_number(trace->headers[HEADER_DISTRIBUTED], labels[i], &number))
+			continue;
+		snprintf(text, sizeof(text), "%" PRIu64, number);
 		timeline_set_label(trace->timeline, self->pid,
-				   timeline_intern(trace->timeline, "rank"),
+				   timeline_intern(trace->timeline, labels[i]),
 				   timeline_intern(trace->timeline, text));
 	}
 	return self;
