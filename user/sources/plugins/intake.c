@@ -138,7 +138,7 @@ static void take_sample(struct plugin *plugin, const struct plugin_message *mess
 	else if (!has_room(plugin, SAMPLE_BYTES))
 		return;
 	else if (counter->is_level)
-		recorder_level(counter->series, message->end, message->value);
+		recorder_level(counter->series, message->end, counter->level = message->value);
 	else
 		take_amount(plugin, counter, message);
 }
@@ -217,18 +217,29 @@ bool plugin_take(struct plugin *plugin, size_t most)
 	return taken;
 }
 
-/* Otherwise a level would seem to hold, and a rate to be 0. */
-void plugin_mark_unmeasured(struct plugin *plugin, uint64_t now)
+/* A series ends with its last sample, so those of a plugin that has failed say that it has. */
+static void extend(struct plugin *plugin, struct plugin_counter *counter, uint64_t now)
+{
+	uint64_t failed = plugin->silent_since;
+
+	if (!counter->is_level) {
+		recorder_amount(counter->series, MAX(counter->until, plugin->start), now,
+				failed ? NAN : 0);
+		return;
+	}
+	if (failed && failed < now) {
+		counter->level = NAN;
+		recorder_level(counter->series, MAX(counter->until + 1, failed), NAN);
+	}
+	recorder_level(counter->series, now, counter->level);
+}
+
+void plugin_extend_counters(struct plugin *plugin, uint64_t now)
 {
 	vec_for_each(counter, &plugin->counters) {
-		if (!plugin->silent_since || !counter->until || counter->until >= now)
-			continue;
-		if (!counter->is_level)
-			recorder_amount(counter->series, MAX(counter->until, plugin->start), now,
-					NAN);
-		else if (plugin->silent_since < now)
-			recorder_level(counter->series,
-				       MAX(counter->until + 1, plugin->silent_since), NAN);
-		counter->until = now;
+		if (counter->until && counter->until < now) {
+			extend(plugin, counter, now);
+			counter->until = now;
+		}
 	}
 }

@@ -8,6 +8,7 @@
 struct plugin_counter {
 	struct recorded_series *series;
 	bool is_level;
+	double level;
 	uint64_t until; /* the end of its last sample */
 };
 
@@ -43,8 +44,8 @@ bool plugin_take(struct plugin *plugin, size_t most);
 void plugin_write_losses(struct plugin *plugin);
 void plugin_write(struct plugin *plugin, enum plugin_record_kind kind, uint32_t subject,
 		  const char *text);
-/* If it has failed, its counters say so up to `now`. */
-void plugin_mark_unmeasured(struct plugin *plugin, uint64_t now);
+/* Once it will send no more: its counters hold up to `now`, or are unknown if it has failed. */
+void plugin_extend_counters(struct plugin *plugin, uint64_t now);
 
 /* In process.c. */
 

@@ -206,7 +206,8 @@ static void poll_plugins(void *self, uint64_t now)
 
 	tick(plugins);
 	for_each_plugin(plugin, plugins)
-		plugin_mark_unmeasured(plugin, now);
+		if (plugin->settled)
+			plugin_extend_counters(plugin, now);
 }
 
 static void order_stop(struct plugins *plugins, uint64_t end)
@@ -252,7 +253,7 @@ static void stop(void *self, uint64_t end)
 	wait_for_closing(plugins);
 	for_each_plugin(plugin, plugins) {
 		plugin_give_up(plugin);
-		plugin_mark_unmeasured(plugin, end);
+		plugin_extend_counters(plugin, end);
 	}
 }
 
