@@ -8,6 +8,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "exporters/tracks.h"
 #include "timeline/vocabulary.h"
@@ -21,11 +22,6 @@ struct line {
 	bool in_step, step_has_work;
 	uint64_t step_free_from, step_end;
 };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* The caller frees it. */
 static char *with_process(struct lines *lines, const char *name)

@@ -5,14 +5,10 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "base/strings.h"
 #include "gpu/calls/rows.h"
 
 #define LONGEST_SYMBOL 128
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
 
 static bool cut_suffix(char *text, const char *suffix)
 {

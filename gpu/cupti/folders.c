@@ -11,14 +11,10 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/strings.h"
 #include "target/symbols.h"
 
 #define MAX_ENVIRONMENT (256 * 1024)
-
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
 
 /* Adds the first `length` bytes of `base` with `rest` after them, if that is new and fits. */
 static void add(struct cupti_search *search, const char *base, size_t length, const char *rest)

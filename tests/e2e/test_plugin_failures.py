@@ -1,13 +1,13 @@
 """A plugin that fails loses only its own data."""
 
-import math
+import contextlib
 import os
+import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import EBPROF, PATIENCE, Recording, report, run, wait_until
+from harness import report, run, wait_until
 from plugins import DEVICE, counts, options, plugin, rows
 from readers import read
 
@@ -92,8 +92,11 @@ def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle):
 
     # The target is released while ebprof still waits for the plugins that hang.
     def holds_links():
-        folder = Path(f"/proc/{recording.process.pid}/fd")
-        return any("bpf_link" in os.path.realpath(fd) for fd in folder.iterdir())
+        for entry in Path(f"/proc/{recording.process.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if re.search(r"link_type:\t(?!iter)", entry.read_text()):
+                    return True
+        return False
 
     assert holds_links()
     recording.process.send_signal(signal.SIGINT)
@@ -131,8 +134,8 @@ def test_garbage_bad_calls_forks_and_greed(record, idle):
 
 def test_a_flood_is_counted_and_does_not_end_the_recording(tmp_path, idle):
     run(
-        *("--sources", "plugins", "--format", "none", "-o", tmp_path, "--max-size", "4M"),
-        *options(plugin(), "flood@start", "flood@start", "flood@stop"),
+        *("--sources", "plugins", "--format", "none", "-o", tmp_path, "--max-size", "8M"),
+        *options(plugin(), "flood@start", "flood@start", "flood@stop", *[""] * 4),
         *("--plugin", plugin(DEVICE), "--pid", idle.pid, "-d", "0.3"),
     )
     result = report(tmp_path)
@@ -141,7 +144,8 @@ def test_a_flood_is_counted_and_does_not_end_the_recording(tmp_path, idle):
         # Its span, its level, and its amount, which is drawn with two samples.
         assert row["events"] + row["lost"] == 100_000 + 4 and row["lost"], row
         assert "share of the capture" in row["reason"]
-    assert (tmp_path / "capture.ebprof").stat().st_size < 1.1 * 2**20
+    assert "faster than a plugin may" in rows(result)[name_of(0)]["reason"]
+    assert (tmp_path / "capture.ebprof").stat().st_size < 2 * 2**20
 
 
 def test_a_flood_at_the_end_is_kept_whole_and_names_are_bounded(tmp_path, idle):

@@ -2,22 +2,17 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 from harness import (
     BUILD,
-    EBPROF,
     INCLUDE,
-    PATIENCE,
     PROGRAMS,
     ROOT,
     Recording,
     Target,
-    read_line,
     report,
     run,
     wait_until,
@@ -26,6 +21,7 @@ from html_page import data_of
 from plugins import DEVICE, counts, plugin, rows
 from readers import read
 from terminal import Frames
+from viewers import open_perfetto, serving
 
 MS = 1_000_000
 KEPT = ROOT / "tests/data/format-1-plugins.ebprof"
@@ -82,6 +78,21 @@ def test_its_events_are_in_each_format(recorded, format_name):
     assert trace.named("matmul")[0].args == given
     (heat,) = (samples for name, samples in trace.counters.items() if "npu: heat" in name)
     assert [(when - earlier.start, value) for when, value in heat[:2]] == [(0, 40), (10 * MS, 60)]
+
+
+@pytest.mark.slow
+def test_the_real_viewers_show_its_tracks(recorded, tmp_path):
+    with open_perfetto() as perfetto:
+        for name in "trace.json", "trace.pftrace":
+            perfetto.load(recorded.folder / name)
+            assert perfetto.errors() == [] and perfetto.broken_tracks() == []
+            assert perfetto.query("select dur, category from slice where name = 'matmul'") == [
+                (10 * MS, "plugin:npu")
+            ]
+            assert len(perfetto.query("select 1 from counter_track where name like 'npu: %'")) == 3
+    with serving(tmp_path, plugins=recorded.folder) as xprof:
+        shown = str(xprof.tool("plugins", "trace_viewer@"))
+    assert all(word in shown for word in ("npu: engine", "matmul", "npu: heat"))
 
 
 def check_report(result):
@@ -157,7 +168,18 @@ def test_cxx_a_later_headers_entry_and_paths_as_people_type_them(tmp_path):
     shutil.copy(plugin("plugins/minimal.cc", *strict), tmp_path / "a:b c.so")
     shutil.copy(plugin("plugins/faulty.c", "-DGROWN"), tmp_path / "libm.so.6")
     arguments = "--plugin", "a:b c.so:x:y", "--plugin=libm.so.6"
-    run("--sources", "plugins", "-o", "out", *arguments, "--pid", os.getpid(), "-d", "0.01", cwd=tmp_path)
+    run(
+        "--sources",
+        "plugins",
+        "-o",
+        "out",
+        *arguments,
+        "--pid",
+        os.getpid(),
+        "-d",
+        "0.01",
+        cwd=tmp_path,
+    )
     result = report(tmp_path / "out")
     assert rows(result)["plugin:minimal"]["reason"] == "x:y"
     assert rows(result)["plugin:faulty"]["status"] == "ok"
@@ -172,7 +194,9 @@ def test_the_header_is_c99():
 def test_a_dry_run_lists_it_and_runs_none_of_it():
     path = plugin("plugins/faulty.c", "-DAT_LOAD=crash")
     result = run("--dry-run", "--sources", "plugins", "--plugin", f"{path}:x=1", "--", "true")
-    assert f"plugin:faulty: a process with ebprof's privileges runs {path} with x=1" in result.stdout
+    assert (
+        f"plugin:faulty: a process with ebprof's privileges runs {path} with x=1" in result.stdout
+    )
     assert result.stderr == ""
 
 

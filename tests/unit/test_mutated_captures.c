@@ -90,6 +90,7 @@ int main(void)
 		TEST_OF("format-1-usd"),
 		TEST_OF("format-1-traceme"),
 		TEST_OF("format-1-pytorch"),
+		TEST_OF("format-1-plugins"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "capture/append.h"
 #include "capture/fields.h"
 #include "capture/format.h"
@@ -50,10 +51,8 @@ const struct timeline_process *digest_target(const struct timeline_info *info, u
 
 static char *copy(const char *text)
 {
-	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
+	size_t length = text ? length_within(text, LONGEST_TEXT) : 0;
 
-	while (length && (text[length] & 0xc0) == 0x80)
-		length--;
 	return length ? xstrndup(text, length) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/strings.h"
 #include "timeline/collectives.h"
 #include "timeline/internal.h"
 #include "timeline/vocabulary.h"
@@ -154,7 +155,7 @@ static bool ends_cycle_better(const struct recurrence *seen, const struct recurr
 
 static bool begins_with(const struct timeline *timeline, name_id name, const char *prefix)
 {
-	return strncmp(timeline_text(timeline, name), prefix, strlen(prefix)) == 0;
+	return starts_with(timeline_text(timeline, name), prefix);
 }
 
 /*

@@ -6,6 +6,7 @@
 
 #include "analysis/display_name.h"
 #include "base/memory.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "exporters/json.h"
 
@@ -89,8 +90,7 @@ static char *without_middle(const char *text, size_t most_bytes)
 
 	if (length <= most_bytes)
 		return xstrdup(text);
-	while (head && (text[head] & 0xc0) == 0x80)
-		head--;
+	head = length_within(text, head);
 	while ((text[tail] & 0xc0) == 0x80)
 		tail++;
 	return xasprintf("%.*s...%s", (int)head, text, text + tail);

@@ -1,5 +1,6 @@
 #include "analysis/path/chain.h"
 
+#include "base/strings.h"
 #include "timeline/vocabulary.h"
 
 /* Only a deadlock, or damaged data, makes a longer chain. */
@@ -30,7 +31,7 @@ static bool begins(const struct chains *chains, name_id name, const char *start)
 {
 	const char *text = timeline_text(chains->followers.summary->timeline, name);
 
-	return name && strncmp(text, start, strlen(start)) == 0;
+	return name && starts_with(text, start);
 }
 
 static enum mover mover_of(const struct follower *sleeper)

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/strings.h"
 #include "importers/xspace/lines.h"
 #include "timeline/kept.h"
 #include "timeline/rows.h"
@@ -255,9 +256,9 @@ static void add_gpu_event(struct reading *reading)
 	struct timeline *timeline = reading->timeline;
 	struct xevents *events = &reading->events;
 	const char *name = timeline_text(timeline, events->event.name);
-	const char *category = has_prefix(name, "Memcpy")   ? CAT_TRANSFER
-			       : has_prefix(name, "Memset") ? CAT_GPU_MEMSET
-							    : CAT_KERNEL;
+	const char *category = starts_with(name, "Memcpy")   ? CAT_TRANSFER
+			       : starts_with(name, "Memset") ? CAT_GPU_MEMSET
+							     : CAT_KERNEL;
 	uint64_t correlation;
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds_of_work); i++) {
@@ -273,7 +274,7 @@ static void add_gpu_event(struct reading *reading)
 		add_beside(reading, CAT_DEVICE_SCOPE);
 		return;
 	}
-	for (size_t i = 0; has_prefix(name, "Memcpy") && i < ARRAY_SIZE(directions); i++)
+	for (size_t i = 0; starts_with(name, "Memcpy") && i < ARRAY_SIZE(directions); i++)
 		if (strstr(name, directions[i][0]))
 			xevents_put(events, arg_of_text(timeline_intern(timeline, KEY_DIRECTION),
 							directions[i][1]));
@@ -282,8 +283,8 @@ static void add_gpu_event(struct reading *reading)
 		xevents_put(events, (struct arg){ timeline_intern(timeline, KEY_CORRELATION),
 						  ARG_UINT, .u = correlation });
 	add_work(reading,
-		 has_prefix(reading->line->name, STREAM_PREFIX) ? number_in(reading->line->name)
-								: (uint32_t)reading->line->id,
+		 starts_with(reading->line->name, STREAM_PREFIX) ? number_in(reading->line->name)
+								 : (uint32_t)reading->line->id,
 		 category);
 }
 
@@ -327,16 +328,16 @@ typedef void event_adder(struct reading *reading);
 static event_adder *adder_of(const struct xplane *plane, const struct xline *line)
 {
 	const char *name = line->name;
-	bool is_gpu = has_prefix(plane->name, GPU_PLANE_PREFIX);
+	bool is_gpu = starts_with(plane->name, GPU_PLANE_PREFIX);
 
-	if (is_gpu && (!*name || has_prefix(name, "Stream")))
+	if (is_gpu && (!*name || starts_with(name, "Stream")))
 		return add_gpu_event;
 	/* On a GPU, XProf derives such a line from the streams. */
 	if (!is_gpu && (strcmp(name, "XLA Ops") == 0 || strcmp(name, "Sparse Core Ops") == 0))
 		return add_instruction;
 	if (strcmp(name, "Steps") == 0)
 		return add_step;
-	if (has_prefix(name, "XLA Modules") || strcmp(name, "Sparse Core Modules") == 0)
+	if (starts_with(name, "XLA Modules") || strcmp(name, "Sparse Core Modules") == 0)
 		return add_module;
 	return add_other;
 }
@@ -345,11 +346,11 @@ void device_read_line(struct xplane *plane, const struct xline *line, bool is_ke
 {
 	struct timeline *timeline = plane->space->timeline;
 	const char *device =
-		plane->name + (has_prefix(plane->name, DEVICE_PREFIX) ? strlen(DEVICE_PREFIX) : 0);
+		plane->name + (starts_with(plane->name, DEVICE_PREFIX) ? strlen(DEVICE_PREFIX) : 0);
 	struct reading reading = { plane, line, timeline, *device ? device : "device", is_kept };
 	event_adder *add = adder_of(plane, line);
 
-	if (strcmp(line->name, COUNTER_LINE) == 0 || has_prefix(line->name, "counters_")) {
+	if (strcmp(line->name, COUNTER_LINE) == 0 || starts_with(line->name, "counters_")) {
 		counters_read_line(plane, line, reading.device, is_kept);
 		return;
 	}

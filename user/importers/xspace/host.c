@@ -1,4 +1,5 @@
 /* Host threads, whose events get the categories and arguments that the source traceme gives. */
+#include "base/strings.h"
 #include "importers/xspace/lines.h"
 #include "timeline/vocabulary.h"
 
@@ -26,7 +27,7 @@ static name_id thread_name(struct timeline *timeline, const char *name)
 /* XLA names a launch after its kernel, and other calls after their function. */
 static name_id call_category(struct timeline *timeline, const char *name)
 {
-	bool is_runtime = has_prefix(name, "cuda") || has_prefix(name, "hip");
+	bool is_runtime = starts_with(name, "cuda") || starts_with(name, "hip");
 
 	return timeline_intern(timeline, is_runtime ? CAT_GPU_RUNTIME : CAT_GPU_DRIVER);
 }
@@ -56,7 +57,7 @@ void host_read_line(struct xplane *plane, const struct xline *line, struct meani
 			continue;
 		if (is_call)
 			event->category = call_category(timeline, name);
-		else if (has_prefix(name, PYTHON_PREFIX))
+		else if (starts_with(name, PYTHON_PREFIX))
 			event->category = python;
 
 		track_id track = timeline_track(timeline, is_async ? async : thread);

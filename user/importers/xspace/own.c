@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/strings.h"
 #include "exporters/tracks.h"
 #include "importers/own_traces.h"
 #include "importers/xspace/lines.h"
@@ -16,7 +17,7 @@ static const char *const added_to_work[] = { "kernel_details", "memcpy_details",
 bool own_is_plane(const struct xplane *plane)
 {
 	return plane->space->is_own && (strcmp(plane->name, HOST_PLANE_NAME) == 0 ||
-					has_prefix(plane->name, OWN_DEVICE_PREFIX) ||
+					starts_with(plane->name, OWN_DEVICE_PREFIX) ||
 					xplane_text(plane, STAT_NAME_ADDRESS));
 }
 
@@ -108,7 +109,7 @@ static bool restore_arg(struct timeline *timeline, struct event *event, struct a
 	if (is_among(key, added_keys, ARRAY_SIZE(added_keys)) ||
 	    (is_linked && is_among(key, added_to_work, ARRAY_SIZE(added_to_work))))
 		return false;
-	if (has_prefix(key, OWN_ESCAPE_PREFIX))
+	if (starts_with(key, OWN_ESCAPE_PREFIX))
 		arg->key = timeline_intern(timeline, key + strlen(OWN_ESCAPE_PREFIX));
 	if (is_text(arg, "true") || is_text(arg, "false"))
 		*arg = (struct arg){ arg->key, ARG_BOOL, .u = is_text(arg, "true") };
@@ -204,7 +205,7 @@ void own_read_labels(const struct xplane *environment)
 		const char *key = timeline_text(timeline, stat->key);
 		uint32_t pid = 0;
 
-		if (!has_prefix(key, OWN_LABEL_PREFIX) || stat->type != ARG_TEXT)
+		if (!starts_with(key, OWN_LABEL_PREFIX) || stat->type != ARG_TEXT)
 			continue;
 
 		char *name = xstrdup(key + strlen(OWN_LABEL_PREFIX));
@@ -221,17 +222,17 @@ void own_read_warning(struct timeline *timeline, const char *text)
 	char *plain = xstrdup(text), *out = plain;
 
 	for (const char *at = text; *at; out++) {
-		size_t length = has_prefix(at, "&lt;") ? 4 : has_prefix(at, "&amp;") ? 5 : 1;
+		size_t length = starts_with(at, "&lt;") ? 4 : starts_with(at, "&amp;") ? 5 : 1;
 
 		*out = length == 4 ? '<' : *at;
 		at += length;
 	}
 	*out = '\0';
-	if (has_prefix(plain, "The capture is truncated"))
+	if (starts_with(plain, "The capture is truncated"))
 		timeline_info(timeline)->truncated = true;
-	else if (!has_prefix(plain, OWN_GPU_NOTE))
+	else if (!starts_with(plain, OWN_GPU_NOTE))
 		timeline_warn(timeline, "%s", plain);
-	if (has_prefix(plain, "Source ") &&
+	if (starts_with(plain, "Source ") &&
 	    (strstr(plain, " lost at least ") || strstr(plain, " may have lost ")))
 		timeline_source(timeline, XSPACE_SOURCE)->lost_unknown = true;
 	free(plain);

@@ -92,8 +92,3 @@ struct arg *xevents_arg(struct xevents *events, name_id key);
 void xevents_remove(struct xevents *events, name_id key);
 /* Puts it first, where it outlasts the limit on an event's arguments. */
 void xevents_put(struct xevents *events, struct arg arg);
-
-static inline bool has_prefix(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}

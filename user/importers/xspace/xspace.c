@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/varint.h"
@@ -60,7 +61,7 @@ static bool claims(const uint8_t *head, size_t size)
 static bool is_host_plane(const struct xplane *plane)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(host_planes); i++)
-		if (has_prefix(plane->name, host_planes[i]))
+		if (starts_with(plane->name, host_planes[i]))
 			return true;
 	return false;
 }

@@ -35,7 +35,8 @@ static int device_open(const struct ebprof_plugin_host *given, const char *args,
 static void *send_spans(void *unused)
 {
 	for (uint64_t i = 0; i < SPANS_EACH; i++)
-		host->span(host, queue, "request", began + i * 1000, began + i * 1000 + 500, NULL, 0);
+		host->span(host, queue, "request", began + i * 1000, began + i * 1000 + 500, NULL,
+			   0);
 	return NULL;
 }
 
@@ -85,8 +86,8 @@ static void send_on_own_clock(void)
 static void device_stop(void *self, uint64_t end)
 {
 	const struct ebprof_plugin_arg args[] = {
-		ebprof_plugin_int("offset", -3),    ebprof_plugin_uint("size", 4096),
-		ebprof_plugin_double("load", 0.5),  ebprof_plugin_bool("fused", 7),
+		ebprof_plugin_int("offset", -3),       ebprof_plugin_uint("size", 4096),
+		ebprof_plugin_double("load", 0.5),     ebprof_plugin_bool("fused", 7),
 		ebprof_plugin_text("args", arguments), { "of a later type", 99, { 1 } },
 	};
 
@@ -106,5 +107,6 @@ static void device_stop(void *self, uint64_t end)
 	host->remark(host, EBPROF_PLUGIN_NOTE, "firmware 1.2");
 }
 
-EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED("npu"), device_open, device_start, device_poll, device_stop,
-		  NULL };
+EBPROF_PLUGIN = {
+	EBPROF_PLUGIN_NAMED("npu"), device_open, device_start, device_poll, device_stop, NULL
+};

@@ -248,6 +248,7 @@ const struct {
 					     faulty_poll, faulty_stop, faulty_close },
 					   abort };
 #else
-EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED(NAME), faulty_open, faulty_start,
-		  faulty_poll,               faulty_stop, faulty_close };
+EBPROF_PLUGIN = {
+	EBPROF_PLUGIN_NAMED(NAME), faulty_open, faulty_start, faulty_poll, faulty_stop, faulty_close
+};
 #endif

@@ -1,7 +1,8 @@
 /* The least that a plugin needs, in C++. */
 #include <ebprof/plugin.h>
 
-namespace {
+namespace
+{
 
 int open(const ebprof_plugin_host *host, const char *args, void **)
 {
@@ -9,6 +10,6 @@ int open(const ebprof_plugin_host *host, const char *args, void **)
 	return EBPROF_PLUGIN_OK;
 }
 
-}
+} // namespace
 
 EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED("minimal"), open, nullptr, nullptr, nullptr, nullptr };

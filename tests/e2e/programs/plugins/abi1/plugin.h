@@ -156,7 +156,7 @@ struct ebprof_plugin {
 
 	/* Before the recording. `host` and `args`, which is "" for none, last until the end. */
 	int (*open)(const struct ebprof_plugin_host *host, const char *args, void **self);
-	/* The recording began at `start`. */
+	/* The recording began at `start`, or begins a moment later, as its command does. */
 	int (*start)(void *self, uint64_t start);
 	/* A failure ends the plugin's part in the recording. */
 	int (*poll)(void *self, uint64_t now);
