@@ -110,8 +110,8 @@ def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle):
     # After its end, a plugin's counters are unknown: they neither hold nor fall to 0.
     summary = recording.counters("faulty#7: amount")[0]
     assert summary["total"] == 7 and summary["min"] > 0
-    counters = read(recording.folder, "chrome").counters
-    assert any("faulty#7: level" in name and "not finite" in name for name in counters)
+    (unknown,) = read(recording.folder, "chrome").named("faulty#7: level")
+    assert unknown.args == {"V": "NaN"}
 
 
 def test_garbage_bad_calls_forks_and_greed(record, idle):
@@ -155,6 +155,16 @@ def test_a_flood_at_the_end_is_kept_whole_and_names_are_bounded(tmp_path, idle):
     flooder, namer = map(rows(report(tmp_path)).get, map(name_of, range(2)))
     assert (flooder["status"], flooder["events"]) == ("ok", 100_004)
     assert (namer["events"], namer["lost"]) == (17_004, 0) and "too many names" in namer["reason"]
+
+
+def test_a_missing_library_and_a_wrong_clock_are_explained(tmp_path, idle):
+    needy = plugin("plugins/faulty.c", "-Dusleep=vendors_function")
+    arguments = "--sources", "plugins", "-o", tmp_path, "--pid", idle.pid, "-d", "0.01"
+    wrong = plugin("plugins/faulty.c", "-DCLOCK_DIVISOR=1000")
+    run(*arguments, "--plugin", needy, "--plugin", wrong)
+    first, second = report(tmp_path)["sources"]
+    assert first["status"] == "unavailable" and "vendors_function" in first["reason"]
+    assert second["status"] == "partial" and "is it on ebprof's clock?" in second["reason"]
 
 
 def test_its_chatter_stays_out_of_a_streamed_capture(tmp_path, idle):

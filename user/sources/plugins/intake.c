@@ -85,6 +85,11 @@ static bool define(struct plugin *plugin, const struct plugin_message *message)
 	return true;
 }
 
+static bool is_early(const struct plugin *plugin, const struct plugin_message *message)
+{
+	return !plugin->start || message->end < plugin->start;
+}
+
 static bool has_room(struct plugin *plugin, size_t bytes)
 {
 	if (bytes > plugin->allowance) {
@@ -92,7 +97,6 @@ static bool has_room(struct plugin *plugin, size_t bytes)
 		return false;
 	}
 	plugin->allowance -= bytes;
-	plugin->kept++;
 	return true;
 }
 
@@ -102,9 +106,8 @@ static void take_event(struct plugin *plugin, const struct plugin_message *messa
 		RECORD_OF(plugin, message->kind == MESSAGE_SPAN ? PLUGIN_SPAN : PLUGIN_INSTANT,
 			  message->start, message->subject, message->end - message->start);
 
-	if (!plugin->start || message->end < plugin->start)
-		plugin->early++;
-	else if (has_room(plugin, frame_bytes(sizeof(record) + message->text_size)))
+	if (!is_early(plugin, message) &&
+	    has_room(plugin, frame_bytes(sizeof(record) + message->text_size)))
 		recorder_write(plugin->recorder, &record.header, sizeof(record), message->text,
 			       message->text_size);
 }
@@ -133,11 +136,9 @@ static void take_sample(struct plugin *plugin, const struct plugin_message *mess
 	}
 	counter->until = message->end;
 	/* A level from before the window still stands when that opens. */
-	if (!counter->is_level && (!plugin->start || message->end < plugin->start))
-		plugin->early++;
-	else if (!has_room(plugin, SAMPLE_BYTES))
+	if ((is_early(plugin, message) && !counter->is_level) || !has_room(plugin, SAMPLE_BYTES))
 		return;
-	else if (counter->is_level)
+	if (counter->is_level)
 		recorder_level(counter->series, message->end, counter->level = message->value);
 	else
 		take_amount(plugin, counter, message);
@@ -150,6 +151,8 @@ static bool take_timed(struct plugin *plugin, const struct plugin_message *messa
 	if (message->subject >= (is_sample ? plugin->counters.count : plugin->track_count) ||
 	    !message->start || message->end < message->start)
 		return false;
+	plugin->has_timely |= !is_early(plugin, message);
+	plugin->has_ancient |= !is_sample && message->end + CLOCK_SLACK < plugin->start;
 	if (message->end > now + CLOCK_SLACK && message->end > clock_now() + CLOCK_SLACK)
 		plugin->unwritten[LOSS_INVALID]++;
 	else if (!plugin->end || message->start <= plugin->end)

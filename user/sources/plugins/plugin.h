@@ -24,7 +24,7 @@ struct plugin {
 	uint64_t allowance;  /* the bytes that its events may still add to the capture */
 	uint32_t track_count, remark_count;
 	VEC(struct plugin_counter) counters;
-	uint64_t kept, early;
+	bool has_timely, has_ancient;     /* events, in the window and long before it */
 	uint64_t lost_there[LOSS_CAUSES]; /* as its process last counted them */
 	uint64_t unwritten[LOSS_CAUSES];
 

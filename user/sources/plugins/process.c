@@ -67,9 +67,9 @@ static void settle_failed(struct plugin *plugin, char *what, uint32_t call, uint
 		"%s%s", what, never_ran || has_lost_nothing ? "" : "; what it sent before is kept");
 
 	tell(plugin,
-	     never_ran && !plugin->kept ? REMARK_UNAVAILABLE
-	     : has_lost_nothing         ? REMARK_PROBLEM
-					: REMARK_CUT_SHORT,
+	     never_ran && !plugin->has_timely ? REMARK_UNAVAILABLE
+	     : has_lost_nothing               ? REMARK_PROBLEM
+					      : REMARK_CUT_SHORT,
 	     text);
 	plugin->silent_since = has_lost_nothing ? 0 : since;
 	free(text);
@@ -122,7 +122,7 @@ static void settle(struct plugin *plugin)
 	else if (!plugin->closed)
 		settle_failed(plugin, xasprintf("it hung %s, and was ended", place_of(call)), call,
 			      MAX(MIN(shared->call_began, now), 1));
-	else if (plugin->early && !plugin->kept)
+	else if (plugin->has_ancient && !plugin->has_timely)
 		tell(plugin, REMARK_PROBLEM,
 		     "all of its events lie before the recording; is it on ebprof's clock?");
 	plugin_write_losses(plugin);

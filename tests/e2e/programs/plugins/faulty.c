@@ -6,6 +6,9 @@
 #ifdef NEEDS
 #define EBPROF_PLUGIN_NEEDS NEEDS
 #endif
+#ifndef CLOCK_DIVISOR
+#define CLOCK_DIVISOR 1
+#endif
 #ifndef NAME
 #define NAME "faulty"
 #endif
@@ -217,7 +220,7 @@ static int faulty_open(const struct ebprof_plugin_host *given, const char *args,
 
 static int faulty_start(void *self, uint64_t start)
 {
-	began = start;
+	began = start /= CLOCK_DIVISOR;
 	host->span(host, track, "before", start, start + 1000, NULL, 0);
 	host->level(host, level, start, 5);
 	host->amount(host, amount, start, start + 1000, 7);
