@@ -101,3 +101,15 @@ def test_the_scope_layout_changes_only_with_its_version(expression, value):
     subprocess.run(
         ["gcc", "-xc", "-fsyntax-only", *headers, "-"], input=source, text=True, check=True
     )
+
+
+def test_a_capture_of_format_1_keeps_each_processs_identity():
+    result = report(ROOT / "tests/data/format-1-identity.ebprof")
+    assert {label["key"]: label["value"] for label in result["metadata"]} == {
+        "rank": "3",
+        "world_size": "8",
+        "node": "gpu-7",
+        "pod": "train-0",
+        "namespace": "ml",
+        "container": "trainer",
+    }

@@ -1,11 +1,11 @@
 """--pod and --container, on a made-up node."""
 
+import json
 import os
 import secrets
-from pathlib import Path
 
 import pytest
-from containers import Pod, finish, node  # noqa: F401
+from containers import Pod, finish, labels_by_pid, node  # noqa: F401
 from harness import read_line, report, run, wait_until
 
 # ruff: noqa: F811
@@ -75,10 +75,7 @@ def test_a_pod_that_starts_later_is_followed_through_a_restart(node):
 
     def has_second():
         result = run("report", recorder.folder, "--json", check=False)
-        return result.returncode == 0 and second.pid in pids(report(recorder.folder))
-
-    def pids(result):
-        return [process["pid"] for process in result["processes"]]
+        return result.returncode == 0 and second.pid in labels_by_pid(json.loads(result.stdout))
 
     wait_until(has_second)
     second.finish()
@@ -89,7 +86,7 @@ def test_a_pod_that_starts_later_is_followed_through_a_restart(node):
 def test_a_start_time_is_kept_even_if_nothing_matches(node):
     recorder = node.start_ebprof("--container", secrets.token_hex(8), "--start-at=+1ms", "-d20ms")
     assert finish(recorder) == {}
-    warnings = report(Path(recorder.folder))["warnings"]
+    warnings = report(recorder.folder)["warnings"]
     assert any("had no process on this host" in text for text in warnings)
 
 

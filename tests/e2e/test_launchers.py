@@ -89,6 +89,11 @@ def test_every_reader_takes_the_folder_as_the_whole_job(job, tmp_path):
 
 def test_ranks_that_are_missing_or_cut_off_are_named_and_the_rest_kept(job, tmp_path):
     folder = shutil.copytree(job[0], tmp_path / "job")
+    os.truncate(
+        folder / "rank-2/capture.ebprof", (folder / "rank-2/capture.ebprof").stat().st_size - 8
+    )
+    cut = report(folder)
+    assert cut["truncated"] and ranks_of(cut) == [0, 1, 2]
     shutil.rmtree(folder / "rank-2")
     os.truncate(folder / "rank-0/capture.ebprof", 100)
     run("merge", folder, "-o", tmp_path / "merged", "--format", "none")

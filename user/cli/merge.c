@@ -243,7 +243,8 @@ static int take_jobs_apart(struct merge_request *request, struct error *error)
 	size_t count = request->inputs.count;
 	int failure = 0;
 
-	memset(&request->inputs, 0, sizeof(request->inputs));
+	request->inputs.items = NULL;
+	request->inputs.count = request->inputs.capacity = 0;
 	for (size_t i = 0; i < count && !failure; i++) {
 		struct job_folder job;
 

@@ -18,7 +18,7 @@ void identities_init(struct identities *identities)
 }
 
 void identities_read(struct identities *identities, struct timeline *timeline,
-		    const struct record_header *header, size_t size)
+		     const struct record_header *header, size_t size)
 {
 	const struct identity_record *record = (const void *)header;
 

@@ -12,6 +12,6 @@ struct identities {
 
 void identities_init(struct identities *identities);
 void identities_read(struct identities *identities, struct timeline *timeline,
-		    const struct record_header *header, size_t size);
+		     const struct record_header *header, size_t size);
 /* Once all other labels are there, since --label and a program's metadata win. Frees them too. */
 void identities_finish(struct identities *identities, struct timeline *timeline);

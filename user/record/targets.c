@@ -276,7 +276,8 @@ static void rescan(struct recorder *recorder)
 			adopt(recorder, *pid);
 	vec_free(&members);
 	/* A runtime forks just after it has entered, and may have done so since the search. */
-	recorder->rescan_due = target_is_in_containers(options) && recorder->processes.count > known;
+	recorder->rescan_due =
+		target_is_in_containers(options) && recorder->processes.count > known;
 }
 
 /* Of a command that was started before the recorder. */

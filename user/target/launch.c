@@ -286,7 +286,11 @@ pid_t launch_at_once(char **command, const struct inherited *inherited, bool std
 {
 	struct launch *launch = NULL;
 	int failure = launch_new(command, inherited, &launch, error);
-	pid_t pid = launch ? launch_fork(launch, stdout_is_taken, error) : failure;
+
+	if (!launch)
+		return failure;
+
+	pid_t pid = launch_fork(launch, stdout_is_taken, error);
 
 	failure = pid > 0 ? launch_release(launch, error) : pid;
 	launch_free(launch);
