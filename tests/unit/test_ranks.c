@@ -123,6 +123,50 @@ static void the_cause_is_what_the_others_do_not_have(void **state)
 	assert_string_equal(row_text(row_of(1), "cause"), "cpu_throttled");
 }
 
+static void is_preempted_by(uint32_t tid, uint64_t from, uint64_t to)
+{
+	is_in_state(STATE_RUNNABLE, from, to,
+		    FIELDS(field_text(KEY_PREEMPTED_BY, "trainer"), field_uint(KEY_PREEMPTER_TID, tid)));
+}
+
+static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
+{
+	for (uint32_t rank = 0; rank < 3; rank++) {
+		be_rank(rank);
+		for (uint64_t at = 0; at < ROUNDS * ROUND; at += ROUND) {
+			uint64_t arrival = at + (rank ? 9800 : 4900);
+
+			add_step(thread, 0, at * US, (at + ROUND) * US);
+			if (rank)
+				is_preempted_by(230 - pid, at, at + 4900);
+			computes("forward", arrival - 4900, arrival);
+			spins_in("MPI_Allreduce", "world", arrival, at + ROUND);
+		}
+	}
+	judge();
+	assert_only_late(-1);
+	assert_int_equal(verdict->primary.kind, VERDICT_CPU_CONTENTION);
+}
+
+/* Every rank has a CPU for a third of the time that it wants one. */
+static void more_work_on_a_busy_host_is_still_more_work(void **state)
+{
+	for (uint32_t rank = 0; rank < 3; rank++) {
+		be_rank(rank);
+		for (uint64_t at = 0; at < ROUNDS * ROUND; at += ROUND) {
+			uint64_t work = rank == 2 ? 3200 : 1000;
+
+			add_step(thread, 0, at * US, (at + ROUND) * US);
+			is_preempted_by(7, at, at + 2 * work);
+			computes("forward", at + 2 * work, at + 3 * work);
+			spins_in("MPI_Allreduce", "world", at + 3 * work, at + ROUND);
+		}
+	}
+	judge();
+	assert_only_late(2);
+	assert_string_equal(row_text(row_of(2), "cause"), "cpu_compute");
+}
+
 static void lateness_that_rotates_names_nobody(void **state)
 {
 	for (uint32_t rank = 0; rank < 3; rank++) {
@@ -395,6 +439,8 @@ int main(void)
 		TEST_JOB(ranks_that_spin_are_not_the_cause),
 		TEST_JOB(the_late_one_of_200_is_followed),
 		TEST_JOB(the_cause_is_what_the_others_do_not_have),
+		TEST_JOB(ranks_that_share_a_cpu_are_not_stragglers),
+		TEST_JOB(more_work_on_a_busy_host_is_still_more_work),
 		TEST_JOB(lateness_that_rotates_names_nobody),
 		TEST_JOB(two_slow_ranks_are_both_named),
 		TEST_JOB(a_short_window_and_lost_events_spoil_only_their_own),

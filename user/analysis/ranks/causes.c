@@ -107,21 +107,41 @@ static void find_details(const struct causes *causes, const struct seat *late, u
 	cause->function = largest[OF_FUNCTION];
 }
 
+/* Where every rank waits for a CPU in step with its work, one that works more also waits more. */
+static double cost_of_more_work(const struct shares *own, const struct shares *others,
+				enum verdict_kind kind)
+{
+	double theirs = shares_fraction(others, VERDICT_CPU_COMPUTE);
+	double more = shares_fraction(own, VERDICT_CPU_COMPUTE) - theirs;
+
+	if ((kind != VERDICT_CPU_CONTENTION && kind != VERDICT_CPU_THROTTLED) || more <= 0 || !theirs)
+		return 0;
+	return MIN(more / theirs * shares_fraction(others, kind),
+		   MAX(shares_fraction(own, kind) - shares_fraction(others, kind), 0));
+}
+
 bool causes_find(const struct causes *causes, const struct seat *late, struct diagnosis *cause)
 {
 	const struct shares *own = &causes->own[late->place];
 	struct shares others = of_the_others(causes);
+	double largest = 0;
 
 	*cause = (struct diagnosis){ 0 };
 	if (!own->total_ns || !others.total_ns || late->shares_process)
 		return false;
 	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++) {
 		struct excess excess = { 0, shares_fraction(own, kind), shares_fraction(&others, kind) };
+		double size = size_of(excess) - cost_of_more_work(own, &others, kind);
 
-		if (size_of(excess) > size_of(cause->whole))
+		if (kind == VERDICT_CPU_COMPUTE)
+			size += cost_of_more_work(own, &others, VERDICT_CPU_CONTENTION) +
+				cost_of_more_work(own, &others, VERDICT_CPU_THROTTLED);
+		if (size > largest) {
+			largest = size;
 			*cause = (struct diagnosis){ kind, excess };
+		}
 	}
-	if (size_of(cause->whole) < LEAST_EXCESS)
+	if (largest < LEAST_EXCESS)
 		return false;
 	find_details(causes, late, others.total_ns, cause);
 	return true;

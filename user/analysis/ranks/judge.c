@@ -3,6 +3,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "analysis/verdict/host_case.h"
+
 #define MOST_OPEN 8
 
 /* Reads a queue of visits as time goes forward. */
@@ -192,12 +194,16 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 {
 	struct ranks_case *c = self;
 	double inside = 0, recorded = 0;
+	size_t cpus = cpu_demand_of(c->lineup->summary).cpus;
 	struct diagnosis cause;
 
 	close_feeds(c);
 	vec_for_each(seat, &c->lineup->seats) {
 		seat->has_cause = seat->is_late && causes_find(&c->causes, seat, &cause);
 		if (seat->has_cause) {
+			seat->is_crowded_out = cause.kind == VERDICT_CPU_CONTENTION &&
+					       cause.activity == ACTIVITY_CROWDED &&
+					       !seat->never_arrived && cpus < c->lineup->seats.count;
 			seat->cause = cause.kind;
 			seat->cause_in = cause.scope.value ?: cause.function.value;
 		}

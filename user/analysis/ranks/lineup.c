@@ -13,6 +13,9 @@
 #define TIMES_USUAL 3
 /* and, over all its collectives, this near to whichever rank was the latest. */
 #define STEADINESS 0.7
+/* Among this many, one is far behind by chance. It must be last, or well behind the median. */
+#define MANY_RANKS 5
+#define TIMES_MEDIAN 2.5
 
 struct seat *lineup_find(const struct lineup *lineup, uint32_t pid)
 {
@@ -211,6 +214,7 @@ static void name_the_late(struct lineup *lineup)
 				(int64_t)(seat->attendance.lateness_ns / seat->attendance.counted);
 
 	double usual = count ? (double)lower_quartile(each, count) : 0;
+	double median = count >= MANY_RANKS ? (double)each[(count - 1) / 2] : 0;
 
 	vec_for_each(seat, &lineup->seats) {
 		const struct attendance *own = &seat->attendance;
@@ -219,9 +223,24 @@ static void name_the_late(struct lineup *lineup)
 		seat->is_late = seat->never_arrived ||
 				(lateness > TIMES_USUAL * usual * (double)own->counted &&
 				 lateness >= TELLING_LATENESS * (double)(own->to - own->from) &&
-				 lateness >= STEADINESS * (double)own->spread_ns);
+				 lateness >= STEADINESS * (double)own->spread_ns &&
+				 (lateness >= TIMES_MEDIAN * median * (double)own->counted ||
+				  2 * own->times_last > own->counted));
 	}
 	free(each);
+}
+
+bool lineup_acquit(struct lineup *lineup)
+{
+	bool any = false;
+
+	if (!lineup)
+		return false;
+	vec_for_each(seat, &lineup->seats) {
+		any |= seat->is_crowded_out;
+		seat->is_late &= !seat->is_crowded_out;
+	}
+	return any;
 }
 
 int lineup_compute(struct lineup **result, struct summary *summary, struct error *error)

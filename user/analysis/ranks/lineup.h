@@ -82,6 +82,7 @@ struct seat {
 
 	/* The judge's, for a rank that is late. */
 	bool has_cause;
+	bool is_crowded_out; /* by the other ranks, which outnumber their CPUs */
 	enum verdict_kind cause;
 	name_id cause_in;
 };
@@ -101,6 +102,8 @@ struct lineup {
 
 /* Leaves NULL if there are neither ranks nor collectives. Call lineup_free even if it fails. */
 int lineup_compute(struct lineup **lineup, struct summary *summary, struct error *error);
+/* Clears the ranks that were only crowded out. If there were any, the verdict is due again. */
+bool lineup_acquit(struct lineup *lineup);
 /* After the verdict: fills TABLE_RANKS. */
 void lineup_publish(const struct lineup *lineup);
 void lineup_free(struct lineup *lineup);

@@ -160,6 +160,10 @@ int verdict_compute(struct verdict *verdict, struct summary *summary, struct err
 {
 	int failure = hold_trial(verdict, summary, false, error);
 
+	if (!failure && lineup_acquit(summary->lineup)) {
+		verdict_free(verdict);
+		failure = hold_trial(verdict, summary, false, error);
+	}
 	if (failure || !ranking_needs_gaps(&verdict->account))
 		return failure;
 	verdict_free(verdict);
