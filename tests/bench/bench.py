@@ -339,7 +339,7 @@ def flight_recorder(program, plan):
     for what in ("memory", "disk"):
         early, late = result[what]
         yield Row(
-            f"- {what} in the last quarter",
+            f"- most {what} in the last quarter",
             f"{late / 1e6:.1f} MB",
             f"in the second: {early / 1e6:.1f} MB",
             f"{late / max(early, 1):.2f}x",

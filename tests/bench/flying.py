@@ -4,7 +4,6 @@ import re
 import signal
 import time
 from pathlib import Path
-from statistics import median
 
 import measure
 from flights import Flight
@@ -87,8 +86,8 @@ def soak(seconds, window):
     quarter = max(1, len(readings) // 4)
     early, late = readings[-3 * quarter :][:quarter], readings[-quarter:]
     return {
-        "memory": [median(reading[0] for reading in part) for part in (early, late)],
-        "disk": [median(reading[1] for reading in part) for part in (early, late)],
+        "memory": [max(reading[0] for reading in part) for part in (early, late)],
+        "disk": [max(reading[1] for reading in part) for part in (early, late)],
         "readings": readings,
         "planted_ns": slow_ms * 1e6,
         "caught_ns": caught["steps"]["max_ns"] if caught["flight_recorder"]["trigger"] else 0,

@@ -39,8 +39,9 @@ def flying(folder, *options):
 
 def long_life(folder):
     """A slow step, a hang, a save long after that began, and a crash."""
-    triggers = ("--trigger", " train > 1 s", "--trigger", "never>1ms", "--func", "compute")
-    with flying(folder, "--flight-recorder", "2s", "--label", "run=7", *triggers) as (job, flight):
+    triggers = ("--trigger", " train > 1 s", "--trigger", "never>1ms")
+    probes = ("--func", "compute", "--scope", "zone_begin,zone_end,name=arg0", "--label", "run=7")
+    with flying(folder, "--flight-recorder", "2s", *probes, *triggers) as (job, flight):
         seen = SimpleNamespace(flight=flight, pid=job.pid, slow_step=int(job.ask("slow 1100")))
         seen.slow = flight.next_save()
         job.ask("hang 1")
@@ -222,6 +223,17 @@ def test_sigusr1_never_ends_ebprof_and_reaches_a_command_unblocked(tmp_path):
     assert why["exit_status"] == 0
 
 
+def test_signals_that_follow_a_death_do_not_cost_its_save(fly):
+    job, flight = fly("--flight-recorder", "5s", *FEW)
+    job.tell("die 3")
+    job.process.wait(PATIENCE)
+    while flight.process.poll() is None:
+        flight.process.terminate()
+        time.sleep(0.001)
+    (folder,) = flight.folder.iterdir()
+    assert Save(folder).why["exit_status"] == 3
+
+
 def test_the_duration_ends_with_a_save(fly):
     _, flight = fly("--flight-recorder", "5s", "-d", "100ms", *FEW)
     save = flight.next_save()
@@ -280,7 +292,7 @@ def test_a_slow_step_is_saved_whole_with_what_followed(story):
 def test_a_hang_is_saved_once_from_its_start(story):
     seen = story(long_life)
     assert seen.hang.why["span_open"] and seen.hang.why["span_ns"] >= 2e9
-    for name in ("train", LAYER, "compute"):
+    for name in ("train", LAYER, "zone", "compute"):
         hung = max(seen.hang.spans(name), key=lambda span: span["ts"])
         assert hung["args"]["unfinished"] and "began_earlier" not in hung["args"]
     reasons = [save.why["reason"] for save in seen.flight.begun()]
@@ -297,7 +309,7 @@ def test_what_began_before_the_window_is_in_it_with_all_names(story, which):
     assert step["args"]["earlier_ns"] >= layer["args"]["earlier_ns"] > 0
     assert step["ts"] == layer["ts"] == call["ts"] == 0 and step["dur"] >= 1.4e6
     ops = {op["name"]: op for op in save.report["ops"]}
-    assert ops["train"]["self_ns"] == ops[LAYER]["self_ns"] == 0
+    assert ops["train"]["self_ns"] == ops[LAYER]["self_ns"] == 0 and ops["zone"]["count"] == 1
     assert save.report["steps"]["mean_ns"] is None
     assert "trainer" in [thread["name"] for thread in save.report["threads"]]
     assert save.report["labels"] == {"run": "7"} and "tiny" in json.dumps(save.report)

@@ -28,7 +28,7 @@ struct flight {
 	struct span_watcher watcher;
 	int moved_fd, request_fd, window_fd;
 	uint64_t requested;
-	bool told_of_shortening;
+	bool told_of_shortening, was_outrun;
 
 	/* The recorder's threads set these. */
 	pthread_mutex_t lock;
@@ -177,9 +177,12 @@ static void look_at(struct flight *flight, struct rolling_extent window)
 	struct error error;
 	bool due = (flight->requested && flight->requested <= window.end) ||
 		   exit_is_due(flight, window.end) || triggers_are_due(flight->triggers, window);
+	int failure = due ? save(flight, NULL, &error) : 0;
 
-	if (due && save(flight, NULL, &error) != 0)
+	/* Then it is tried again each second. */
+	if (failure && !(failure == -ENODATA && flight->was_outrun))
 		warn_user("%s", error.text);
+	flight->was_outrun = failure == -ENODATA;
 	if (!due && window.is_shortened && !flight->told_of_shortening) {
 		char *warning = describe_shortening(flight, window);
 
@@ -238,6 +241,7 @@ static int save_last(struct flight *flight, bool has_failed, struct error *error
 	int failure = save(flight, describe_stop(flight, window, has_failed), error);
 	struct error later;
 
+	signals_admit_endings();
 	triggers_remark(flight->triggers, window);
 	return saves_finish(flight->saves, failure ? &later : error) ?: failure;
 }
@@ -267,13 +271,16 @@ static int record(struct flight *flight, struct record_result *result, struct er
 	fprintf(stderr, "keeping the last %s in at most %s; 'kill -USR1 %d' saves them\n",
 		format_duration(plan->options->length).text,
 		format_size(plan->record->max_size).text, getpid());
+	/* A launcher answers the target's death with SIGTERM, which must not cost the last save. */
+	signals_hold_endings();
 	failure = recorder_run_tapped(plan->record, tap, result, error);
 	rolling_end(flight->rolling);
 	eventfd_write(flight->moved_fd, 1);
 	pthread_join(thread, NULL);
-	if (!result->started)
-		return failure;
-	return save_last(flight, failure, failure ? &later : error) ?: failure;
+	if (result->started)
+		return save_last(flight, failure, failure ? &later : error) ?: failure;
+	signals_admit_endings();
+	return failure;
 }
 
 static int open_descriptors(struct flight *flight, struct error *error)

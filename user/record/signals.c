@@ -3,7 +3,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-static bool holds_save_requests;
+/* Blocked by ebprof beyond any one recording, and not by whoever started it. */
+static sigset_t held;
 
 static sigset_t save_requests(void)
 {
@@ -14,19 +15,44 @@ static sigset_t save_requests(void)
 	return set;
 }
 
+static void hold(int number)
+{
+	sigset_t set, before;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	pthread_sigmask(SIG_BLOCK, &set, &before);
+	if (!sigismember(&before, number))
+		sigaddset(&held, number);
+}
+
 void signals_hold_save_requests(void)
 {
-	sigset_t set = save_requests(), before;
+	hold(SIGUSR1);
+}
 
-	pthread_sigmask(SIG_BLOCK, &set, &before);
-	holds_save_requests |= !sigismember(&before, SIGUSR1);
+void signals_hold_endings(void)
+{
+	hold(SIGINT);
+	hold(SIGTERM);
+	hold(SIGHUP);
+}
+
+void signals_admit_endings(void)
+{
+	sigset_t endings = held, kept = save_requests();
+
+	sigdelset(&endings, SIGUSR1);
+	sigandset(&held, &held, &kept);
+	pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
 }
 
 void signals_blocked_for_command(sigset_t *blocked)
 {
 	pthread_sigmask(SIG_BLOCK, NULL, blocked);
-	if (holds_save_requests)
-		sigdelset(blocked, SIGUSR1);
+	for (int number = 1; number < SIGRTMIN; number++)
+		if (sigismember(&held, number) == 1)
+			sigdelset(blocked, number);
 }
 
 int signals_open_save_requests(void)
@@ -75,8 +101,7 @@ struct interruption signals_release(int *fd, const sigset_t *blocked_before)
 		close(*fd);
 	*fd = -1;
 	add_write_signals(&blocked);
-	if (holds_save_requests)
-		sigaddset(&blocked, SIGUSR1);
+	sigorset(&blocked, &blocked, &held);
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 	return first;
 }

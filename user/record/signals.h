@@ -15,7 +15,10 @@ struct interruption {
  * comes. It stays blocked, but not in the `blocked_before` that a command inherits.
  */
 void signals_hold_save_requests(void);
-/* What is blocked now, less that. */
+/* Between these, a signal that no recording takes waits, even after signals_release. */
+void signals_hold_endings(void);
+void signals_admit_endings(void);
+/* What is blocked now, less what those hold. */
 void signals_blocked_for_command(sigset_t *blocked);
 /* A descriptor that is readable when one has come. */
 int signals_open_save_requests(void);

@@ -16,6 +16,7 @@
 
 static atomic_long usual_ms = 10, next_ms, slow_step = -1, scopes_each_ms;
 static atomic_bool hangs, is_hung;
+static const char *volatile zone;
 
 __attribute__((noipa)) void compute(long ms)
 {
@@ -25,6 +26,16 @@ __attribute__((noipa)) void compute(long ms)
 		usleep(2000);
 	}
 	is_hung = false;
+}
+
+__attribute__((noipa)) void zone_begin(const char *name)
+{
+	zone = name;
+}
+
+__attribute__((noipa)) void zone_end(void)
+{
+	zone = NULL;
 }
 
 static void *train(void *unused)
@@ -37,7 +48,9 @@ static void *train(void *unused)
 		{
 			EBPROF_STEP("train", step);
 			EBPROF_SCOPE("Layer<std::vector<int>>::forward pass");
+			zone_begin("zone");
 			compute(ms ?: usual_ms);
+			zone_end();
 		}
 		if (ms)
 			slow_step = step;
