@@ -86,7 +86,7 @@ static void write_range(struct recorder *recorder, record_writer *write, const v
 	/* A thread that was killed in the middle of a call leaves something else. */
 	if (record->header.source == SOURCE_ID_NVTX && record->header.kind == NVTX_PUSH)
 		write(recorder, &record->header, sizeof(*record), event->text,
-			       MIN(length, sizeof(event->text)));
+		      MIN(length, sizeof(event->text)));
 }
 
 void nvtx_save_open_ranges(struct nvtx *self, bool all)

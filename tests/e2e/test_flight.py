@@ -89,7 +89,10 @@ def two_targets(folder):
     other = Target(build("flight_job.c"))
     options = ("--pid", other.pid, "--flight-recorder", "2s", "--sources", "funcs")
     try:
-        with flying(folder, *options, "--func", "compute", "--trigger", "comp*>1s") as (job, flight):
+        with flying(folder, *options, "--func", "compute", "--trigger", "comp*>1s") as (
+            job,
+            flight,
+        ):
             other.tell("die 3")
             seen = SimpleNamespace(other=other.pid, exit=flight.next_save())
             job.ask("hang 1")
@@ -125,7 +128,9 @@ def in_a_cluster(folder):
 
         start(*there.command(sys.executable, "-IS", "-c", ECHO, "serve"))
         client = start(*here.command(sys.executable, "-IS", "-c", ECHO, there.address))
-        rank = start(build_mpi("mpi_calls.c", "mpich"), env=ALONE | {"RANK": "3", "WORLD_SIZE": "4"})
+        rank = start(
+            build_mpi("mpi_calls.c", "mpich"), env=ALONE | {"RANK": "3", "WORLD_SIZE": "4"}
+        )
         options = ("--sources", "mpi,net", "--plugin", BUILD / "examples/plugins/pressure.so")
         targets = ("--pid", f"{rank.pid},{client.pid}")
         flight = Flight(folder, *targets, *options, "--flight-recorder", 2, "--trigger", "MPI_*>3s")
@@ -322,7 +327,9 @@ def test_a_crash_is_explained_and_every_save_is_listed(story):
     listed = json.loads(run("ls", seen.flight.folder, "--json").stdout)["captures"]
     assert {Path(each["path"]) for each in listed} == {s.folder for s in seen.flight.begun()}
     assert all(each["state"] == "ok" and each["verdict"] for each in listed)
-    assert re.findall(r"--trigger '(.*)': no span of that name", seen.flight.stderr) == ["never>1ms"]
+    assert re.findall(r"--trigger '(.*)': no span of that name", seen.flight.stderr) == [
+        "never>1ms"
+    ]
 
 
 def test_one_incident_has_one_save_until_it_gets_far_worse(story):

@@ -52,12 +52,10 @@ static void test_names_as_people_write_them(void **state)
 
 static void lasts(struct triggers *triggers, uint64_t from, uint64_t to, bool is_open)
 {
-	triggers_lasted(triggers, &(struct lasting_span){ { text_of(""), text_of("train") },
-							  PID,
-							  TID,
-							  MS(from),
-							  MS(to),
-							  is_open });
+	triggers_lasted(
+		triggers,
+		&(struct lasting_span){
+			{ text_of(""), text_of("train") }, PID, TID, MS(from), MS(to), is_open });
 }
 
 /* Returns the milliseconds of the span that is saved then, or 0. */
@@ -172,7 +170,15 @@ static void give_batch(struct rig *rig, uint64_t sequence, bool has_end)
 {
 	struct scopes_piece *piece = xcalloc(1, sizeof(*piece) + 128);
 	const uint64_t numbers[] = { sequence ? EBPROF_TAG_INSTANT : EBPROF_TAG_BEGIN,
-				     0, 0, 1, 'x', 0, EBPROF_TAG_END, 1, BUFFER, rig->tick };
+				     0,
+				     0,
+				     1,
+				     'x',
+				     0,
+				     EBPROF_TAG_END,
+				     1,
+				     BUFFER,
+				     rig->tick };
 	uint8_t *end = piece->data;
 
 	for (size_t i = 0; i < (has_end ? ARRAY_SIZE(numbers) : 6); i++)
@@ -274,8 +280,8 @@ static void test_nothing_in_a_record_breaks_the_follower(void **state)
 		int fd = open(kept.gl_pathv[i], O_RDONLY);
 		struct cut cut = { .start = 1, .end = UINT64_MAX };
 
-		assert_int_equal(capture_read(fd, "kept", give_mutated, rig, &(uint64_t){ 0 }, &error),
-				 0);
+		assert_int_equal(
+			capture_read(fd, "kept", give_mutated, rig, &(uint64_t){ 0 }, &error), 0);
 		cut_open(&cut, window);
 		follower_cut(rig->follower, &cut);
 		assert_int_equal(cut_close(&cut), 0);

@@ -263,8 +263,17 @@ static void print_threads(struct json_printer *json, const struct summary *summa
 
 void report_write_json(struct summary *summary, FILE *out)
 {
-	static const char *const subjects[] = { "flight_recorder", "cpu",          "network", "pcie",  "io",    "gpus",
-						"gpu_counters", "python",  "ranks", "merged", "merged_missing" };
+	static const char *const subjects[] = { "flight_recorder",
+						"cpu",
+						"network",
+						"pcie",
+						"io",
+						"gpus",
+						"gpu_counters",
+						"python",
+						"ranks",
+						"merged",
+						"merged_missing" };
 	struct json_printer json = { out };
 
 	json_print_open(&json, NULL, '{');

@@ -22,10 +22,11 @@ extern const struct section io_section;
 extern const struct section counters_section;
 
 static const struct section *const sections[] = {
-	&ranks_section, &merged_section,   &samples_section,      &hangs_section,         &gpus_section,
-	&gpu_work_section, &gpu_counters_section, &waits_section,         &python_section,
-	&flows_section,    &host_net_section,     &pcie_section,          &uncore_section,
-	&io_section,       &counters_section,     &device_levels_section, &flight_section, &plugins_section,
+	&ranks_section,  &merged_section,   &samples_section,      &hangs_section,
+	&gpus_section,   &gpu_work_section, &gpu_counters_section, &waits_section,
+	&python_section, &flows_section,    &host_net_section,     &pcie_section,
+	&uncore_section, &io_section,       &counters_section,     &device_levels_section,
+	&flight_section, &plugins_section,
 };
 
 void sections_print_text(const struct page *page)

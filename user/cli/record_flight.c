@@ -14,7 +14,8 @@
 
 const struct option_spec flight_specs[] = {
 	{ "flight-recorder", 0, "TIME", option_duration, FIELD(length),
-	  "Keep only this last stretch, in --max-size of memory\n(default: 256M). Save it in DIR on "
+	  "Keep only this last stretch, in --max-size of memory\n(default: 256M). Save it in DIR "
+	  "on "
 	  "SIGUSR1, on a\ntrigger, and when the target or the recording ends" },
 	{ "trigger", 0, "'NAME>TIME'", option_list, FIELD(triggers),
 	  "Save when a span of this name, a glob or 'step' lasts\nlonger; repeatable. Implies "
@@ -77,8 +78,8 @@ int record_in_flight(const struct record_request *request, const char *path,
 		     struct record_result *result, struct error *error)
 {
 	char *fresh = path ? NULL : record_output_free_name(NULL, is_there);
-	struct flight_plan plan = { &request->options, &request->flight, path ?: fresh,
-				    finish, (void *)request };
+	struct flight_plan plan = { &request->options, &request->flight, path ?: fresh, finish,
+				    (void *)request };
 	int failure = flight_run(&plan, result, error);
 
 	free(fresh);

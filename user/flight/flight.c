@@ -69,7 +69,8 @@ static void on_process_end(void *context, const struct thread_record *last_exit)
 	} else if (exit_is_crash(last_exit) && !flight->plan->record->all) {
 		/* Workers that crash one after another are one incident. */
 		if (!flight->crash.pid &&
-		    (!flight->last_crash || time > flight->last_crash + flight->plan->options->length))
+		    (!flight->last_crash ||
+		     time > flight->last_crash + flight->plan->options->length))
 			flight->crash = *last_exit;
 		flight->last_crash = time;
 	}
@@ -253,9 +254,12 @@ static int record(struct flight *flight, struct record_result *result, struct er
 	struct error later;
 	pthread_t thread;
 
-	flight->watcher = (struct span_watcher){ flight,  triggers_shortest(flight->triggers),
+	flight->watcher = (struct span_watcher){ flight,
+						 triggers_shortest(flight->triggers),
 						 plan->options->triggers.count,
-						 on_name, on_span, on_process_end };
+						 on_name,
+						 on_span,
+						 on_process_end };
 	rolling_follow_spans(flight->rolling, &flight->watcher);
 	rolling_keep_spare(flight->rolling, plan->options->triggers.count ? SPARE : 0);
 	rolling_notify(flight->rolling, flight->moved_fd);
@@ -264,10 +268,11 @@ static int record(struct flight *flight, struct record_result *result, struct er
 	int failure = thread_start_deaf(&thread, watch, flight);
 
 	if (failure)
-		return error_set(error, failure,
-				 "cannot start the flight recorder's thread: %s; raise the limit on "
-				 "processes",
-				 strerror(-failure));
+		return error_set(
+			error, failure,
+			"cannot start the flight recorder's thread: %s; raise the limit on "
+			"processes",
+			strerror(-failure));
 	fprintf(stderr, "keeping the last %s in at most %s; 'kill -USR1 %d' saves them\n",
 		format_duration(plan->options->length).text,
 		format_size(plan->record->max_size).text, getpid());

@@ -189,8 +189,8 @@ static void note_breach(const struct triggers *triggers, struct trigger *trigger
 	/* The first to begin is waited for, and later news of it replaces the earlier. */
 	if (waiting->trigger && span->start > waiting->start)
 		return;
-	*waiting = (struct breach){ trigger->text, "", span->pid, span->tid, span->start, span->end,
-				    span->is_open };
+	*waiting = (struct breach){ trigger->text, "",        span->pid,    span->tid,
+				    span->start,   span->end, span->is_open };
 	memcpy(waiting->name, span->title.name.bytes,
 	       MIN(span->title.name.length, sizeof(waiting->name) - 1));
 }
@@ -273,7 +273,8 @@ static void remark(const struct trigger *trigger, struct rolling_extent window, 
 	if (announces) {
 		char *name = text_for_terminal(trigger->waiting.name);
 
-		fprintf(stderr, "'%s' has been open for %s; saving once it ends or fills the window\n",
+		fprintf(stderr,
+			"'%s' has been open for %s; saving once it ends or fills the window\n",
 			name, format_duration(trigger->waiting.end - trigger->waiting.start).text);
 		free(name);
 	}

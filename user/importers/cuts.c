@@ -47,8 +47,9 @@ static bool keep(struct decoding *decoding, track_id track, const struct event *
 
 		if (arg->type != ARG_TEXT)
 			continue;
-		arg->text.bytes = timeline_text(
-			timeline, timeline_intern_bytes(timeline, arg->text.bytes, arg->text.length));
+		arg->text.bytes =
+			timeline_text(timeline, timeline_intern_bytes(timeline, arg->text.bytes,
+								      arg->text.length));
 		arg->text.length = strlen(arg->text.bytes);
 	}
 	kept->args[count++] =
@@ -71,7 +72,8 @@ bool cuts_take_earlier(struct decoding *decoding, track_id track, const struct e
 	struct capture_import *import = decoding->import;
 
 	return import->keeps_earlier &&
-	       (import->is_in_earlier_span || WHOLE_SOURCES >> (decoding - import->decodings) & 1) &&
+	       (import->is_in_earlier_span ||
+		WHOLE_SOURCES >> (decoding - import->decodings) & 1) &&
 	       keep(decoding, track, event);
 }
 
@@ -134,8 +136,8 @@ static void add_cause(struct capture_import *import, uint64_t time, const field_
 
 void cuts_decode(struct capture_import *import, const struct record_header *record, size_t size)
 {
-	size_t fixed = record->kind == RECORD_SAVED ? sizeof(*record)
-						    : sizeof(struct earlier_span_record);
+	size_t fixed =
+		record->kind == RECORD_SAVED ? sizeof(*record) : sizeof(struct earlier_span_record);
 	field_list fields = { 0 };
 
 	if (size >= fixed && fields_unpack((const char *)record + fixed, size - fixed, &fields)) {

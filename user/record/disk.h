@@ -1,4 +1,5 @@
-/* How much ebprof may write to a disk. It leaves some, which the target may need for a checkpoint. */
+/* How much ebprof may write to a disk. It leaves some, which the target may need for a checkpoint.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -431,7 +431,8 @@ static int cut_locked(struct rolling *rolling, uint64_t most_bytes, int fd,
 		      struct rolling_cut *result)
 {
 	if (rolling->spare)
-		retire_until(rolling, MIN(extent_from(rolling, result->from).start, wanted_start(rolling)));
+		retire_until(rolling,
+			     MIN(extent_from(rolling, result->from).start, wanted_start(rolling)));
 
 	uint64_t bytes = shorten(rolling, most_bytes);
 

@@ -1,4 +1,5 @@
-/* Reads what agent/spans/ sends for the follower: PyTorch's operators, USD's scopes, Python calls. */
+/* Reads what agent/spans/ sends for the follower: PyTorch's operators, USD's scopes, Python calls.
+ */
 #include "importers/spans/marks.h"
 #include "rolling/spans/state.h"
 #include "timeline/vocabulary.h"
@@ -164,7 +165,8 @@ static void read_whole(const struct reading *reading, const struct mark *begin, 
 	struct follower *follower = reading->follower;
 	struct span_start start;
 
-	if (end - begin->tick >= (end & TICK_IS_TIME ? follower->shortest : follower->shortest_ticks) &&
+	if (end - begin->tick >=
+		    (end & TICK_IS_TIME ? follower->shortest : follower->shortest_ticks) &&
 	    describe(reading, begin, &start))
 		follower_whole(follower, key_in(reading, PLACE_IN_STACK, begin->tick), &start, end);
 	note_end(reading, begin->name, end);

@@ -61,7 +61,8 @@ static bool read_func(struct follower *follower, const struct record_header *rec
 		return false;
 	*seen = (struct call_seen){ title_by_number(follower, record->source, call->function),
 				    call->pid, call->duration,
-				    record->kind == FUNCS_STILL_OPEN ? CALL_LEFT_OPEN : CALL_ENDED };
+				    record->kind == FUNCS_STILL_OPEN ? CALL_LEFT_OPEN
+								     : CALL_ENDED };
 	return true;
 }
 
@@ -94,7 +95,8 @@ static bool read_nvtx(struct follower *follower, const struct record_header *rec
 	if (record->kind != NVTX_PUSH || size < sizeof(*range))
 		return false;
 	*seen = (struct call_seen){
-		title_in(range + 1, range->wide ? 0 : MIN(range->name_length, size - sizeof(*range))),
+		title_in(range + 1,
+			 range->wide ? 0 : MIN(range->name_length, size - sizeof(*range))),
 		range->pid,
 		range->duration,
 		range->ended ? CALL_ENDED : CALL_LEFT_OPEN,
@@ -111,7 +113,8 @@ static bool read_onnxruntime(struct follower *follower, const struct record_head
 		return false;
 	*seen = (struct call_seen){
 		record->kind == ORT_RUN
-			? (struct span_title){ text_of(follower->has_marked_steps ? "" : CAT_STEP), text_of("model_run") }
+			? (struct span_title){ text_of(follower->has_marked_steps ? "" : CAT_STEP),
+					       text_of("model_run") }
 			: title_in(span + 1, MIN(span->name_length, size - sizeof(*span))),
 		span->pid,
 		span->duration,
@@ -145,7 +148,8 @@ static bool read_gpu_call(struct follower *follower, const struct record_header 
 		return false;
 	*seen = (struct call_seen){ title_by_number(follower, record->source, call->function),
 				    call->pid, call->duration,
-				    record->kind == GPU_CALLS_OPEN ? CALL_OPEN_SO_FAR : CALL_ENDED };
+				    record->kind == GPU_CALLS_OPEN ? CALL_OPEN_SO_FAR
+								   : CALL_ENDED };
 	return true;
 }
 
@@ -228,14 +232,13 @@ static void read_traceme(struct follower *follower, const struct record_header *
 void call_reader_take(struct follower *follower, const struct record_header *record, size_t size,
 		      uint64_t seen_open)
 {
-	static bool (*const readers[SOURCE_ID_LIMIT])(struct follower *,
-						      const struct record_header *, size_t,
-						      struct call_seen *) = {
+	static bool (*const readers[SOURCE_ID_LIMIT])(
+		struct follower *, const struct record_header *, size_t, struct call_seen *) = {
 		[SOURCE_ID_FUNCS] = read_func,     [SOURCE_ID_SCOPE_CALLS] = read_scope_call,
 		[SOURCE_ID_NVTX] = read_nvtx,      [SOURCE_ID_ONNXRUNTIME] = read_onnxruntime,
 		[SOURCE_ID_CUDA] = read_gpu_call,  [SOURCE_ID_HIP] = read_gpu_call,
 		[SOURCE_ID_NCCL] = read_gpu_call,  [SOURCE_ID_MPI] = read_mpi,
-[SOURCE_ID_PLUGINS] = read_plugin,
+		[SOURCE_ID_PLUGINS] = read_plugin,
 	};
 	__auto_type read = readers[record->source % SOURCE_ID_LIMIT];
 	struct call_seen seen;

@@ -17,7 +17,7 @@ struct followed {
 	uint64_t began;
 	uint64_t seen;             /* when it was last sighted; 0 for a pair */
 	uint64_t ended, end_stamp; /* 0 while it is open */
-	uint64_t end_came;         /* how many checkpoints there were before its last record, plus 1 */
+	uint64_t end_came; /* how many checkpoints there were before its last record, plus 1 */
 	size_t size;
 	char bytes[];
 };
@@ -341,7 +341,8 @@ static void check_open(struct follower *follower, struct span_key key)
 	else if (end != UINT64_MAX)
 		close_span(follower, key, take_out(&follower->open, &key), end | TICK_IS_TIME);
 	else if (is_surely_open(follower, span))
-		report(follower, key.pid, &span->start, (struct interval){ span->began, now }, true);
+		report(follower, key.pid, &span->start, (struct interval){ span->began, now },
+		       true);
 }
 
 static void forget_ended(struct follower *follower, uint64_t earliest)
@@ -440,7 +441,8 @@ void follower_cut(const struct follower *follower, struct cut *cut)
 	for (size_t at = 0; (span = table_next(&follower->ended, &at, &place));)
 		write_span(follower, cut, place.key, *span);
 	if (follower->overflowed >= cut->start)
-		cut_remark(cut, RECORD_WARNING, 0,
-			   "too many spans were open at once to follow them all, so some that began "
-			   "before the window may be missing");
+		cut_remark(
+			cut, RECORD_WARNING, 0,
+			"too many spans were open at once to follow them all, so some that began "
+			"before the window may be missing");
 }

@@ -282,8 +282,9 @@ void scope_reader_checkpoint(struct follower *follower)
 		uint64_t events = stream->last_event - stream->first_event;
 
 		if (events > stream->accounted)
-			follower_doubt(follower, (struct span_key){ SOURCE_ID_SCOPES, id.stream.pid },
-				       stream->inner_tid, follower_time(follower, stream->base_tick));
+			follower_doubt(
+				follower, (struct span_key){ SOURCE_ID_SCOPES, id.stream.pid },
+				stream->inner_tid, follower_time(follower, stream->base_tick));
 		stream->accounted = MAX(stream->accounted, events);
 		if (stream->checkpoints + LINGER < follower->checkpoints) {
 			vec_free(&stream->open_ticks);

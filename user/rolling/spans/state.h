@@ -50,7 +50,7 @@ struct follower {
 	struct table open, ended, early_ends;
 	size_t bytes, async_count;
 	bool too_many_async, has_marked_steps;
-	bool is_ending; /* the recording has */
+	bool is_ending;      /* the recording has */
 	uint64_t overflowed; /* when a span last had no room */
 	struct scope_reader *scopes;
 	struct agent_reader *agents;

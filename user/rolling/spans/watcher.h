@@ -1,4 +1,5 @@
-/* Is told of a rolling window's spans as they arrive, on the recorder's threads: it must be quick. */
+/* Is told of a rolling window's spans as they arrive, on the recorder's threads: it must be quick.
+ */
 #pragma once
 
 #include <stdbool.h>

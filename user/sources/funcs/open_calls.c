@@ -59,7 +59,8 @@ void open_calls_drain_parked(struct recorder *recorder, const struct bpf_map *pa
 	vec_free(&keys);
 }
 
-void open_calls_write_stacks(struct recorder *recorder, const struct bpf_map *threads, record_writer *write)
+void open_calls_write_stacks(struct recorder *recorder, const struct bpf_map *threads,
+			     record_writer *write)
 {
 	int map = bpf_map__fd(threads);
 	struct funcs_thread thread;

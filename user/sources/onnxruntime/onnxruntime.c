@@ -109,9 +109,8 @@ static void write_open_calls(struct ort *ort, record_writer *write)
 			const struct ort_frame *frame = &thread->frames[i];
 
 			if (frame->span.header.kind)
-				write(ort->recorder, &frame->span.header,
-					       sizeof(frame->span), frame->text,
-					       ort_text_size(&frame->span));
+				write(ort->recorder, &frame->span.header, sizeof(frame->span),
+				      frame->text, ort_text_size(&frame->span));
 		}
 	}
 	free(thread);

@@ -186,7 +186,7 @@ static void write_span(struct recorder *recorder, record_writer *write, const vo
 	const struct open_span *span = value;
 
 	write(recorder, &span->record.header, sizeof(span->record), span->name,
-		       MIN(span->record.name_length, USER_TEXT_LIMIT));
+	      MIN(span->record.name_length, USER_TEXT_LIMIT));
 }
 
 static void save_spans(struct scope_calls *self, bool all)
