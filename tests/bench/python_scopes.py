@@ -14,14 +14,15 @@ STATEMENTS = {
     "`counter`": 'ebprof.counter("depth", 1.5)',
     "`with nvtx.annotate`": 'with nvtx.annotate("work"): pass',
     "an empty context manager": 'with Empty("work"): pass',
-    "`@nvtx.annotate`": "annotated(1)",
+    "an empty decorator": "wrapped(1)",
     "`nvtx.mark`": 'nvtx.mark("moment")',
 }
 PEERS = {
     "`with scope`": "`with nvtx.annotate`",
     "`with scope`, two arguments": "an empty context manager",
     "`with step`": "an empty context manager",
-    "a decorator": "`@nvtx.annotate`",
+    # nvtx's returns the function itself unless a tool is there already.
+    "a decorator": "an empty decorator",
     "`instant`": "`nvtx.mark`",
     "`counter`": "`nvtx.mark`",
 }
@@ -73,8 +74,11 @@ def main():
     def bare(value):
         pass
 
+    def wrapped(*args, **keywords):
+        return bare(*args, **keywords)
+
     names = {"ebprof": ebprof, "nvtx": nvtx, "Empty": Empty, "bare": bare}
-    names |= {"decorated": ebprof.scope("work")(bare), "annotated": nvtx.annotate("work")(bare)}
+    names |= {"decorated": ebprof.scope("work")(bare), "wrapped": wrapped}
     print("ready", flush=True)
     for line in sys.stdin:
         count, statement = line.strip().split(" ", 1)
