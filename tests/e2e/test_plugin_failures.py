@@ -23,7 +23,7 @@ DYING = [
     ("1@poll", "partial", "failed in poll", 0, True),
     ("hang@poll", "partial", "hung in poll", 0, True),
     ("thread@start", "partial", "died between calls", 0, True),
-    ("crash@stop", "partial", "died in stop", 0, True),
+    ("dawdle@open", "partial", "slow to open", 0, False),
     ("hang@stop", "partial", "hung in stop", 0, True),
     ("crash@close", "partial", "died in close", 0, False),
     ("hang@close", "partial", "hung in close", 0, False),
@@ -87,7 +87,7 @@ def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle):
         *("--plugin", plugin(DEVICE)),
         *("--plugin", plugin("plugins/faulty.c", "-DAT_LOAD=crash")),
     )
-    wait_for_text(recording, "exited in poll", "failed in poll", "between calls")
+    wait_for_text(recording, "exited in poll", "failed in poll", "between calls", "slow to open")
     family = family_of(recording.process.pid)
 
     # The target is released while ebprof still waits for the plugins that hang.

@@ -146,6 +146,16 @@ def test_a_rolling_window_keeps_its_names_and_only_its_own_part(tmp_path, start)
     assert b"npu: engine" in (tmp_path / "trace.json").read_bytes()
 
 
+def test_the_flight_recorder_saves_it(record, start):
+    target = start(sys.executable, "-c", FORKER)
+    arguments = "--flight-recorder", "1s", "--sources", "sched", "--format", "none", "-d", "0.2"
+    recording = record("--pid", target.pid, *arguments, "--plugin", plugin(DEVICE)).wait()
+    (save,) = recording.folder.iterdir()
+    result = report(save)
+    assert rows(result)["plugin:npu"]["status"] == "ok"
+    assert counts(result, "plugin:npu").items() >= {"request": 2000, "matmul": 1}.items()
+
+
 def test_the_example_sees_a_cgroup_wait_for_its_cpu(cgroup, record, start):
     spin = f"echo $$ > {cgroup}/cgroup.procs; yes >/dev/null & yes >/dev/null & echo ready; wait"
     target = start("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", spin)

@@ -37,30 +37,30 @@ static void *create(struct decoding *decoding)
 	return self;
 }
 
-/* NULL unless the record is whole. */
-static struct decoded_plugin *owner_of(struct decoded *self, const struct plugin_record *record,
-				       size_t size)
+static bool is_whole(const struct plugin_record *record, size_t size)
 {
-	if (size <= sizeof(*record) || record->plugin >= MOST_PLUGINS ||
-	    !memchr(record->text, '\0', size - sizeof(*record)))
-		return NULL;
-	return &self->plugins[record->plugin];
+	return size > sizeof(*record) && record->plugin < MOST_PLUGINS &&
+	       memchr(record->text, '\0', size - sizeof(*record));
 }
 
 static void survey(void *context, const struct record_header *header, size_t size)
 {
 	const struct plugin_record *record = (const void *)header;
 	struct decoded *self = context;
-	struct decoded_plugin *plugin = owner_of(self, record, size);
 
-	if (plugin && header->kind == PLUGIN_NAME && !plugin->row) {
+	if (!is_whole(record, size))
+		return;
+
+	struct decoded_plugin *plugin = &self->plugins[record->plugin];
+
+	if (header->kind == PLUGIN_NAME && !plugin->row) {
 		char *name = xasprintf(PLUGIN_PREFIX "%s", record->text);
 
 		plugin->row = decoding_open_row(self->decoding, name);
 		plugin->category = timeline_intern(self->timeline, name);
 		plugin->names = TABLE_OF(uint64_t, bool);
 		free(name);
-	} else if (plugin && header->kind == PLUGIN_TRACK && record->subject < PLUGIN_MOST_TRACKS) {
+	} else if (header->kind == PLUGIN_TRACK && record->subject < PLUGIN_MOST_TRACKS) {
 		plugin->tracks[record->subject] = timeline_intern(self->timeline, record->text);
 	}
 }
@@ -156,12 +156,14 @@ static void decode(void *context, const struct record_header *header, size_t siz
 
 	if (header->kind < PLUGIN_SPAN || header->kind > PLUGIN_REMARK)
 		return;
-
-	struct decoded_plugin *plugin = owner_of(self, record, size);
-
-	if (!plugin || !plugin->row)
+	if (!is_whole(record, size) || !self->plugins[record->plugin].row) {
 		decoding_malformed(self->decoding);
-	else if (header->kind == PLUGIN_LOSS)
+		return;
+	}
+
+	struct decoded_plugin *plugin = &self->plugins[record->plugin];
+
+	if (header->kind == PLUGIN_LOSS)
 		decode_loss(plugin, record);
 	else if (header->kind == PLUGIN_REMARK)
 		decode_remark(plugin, record);

@@ -39,6 +39,11 @@ static void crash(void)
 	raise(SIGSEGV);
 }
 
+static void dawdle(void)
+{
+	usleep(3500000);
+}
+
 static void quit(void)
 {
 	exit(0);
@@ -177,11 +182,14 @@ static void exceed(void)
 static const struct {
 	const char *name;
 	void (*commit)(void);
-} faults[] = { { "crash@", crash },   { "abort@", abort },     { "exit@", quit },
-	       { "hang@", hang },     { "flood@", flood },     { "scribble@", scribble },
-	       { "misuse@", misuse }, { "chatter@", chatter }, { "fork@", spawn },
-	       { "breed@", breed },   { "hog@", hog },         { "lose@", lose },
-	       { "exceed@", exceed }, { "names@", name_each }, { "thread@", crash_in_thread } };
+} faults[] = { { "crash@", crash },       { "abort@", abort },
+	       { "exit@", quit },         { "dawdle@", dawdle },
+	       { "hang@", hang },         { "flood@", flood },
+	       { "scribble@", scribble }, { "misuse@", misuse },
+	       { "chatter@", chatter },   { "fork@", spawn },
+	       { "breed@", breed },       { "hog@", hog },
+	       { "lose@", lose },         { "exceed@", exceed },
+	       { "names@", name_each },   { "thread@", crash_in_thread } };
 
 static int reach(const char *call)
 {
