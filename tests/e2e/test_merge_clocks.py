@@ -76,7 +76,9 @@ def chain(tmp_path, start):
 def record_all(record):
     def record_hosts(hosts, seconds, *options):
         options = "--sources", "net", "--format", "none", *options
-        recordings = [record("--pid", pids, *options, within=node.command()) for node, pids in hosts]
+        recordings = [
+            record("--pid", pids, *options, within=node.command()) for node, pids in hosts
+        ]
         time.sleep(seconds)
         return recordings
 

@@ -44,7 +44,9 @@ static void add_moment(size_t host, uint8_t kind, double time)
 {
 	uint64_t now = reading(host, time);
 	struct clocks_record clocks = { { .kind = RECORD_CLOCKS, .time = now },
-					UNIX_NS + (int64_t)(hosts[host].wall_lead + time), now, now };
+					UNIX_NS + (int64_t)(hosts[host].wall_lead + time),
+					now,
+					now };
 	struct record_header moment = { .kind = kind, .time = now };
 
 	frames_add(&hosts[host].frames, &clocks.header, sizeof(clocks), NULL, 0);
@@ -55,7 +57,8 @@ static void add_moment(size_t host, uint8_t kind, double time)
 static void make_hosts(size_t count, uint64_t most_ppm)
 {
 	for (size_t i = 0; i < count; i++) {
-		hosts[i] = (struct host){ .boot_lead = 1e11 + (double)random_below(&seed, 1e6) * 1e9 };
+		hosts[i] =
+			(struct host){ .boot_lead = 1e11 + (double)random_below(&seed, 1e6) * 1e9 };
 		if (i) {
 			hosts[i].start = (double)random_below(&seed, 2e9) - 1e9;
 			hosts[i].wall_lead = (double)random_below(&seed, 200e9) - 100e9;
@@ -82,7 +85,8 @@ static void add_mark(size_t host, uint64_t id, double time, bool is_sent)
 static void connect_hosts(size_t first, size_t second, double lie)
 {
 	for (int i = 0; i < 200; i++) {
-		double time = 1e9 + i * 40e6, delay = 20 * US + (double)random_below(&seed, 200 * US);
+		double time = 1e9 + i * 40e6,
+		       delay = 20 * US + (double)random_below(&seed, 200 * US);
 		uint64_t id = random_below(&seed, 1ULL << 40) << 24 | i;
 
 		add_mark(first, id, time + (i % 2 ? 0 : delay), i % 2);
@@ -94,7 +98,8 @@ static struct clock_probe probe(size_t host, double time)
 {
 	double error = (double)random_below(&seed, 80 * US) - 40 * US;
 
-	return (struct clock_probe){ reading(host, time), (uint64_t)(5e12 + time + error), 40 * US };
+	return (struct clock_probe){ reading(host, time), (uint64_t)(5e12 + time + error),
+				     40 * US };
 }
 
 static void probe_hosts(size_t count)
@@ -210,7 +215,8 @@ static void a_ring_is_joined_through_its_neighbours(void **state)
 	struct timeline *timeline = merge_hosts(count);
 
 	for (size_t i = 1; i < count; i++)
-		assert_placed(timeline, i, "tcp", 120 * US * (double)(i < count / 2 ? i : count - i));
+		assert_placed(timeline, i, "tcp",
+			      120 * US * (double)(i < count / 2 ? i : count - i));
 	assert_false(warns(timeline, "contradict"));
 	timeline_free(timeline);
 }
@@ -273,7 +279,8 @@ static void a_trace_follows_the_capture_that_it_is_said_to_be_with(void **state)
 	probe_hosts(2);
 	save_hosts(2);
 	fprintf(trace,
-		"{\"baseTimeNanoseconds\": %llu, \"host_name\": \"pod\", \"traceEvents\": [{\"ph\": "
+		"{\"baseTimeNanoseconds\": %llu, \"host_name\": \"pod\", \"traceEvents\": "
+		"[{\"ph\": "
 		"\"X\", \"name\": \"a\", \"pid\": 1, \"tid\": 1, \"ts\": 0, \"dur\": %.0f}]}",
 		UNIX_NS + (int64_t)(hosts[1].wall_lead + hosts[1].start),
 		WINDOW * (1 + hosts[1].drift) / US);

@@ -111,16 +111,18 @@ static int place(struct merging *merging, struct placed *placed, struct error *e
 
 	if (part->aligned_by == ALIGNED_AS_REFERENCE ? merging->reference != NULL : !base->is_read)
 		return error_set(error, EINVAL, "the input that it is aligned to is missing");
-	placed->start = part->aligned_by == ALIGNED_AS_REFERENCE
-				? merging->reading.start_ns
-				: base->start + part_lag(part, &placed->clocks, &base->clocks, base->drift);
+	placed->start =
+		part->aligned_by == ALIGNED_AS_REFERENCE
+			? merging->reading.start_ns
+			: base->start + part_lag(part, &placed->clocks, &base->clocks, base->drift);
 	placed->frame = is_overlaid ? part->number : base->frame;
 	placed->correction_ns = base->correction_ns + (uint64_t)part->correction_ns;
 	placed->drift = base->drift + part->drift;
 	if (__builtin_add_overflow(base->uncertainty_ns, part_uncertainty(part),
 				   &placed->uncertainty_ns))
 		placed->uncertainty_ns = UNCERTAIN;
-	if (fabs(placed->drift) > 2 * MOST_PART_DRIFT || !placed->start || placed->start > LATEST_TIME || placed->clocks.duration > LATEST_TIME)
+	if (fabs(placed->drift) > 2 * MOST_PART_DRIFT || !placed->start ||
+	    placed->start > LATEST_TIME || placed->clocks.duration > LATEST_TIME)
 		return error_set(error, EINVAL, "its times are out of range");
 	return 0;
 }
@@ -145,11 +147,10 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 		     struct error *error)
 {
 	const struct timeline_info *own = timeline_info(from);
-	struct copy_order order = {
-		placed->part.number, placed->start,
-		placed->frame,       is_unaligned(&placed->part),
-		placed->part.pid,    placed->part.aligned_to, placed->drift
-	};
+	struct copy_order order = { placed->part.number, placed->start,
+				    placed->frame,       is_unaligned(&placed->part),
+				    placed->part.pid,    placed->part.aligned_to,
+				    placed->drift };
 
 	placed->is_read = true;
 	placed->name = timeline_intern(merging->into, placed->part.name);
@@ -244,7 +245,9 @@ static void add_row(struct timeline *into, const struct placed *placed)
 		FIELDS(field_uint("number", part->number), field_text("name", part->name),
 		       field_text("format", text_or_null(into, placed->format) ?: "capture"),
 		       field_text("host", text_or_null(into, placed->host)),
-		       field_text("aligned_by", part->refined_by ? refinement_name(part->refined_by) : alignment_name(part->aligned_by)),
+		       field_text("aligned_by", part->refined_by
+							? refinement_name(part->refined_by)
+							: alignment_name(part->aligned_by)),
 		       field_if(part->aligned_to, field_uint("aligned_to", part->aligned_to)),
 		       field_int("offset_ns", part->offset_ns),
 		       field_text("anchor", text_or_null(into, placed->anchor)),
@@ -328,12 +331,12 @@ static void warn_of_clocks(struct merging *merging)
 		timeline_warn(into, "there are such doubts about the clocks of %zu more inputs",
 			      doubts - MOST_NAMED);
 	if (trusting)
-		timeline_warn(into,
-			      "only the hosts' wall clocks place input%s %s%s, and those may differ "
-			      "by any amount, so do not compare moments across hosts; record with "
-			      "'ebprof remote', or correct them with --offset",
-			      trusting > 1 ? "s" : "", numbers,
-			      trusting > MOST_NAMED ? " and more" : "");
+		timeline_warn(
+			into,
+			"only the hosts' wall clocks place input%s %s%s, and those may differ "
+			"by any amount, so do not compare moments across hosts; record with "
+			"'ebprof remote', or correct them with --offset",
+			trusting > 1 ? "s" : "", numbers, trusting > MOST_NAMED ? " and more" : "");
 }
 
 static void settle_clocks(struct merging *merging)

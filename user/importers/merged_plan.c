@@ -266,7 +266,8 @@ static void align_by_clock(const struct merge_plan *plan, struct leaf *root)
 static bool find_start(const struct merge_plan *plan, struct leaf *leaf)
 {
 	const struct leaf *base = find_leaf(plan, leaf, leaf->part.aligned_to);
-	int64_t lag = base ? part_lag(&leaf->part, &leaf->clocks, &base->clocks, base->drift) : INT64_MAX;
+	int64_t lag =
+		base ? part_lag(&leaf->part, &leaf->clocks, &base->clocks, base->drift) : INT64_MAX;
 
 	if (lag > 2 * FARTHEST || lag < -2 * FARTHEST)
 		return false;
@@ -297,9 +298,9 @@ static void align_root(const struct merge_plan *plan, struct leaf *root)
 
 static int too_far(const struct merge_plan *plan, const struct leaf *leaf, struct error *error)
 {
-	return error_usage(error,
-			   "'%s' would start over 50 days from '%s'; place it with --offset %zu=start",
-			   leaf->name, plan->leaves.items[0].name, leaf->input + 1);
+	return error_usage(
+		error, "'%s' would start over 50 days from '%s'; place it with --offset %zu=start",
+		leaf->name, plan->leaves.items[0].name, leaf->input + 1);
 }
 
 static int refine(struct merge_plan *plan, struct error *error)

@@ -110,8 +110,8 @@ static int compare(struct comparing *comparing, struct member *pivot, struct mem
 	double move = 0;
 
 	if (first->clock == second->clock || !may_be_one_job(&first->sequence, &second->sequence) ||
-	    (is_known &&
-	     MAX(clocks[first->clock].uncertainty, clocks[second->clock].uncertainty) < CLOSE_ENOUGH))
+	    (is_known && MAX(clocks[first->clock].uncertainty, clocks[second->clock].uncertainty) <
+				 CLOSE_ENOUGH))
 		return 0;
 	comparing->other.leaf = second;
 
@@ -127,7 +127,8 @@ static int compare(struct comparing *comparing, struct member *pivot, struct mem
 	if (match == MATCH_FOUND && add_link(comparing, shift))
 		return 0;
 	if (match == MATCH_BY_STEPS_ALONE) {
-		struct pairs pairs = pairs_at(&comparing->pivot, &comparing->other, shift, SIZE_MAX);
+		struct pairs pairs =
+			pairs_at(&comparing->pivot, &comparing->other, shift, SIZE_MAX);
 
 		move = pairs_offset(&pairs);
 	}
@@ -176,10 +177,11 @@ static void explain(const struct member *member)
 
 	free(leaf->doubt);
 	if (member->match == MATCH_AMBIGUOUS)
-		leaf->doubt = xasprintf("its collectives are like those of %s, but nothing shows "
-					"which is which, or that the two are of one run; record all "
-					"hosts at once, and for more steps",
-					member->partner->name);
+		leaf->doubt =
+			xasprintf("its collectives are like those of %s, but nothing shows "
+				  "which is which, or that the two are of one run; record all "
+				  "hosts at once, and for more steps",
+				  member->partner->name);
 	else
 		leaf->doubt = xasprintf("its steps have the numbers of those of %s, but nothing "
 					"else shows that the two are of one run; if they are, it "
@@ -192,7 +194,8 @@ int evidence_of_collectives(struct evidence *evidence, const struct sequence_spi
 			    struct error *error)
 {
 	struct comparing comparing = { evidence, spill,
-				       .groups = xcalloc(evidence->clocks.count, sizeof(uint32_t)) };
+				       .groups =
+					       xcalloc(evidence->clocks.count, sizeof(uint32_t)) };
 	struct member *pivot;
 	int failure = 0;
 

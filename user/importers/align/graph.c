@@ -13,11 +13,11 @@
 #define MOST_REFUTED 16
 
 struct vertex {
-	double spread;      /* summed along the tree */
-	struct link *tree;  /* towards the root */
-	struct range span;  /* on a root: the windows of all its clocks */
-	double distance;    /* in the search that is under way */
-	struct link *cause; /* of that distance */
+	double spread;              /* summed along the tree */
+	struct link *tree;          /* towards the root */
+	struct range span;          /* on a root: the windows of all its clocks */
+	double distance;            /* in the search that is under way */
+	struct link *cause;         /* of that distance */
 	struct range bounds[KNOTS]; /* on what is still to be added to the tree's correction */
 };
 
@@ -107,7 +107,8 @@ static void grow_trees(struct graph *graph)
 
 		if (at->window.low <= at->window.high)
 			*span = (struct range){ MIN(span->low, graph_time(at, at->window.low)),
-						MAX(span->high, graph_time(at, at->window.high) + 1) };
+						MAX(span->high,
+						    graph_time(at, at->window.high) + 1) };
 	}
 }
 

@@ -76,8 +76,8 @@ static bool fit(struct link *link, const bound_list *bounds, double drift, doubl
 		link->origin = bound->limit;
 	}
 	for (int i = 0; i < 4 && uppers && uppers < bounds->count; i++)
-		vec_push(&link->corners, (struct line){ i < 2 ? -ANY_OFFSET : ANY_OFFSET,
-							i % 3 ? drift : -drift });
+		vec_push(&link->corners,
+			 (struct line){ i < 2 ? -ANY_OFFSET : ANY_OFFSET, i % 3 ? drift : -drift });
 	for (size_t i = 0; i < bounds->count && link->corners.count; i++)
 		clip(link, &bounds->items[i], slack);
 	if (link->corners.count)

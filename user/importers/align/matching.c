@@ -9,6 +9,8 @@
 #include "importers/align/pairing.h"
 
 #define FEWEST_FOR_JITTER 10
+/* Two runs on the same data share jitter too, and take this long to wander apart. */
+#define FEWEST_FOR_ANY_CLOCKS 20
 /* Gaps that differ by less are equal. */
 #define NOISE 1e3F
 /* Scores are in bits. This is the deviation of one for normal errors. */
@@ -120,6 +122,18 @@ static bool is_plausible(const struct matching *matching, const struct score *sc
 	return is_possible(&pairs, NULL) && pairs_keep_together(&pairs);
 }
 
+/* If so, they are not two runs that followed each other. */
+static bool wall_clocks_allow(const struct pairs *pairs)
+{
+	double span = (double)(pairs->beats[0][pairs->count - 1].end - pairs->beats[0]->start);
+
+	if (pairs->leaves[0]->part.aligned_by == ALIGNED_BY_NOTHING ||
+	    pairs->leaves[1]->part.aligned_by == ALIGNED_BY_NOTHING)
+		return false;
+	return fabs(pairs_offset(pairs)) <=
+	       MAX(CLOSE_CLOCKS, pairs->count >= FEWEST_FOR_JITTER ? span : 0);
+}
+
 static bool match_by_jitter(const struct matching *matching, ptrdiff_t *shift)
 {
 	size_t count = matching->highest - matching->lowest + 1;
@@ -133,9 +147,12 @@ static bool match_by_jitter(const struct matching *matching, ptrdiff_t *shift)
 		return false;
 	*shift = matching->lowest + (best - scores);
 
+	struct pairs pairs = judged(matching, *shift);
 	/* With fewer pairs, a wrong shift is plausible too often to be singled out by that. */
-	size_t tries = judged(matching, *shift).count >= ENOUGH_FOR_PLAUSIBLE ? MOST_TRIES : 0;
+	size_t tries = pairs.count >= ENOUGH_FOR_PLAUSIBLE ? MOST_TRIES : 0;
 
+	if (pairs.count < FEWEST_FOR_ANY_CLOCKS && !wall_clocks_allow(&pairs))
+		return false;
 	/* A pattern that repeats makes many shifts better than the usual one. */
 	for (const struct score *rival = scores; rival < scores + count; rival++)
 		if (rival != best && significance(rival, usual) >= BEYOND_RIVAL &&
@@ -198,18 +215,11 @@ static enum match match_by_steps(const struct matching *matching, ptrdiff_t *shi
 		return MATCH_AMBIGUOUS;
 
 	struct pairs pairs = judged(matching, *shift);
-	double span = (double)(pairs.beats[0][pairs.count - 1].end - pairs.beats[0]->start);
-	double apart = fabs(pairs_offset(&pairs));
-	bool is_long = pairs.count >= FEWEST_FOR_JITTER;
 
 	if (!pairs_are_alike(&pairs) || !is_possible(&pairs, NULL) ||
-	    (is_long && !pairs_keep_together(&pairs)))
+	    (pairs.count >= FEWEST_FOR_JITTER && !pairs_keep_together(&pairs)))
 		return MATCH_AMBIGUOUS;
-	if (pairs.leaves[0]->part.aligned_by == ALIGNED_BY_NOTHING ||
-	    pairs.leaves[1]->part.aligned_by == ALIGNED_BY_NOTHING)
-		return MATCH_BY_STEPS_ALONE;
-	return apart <= CLOSE_CLOCKS || (is_long && apart <= span) ? MATCH_FOUND
-								   : MATCH_BY_STEPS_ALONE;
+	return wall_clocks_allow(&pairs) ? MATCH_FOUND : MATCH_BY_STEPS_ALONE;
 }
 
 enum match match_sides(const struct side *first, const struct side *second,

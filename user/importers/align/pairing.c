@@ -110,8 +110,9 @@ static double parting(const double *distances, size_t count, size_t lag)
 }
 
 /*
- * Noise has half the variance of its own changes, and a random walk a sixth of their sum. But one
- * stall can swamp both, so the typical change must not grow much with the lag either.
+ * Noise has half the variance of its own changes, and a random walk a sixth of their sum. The limit
+ * lies between. One stall can swamp both, so the typical change must not grow much with the lag
+ * either.
  */
 bool pairs_keep_together(const struct pairs *pairs)
 {
@@ -130,7 +131,8 @@ bool pairs_keep_together(const struct pairs *pairs)
 
 	free(distances);
 	return squares - sum * sum / count <=
-		       changes * (1 + count / PAIRS_TO_JUDGE) + count * NOISE * NOISE &&
+		       changes * MIN(0.6 + count / 100, 1 + count / PAIRS_TO_JUDGE) +
+			       count * NOISE * NOISE &&
 	       growth < log(count) / 2.5;
 }
 
@@ -152,12 +154,14 @@ void pairs_trim(struct pairs *pairs)
 void pairs_add_bounds(const struct pairs *pairs, bound_list *bounds)
 {
 	for (size_t i = 0; i < pairs->count; i++) {
-		double slack = pairs->leaves[0]->slack + pairs->leaves[1]->slack +
-			       GPU_SLACK * (pairs->beats[0][i].is_on_gpu +
-					    pairs->beats[1][i].is_on_gpu);
+		double slack =
+			pairs->leaves[0]->slack + pairs->leaves[1]->slack +
+			GPU_SLACK * (pairs->beats[0][i].is_on_gpu + pairs->beats[1][i].is_on_gpu);
 
-		vec_push(bounds, first_then_second(start_of(pairs, 0, i), end_of(pairs, 1, i), slack));
-		vec_push(bounds, second_then_first(start_of(pairs, 1, i), end_of(pairs, 0, i), slack));
+		vec_push(bounds,
+			 first_then_second(start_of(pairs, 0, i), end_of(pairs, 1, i), slack));
+		vec_push(bounds,
+			 second_then_first(start_of(pairs, 1, i), end_of(pairs, 0, i), slack));
 	}
 }
 

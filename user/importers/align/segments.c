@@ -100,11 +100,11 @@ static void add_passages(const struct leaf *leaves, const struct sighting *sight
 		if (got->is_sent || from->clock == to->clock)
 			continue;
 		vec_push(passages,
-			 (struct passage){ MIN(from->clock, to->clock), MAX(from->clock, to->clock),
-					   from->clock < to->clock
-						   ? first_then_second(sent->time, got->time, slack)
-						   : second_then_first(sent->time, got->time,
-								       slack) });
+			 (struct passage){
+				 MIN(from->clock, to->clock), MAX(from->clock, to->clock),
+				 from->clock < to->clock
+					 ? first_then_second(sent->time, got->time, slack)
+					 : second_then_first(sent->time, got->time, slack) });
 	}
 }
 

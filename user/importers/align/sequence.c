@@ -76,10 +76,11 @@ static int read_beats(struct timeline *timeline, uint32_t pid, uint32_t world_si
 		if (largest && one->group_size > largest)
 			beats->count = 0;
 		largest = MAX(largest, one->group_size);
-		vec_push(beats, (struct beat){ one->start, one->end, hash_of(one->operation),
-					       (uint32_t)(one->bytes ^ one->bytes >> 32),
-					       .is_of_world = one->group_size || one->group == world,
-					       one->is_on_gpu });
+		vec_push(beats,
+			 (struct beat){ one->start, one->end, hash_of(one->operation),
+					(uint32_t)(one->bytes ^ one->bytes >> 32),
+					.is_of_world = one->group_size || one->group == world,
+					one->is_on_gpu });
 	}
 	prefer_world(beats);
 	sort_ends(beats);
@@ -100,8 +101,8 @@ static int number_by_track(struct timeline *timeline, track_id track, beat_list 
 		if (!step->is_step || !event_number(step, key, &number))
 			continue;
 		*has_steps = true;
-		for (; next < beats->count &&
-		       beats->items[next].start < step->start + step->duration;
+		for (;
+		     next < beats->count && beats->items[next].start < step->start + step->duration;
 		     next++)
 			if (beats->items[next].start >= step->start)
 				beats->items[next].step = (uint32_t)number + 1;

@@ -188,7 +188,9 @@ static struct field copy_field(struct copying *copying, struct field field, cons
 	else if (field.type == FIELD_UINT && strcmp(field.key, "netns") == 0 && other_host(copying))
 		field.u += other_host(copying)->first_input * NETNS_STEP;
 	else if (field.type == FIELD_TEXT && strcmp(field.key, "pci_address") == 0)
-		field.text = timeline_text(copying->into, copy_host_name(copying, timeline_intern(copying->from, field.text)));
+		field.text = timeline_text(
+			copying->into,
+			copy_host_name(copying, timeline_intern(copying->from, field.text)));
 	else if (field_is_start(&field))
 		field.u += copying->window.from;
 	return field;

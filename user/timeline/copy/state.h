@@ -35,9 +35,9 @@ struct copier {
 	struct timeline *into;
 	VEC(struct host) hosts;
 	uint32_t cpu_count, hosts_with_cpus; /* the second leaves out the first host */
-	struct table input_hosts; /* by the input's number */
-	struct table pids;        /* an input's own pid and its host, to the merged pid */
-	struct table tids;        /* a merged pid and an input's own tid, to the merged tid */
+	struct table input_hosts;            /* by the input's number */
+	struct table pids;     /* an input's own pid and its host, to the merged pid */
+	struct table tids;     /* a merged pid and an input's own tid, to the merged tid */
 	struct table id_users; /* a merged pid or tid, to the input that brought it; 0 if made up */
 	struct table members;  /* by merged pid */
 	struct table
