@@ -14,6 +14,7 @@ import cuda_calls
 import flying
 import holding
 import measure
+import merging
 import models
 import python_scopes
 import reporting
@@ -354,6 +355,35 @@ def flight_recorder(program, plan):
     )
 
 
+def merges(program, plan):
+    steps = plan.report_events // (64 * merging.EVENTS_A_STEP)
+    repeats = plan.stream_repeats
+    whole = merging.cost(64, steps, repeats)
+    yield Row(
+        f"`merge` of 64 stand-in ranks, {whole.events / 1e6:.1f} million events",
+        f"{whole.merge_seconds:.2f} s",
+        f"`report` on it: {whole.report_seconds:.2f} s",
+    )
+    for what, ranks, length in (("16 ranks", 16, steps), ("shorter captures", 64, steps // 4)):
+        part = merging.cost(ranks, length, repeats)
+        size = whole.events / part.events
+        merge = whole.merge_seconds / part.merge_seconds
+        report = whole.report_seconds / part.report_seconds
+        yield Row(
+            f"- against {what}: {size:.1f}x the events",
+            f"`merge`: {merge:.1f}x",
+            f"`report`: {report:.1f}x",
+            target="at most 1.5x as long an event",
+            met=max(merge, report) <= 1.5 * size,
+        )
+    yield Row(
+        "- peak memory",
+        f"{whole.memory / 1e6:.0f} MB",
+        target="within 512 MB",
+        met=whole.memory <= 512e6,
+    )
+
+
 BENCHMARKS = {
     "idle": idle_scope,
     "recorded": recorded_scope,
@@ -368,6 +398,7 @@ BENCHMARKS = {
     **{name: functools.partial(model, name) for name in models.MODELS},
     "tensorflow": tensorflow_start,
     "report": reports,
+    "merge": merges,
     "flight": flight_recorder,
 }
 

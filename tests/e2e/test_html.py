@@ -62,6 +62,15 @@ def cell(value):
     return "–" if value is None else str(value)
 
 
+def test_the_ranks_are_listed_with_the_latest_first(show):
+    capture = KEPT / "format-1-ranks.ebprof"
+    late, rows = report(capture)["ranks"][1], show(capture).table("#ranks")
+    assert len(rows) == 3
+    assert (rows[0]["Rank"], rows[0]["Host"]) == ("1", "node1")
+    assert rows[0]["Late by"] == str(late["lateness_ns"])
+    assert rows[0]["Late because of"] == "cpu_compute in forward"
+
+
 @pytest.mark.parametrize("name", ["1-host", "1-gpu-work", "1-hang", "1-pytorch", "up-xla"])
 def test_the_figures_are_those_of_the_json(show, name):
     (capture,) = KEPT.glob(f"*-{name}.*")

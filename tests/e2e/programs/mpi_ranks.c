@@ -1,10 +1,9 @@
 /*
  * Steps of light work that end in an all-reduce. Rank 1 has the fault that is named.
  *
- *	mpi_ranks none|compute|sleep|disk|rotating|pairs|hang STEPS [FILE]
+ *	mpi_ranks none|compute|sleep|rotating|pairs|hang STEPS
  */
 #include <ebprof/trace.h>
-#include <fcntl.h>
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -34,18 +33,6 @@ static void load(long us)
 	usleep(us);
 }
 
-static void save(const char *path)
-{
-	EBPROF_SCOPE("save");
-	static char block[4096];
-	int fd = open(path, O_WRONLY | O_CREAT | O_DSYNC, 0600);
-
-	for (int i = 0; i < 30; i++)
-		if (write(fd, block, sizeof(block)) < 0)
-			abort();
-	close(fd);
-}
-
 int main(int argc, char **argv)
 {
 	const char *fault = argv[1];
@@ -62,8 +49,6 @@ int main(int argc, char **argv)
 
 		load(is_slow && strstr("sleep rotating pairs", fault) ? 30000 : 10000);
 		crunch(is_slow && !strcmp(fault, "compute") ? 21000 : 1000);
-		if (is_slow && !strcmp(fault, "disk"))
-			save(argv[3]);
 		if (is_slow && !strcmp(fault, "hang") && step == 10)
 			load(3000000);
 		if (!strcmp(fault, "pairs"))
