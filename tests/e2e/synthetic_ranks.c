@@ -57,17 +57,19 @@ static void put(const struct record_header *record, size_t size, const void *tai
 
 static void put_mark(uint8_t kind, uint64_t time)
 {
-	put(&(struct record_header){ .kind = kind, .time = time }, sizeof(struct record_header), "", 0);
+	put(&(struct record_header){ .kind = kind, .time = time }, sizeof(struct record_header), "",
+	    0);
 }
 
-static void put_text(uint8_t kind, uint32_t subject, const char *key, const char *format, long number)
+static void put_text(uint8_t kind, uint32_t subject, const char *key, const char *format,
+		     long number)
 {
 	char text[128];
 	int length = snprintf(text, sizeof(text), "%s", key) + (*format != '\0');
 
 	length += snprintf(text + length, sizeof(text) - length, format, number);
-	put(&(struct text_record){ { .kind = kind }, subject }.header, sizeof(struct text_record), text,
-	    length);
+	put(&(struct text_record){ { .kind = kind }, subject }.header, sizeof(struct text_record),
+	    text, length);
 }
 
 static void put_number(uint64_t number)
@@ -86,7 +88,10 @@ static void put_string(const char *text)
 static void flush_batch(void)
 {
 	struct scopes_piece piece = { { SOURCE_ID_SCOPES, SCOPES_KEPT_PIECE, 0, PID, last_tick },
-				      PID, PID, 0x1000, batch_header };
+				      PID,
+				      PID,
+				      0x1000,
+				      batch_header };
 
 	piece.batch.fill = batch_events << 32 | batch.count;
 	put(&piece.header, sizeof(piece), batch.items, batch.count);
@@ -134,12 +139,22 @@ static void put_step(long rank, long step, uint64_t start, uint64_t end)
 	uint64_t loaded = start + LOAD_NS, arrival = start + work_ns(rank, step);
 	uint64_t each = (arrival - loaded) / (uint64_t)MAX(layers, 1);
 	struct mpi_call call = { { SOURCE_ID_MPI, MPI_CALL_RETURNED, 0, PID, arrival },
-				 end - arrival, 1, 4096, PID, ALL_REDUCE,
-				 MPI_CALL_HAS_BYTES | MPI_CALL_HAS_COMMUNICATOR | MPI_CALL_IN_WORLD };
+				 end - arrival,
+				 1,
+				 4096,
+				 PID,
+				 ALL_REDUCE,
+				 MPI_CALL_HAS_BYTES | MPI_CALL_HAS_COMMUNICATOR |
+					 MPI_CALL_IN_WORLD };
 	struct sched_record turn = { { SOURCE_ID_SCHED, SCHED_CYCLE, 0, PID, end },
-				     { start, loaded, loaded, PID,
+				     { start,
+				       loaded,
+				       loaded,
+				       PID,
 				       { .cause = CAUSE_WOKEN_BY_INTERRUPT },
-				       .off_state = 'S', .end_state = 'S', .priority = 120,
+				       .off_state = 'S',
+				       .end_state = 'S',
+				       .priority = 120,
 				       .asleep_in = ASLEEP_TIMER } };
 
 	put_scope(LOAD, start, loaded);
@@ -154,7 +169,9 @@ static void put_step(long rank, long step, uint64_t start, uint64_t end)
 static void put_clocks(long rank, uint64_t time, uint64_t since_start)
 {
 	struct clocks_record clocks = { { .kind = RECORD_CLOCKS, .time = time },
-					EPOCH_NS + since_start + rank * skew_us * NS_PER_US, time, time };
+					EPOCH_NS + since_start + rank * skew_us * NS_PER_US,
+					time,
+					time };
 
 	put(&clocks.header, sizeof(clocks), "", 0);
 }
@@ -164,7 +181,9 @@ static void write_rank(long rank, const uint64_t *ends)
 {
 	uint64_t start = (100 + 7 * (uint64_t)rank) * NS_PER_S, length = ends[steps] + NS_PER_MS;
 	struct thread_record thread = { { .kind = RECORD_THREAD_FOUND, .tid = PID, .time = start },
-					PID, PID, .name = "trainer" };
+					PID,
+					PID,
+					.name = "trainer" };
 
 	put_clocks(rank, start, 0);
 	put_text(RECORD_FACT, 0, FACT_HOST, "node%ld", rank);

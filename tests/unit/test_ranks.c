@@ -126,7 +126,8 @@ static void the_cause_is_what_the_others_do_not_have(void **state)
 static void is_preempted_by(uint32_t tid, uint64_t from, uint64_t to)
 {
 	is_in_state(STATE_RUNNABLE, from, to,
-		    FIELDS(field_text(KEY_PREEMPTED_BY, "trainer"), field_uint(KEY_PREEMPTER_TID, tid)));
+		    FIELDS(field_text(KEY_PREEMPTED_BY, "trainer"),
+			   field_uint(KEY_PREEMPTER_TID, tid)));
 }
 
 static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
@@ -185,7 +186,8 @@ static void two_slow_ranks_are_both_named(void **state)
 	for (uint32_t rank = 0; rank < 8; rank++) {
 		be_rank(rank);
 		for (uint64_t round = 0; round < ROUNDS; round++)
-			plain_round(round * ROUND, rank < 2 ? 9000 + 500 * ((round + rank) % 2) : 2000);
+			plain_round(round * ROUND,
+				    rank < 2 ? 9000 + 500 * ((round + rank) % 2) : 2000);
 	}
 	judge();
 	for (uint32_t rank = 0; rank < 8; rank++)
@@ -217,7 +219,8 @@ static void blame_is_passed_on_between_groups(void **state)
 			add_step(thread, 0, at * US, (at + ROUND) * US);
 			computes("forward", at, at + (rank ? 1000 : 8000));
 			if (rank < 2) {
-				spins_in("MPI_Allreduce", "0x10", at + (rank ? 1000 : 8000), at + 8200);
+				spins_in("MPI_Allreduce", "0x10", at + (rank ? 1000 : 8000),
+					 at + 8200);
 				computes("backward", at + 8200, at + (rank ? 9000 : ROUND));
 			}
 			if (rank)
@@ -245,7 +248,8 @@ static void blame_is_passed_on_through_a_receive(void **state)
 					 (at + 9000) * US, NO_FIELDS);
 				runs(at + work, at + 9000);
 			}
-			spins_in("MPI_Allreduce", "world", at + (rank == 1 ? 9000 : work), at + ROUND);
+			spins_in("MPI_Allreduce", "world", at + (rank == 1 ? 9000 : work),
+				 at + ROUND);
 		}
 	}
 	judge();
@@ -337,7 +341,8 @@ static void without_a_common_clock_durations_decide(void **state)
 	for (uint32_t rank = 0; rank < 3; rank++) {
 		be_input(rank, NAN);
 		for (uint64_t round = 0; round < ROUNDS - 1; round++)
-			plain_round(round * ROUND + 3000UL * rank, rank == 1 ? ROUND - EXCHANGE : 3800);
+			plain_round(round * ROUND + 3000UL * rank,
+				    rank == 1 ? ROUND - EXCHANGE : 3800);
 	}
 	judge();
 	assert_only_late(1);
@@ -428,7 +433,8 @@ static void each_collective_is_given_once(void **state)
 	assert_int_equal(collectives_next(cursor)->start, START + 20);
 	for (size_t i = 0; i < ARRAY_SIZE(spans); i++)
 		if (spans[i].operation)
-			assert_string_equal(collectives_next(cursor)->operation, spans[i].operation);
+			assert_string_equal(collectives_next(cursor)->operation,
+					    spans[i].operation);
 	assert_null(collectives_next(cursor));
 	assert_int_equal(collectives_close(cursor, &error), 0);
 }

@@ -21,12 +21,18 @@ def record(tmp_path):
 
 
 def late_ranks(result):
-    return [(rank["rank"], rank["cause"], rank["cause_in"]) for rank in result["ranks"] if rank["late"]]
+    return [
+        (rank["rank"], rank["cause"], rank["cause_in"]) for rank in result["ranks"] if rank["late"]
+    ]
 
 
 @pytest.mark.parametrize(
     "fault, ranks, cause, scope",
-    [("compute", 3, "cpu_compute", "forward"), ("sleep", 3, "idle", "load"), ("pairs", 4, "idle", "load")],
+    [
+        ("compute", 3, "cpu_compute", "forward"),
+        ("sleep", 3, "idle", "load"),
+        ("pairs", 4, "idle", "load"),
+    ],
 )
 def test_a_late_rank(fault, ranks, cause, scope, record, expect):
     result = record(fault, ranks=ranks)

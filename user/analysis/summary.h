@@ -21,7 +21,7 @@ struct thread_times {
 	uint64_t first_seen, last_seen; /* by its spans and states */
 	uint64_t step_ns, spanned_ns;   /* in steps, and in outermost spans other than waits */
 	uint64_t whole_steps, whole_steps_ns, first_step, last_step; /* a start and an end */
-	uint64_t held_up_ns;            /* see thread_state_is_held_up */
+	uint64_t held_up_ns; /* see thread_state_is_held_up */
 	uint64_t ended_waits_ns, gpu_call_ns;
 
 	/* From its samples, whatever `measured` says. */

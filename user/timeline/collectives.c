@@ -26,12 +26,19 @@ struct operation {
 
 /* One whose letters are within another's comes after it. */
 static const struct operation operations[] = {
-	{ "allreduce", "all_reduce", true }, { "reducescatter", "reduce_scatter", true },
-	{ "allgather", "all_gather", true }, { "alltoall", "all_to_all", true },
-	{ "barrier", "barrier", true },      { "psum", "all_reduce", true },
-	{ "broadcast", "broadcast" },        { "bcast", "broadcast" },
-	{ "reduce", "reduce" },              { "gather", "gather" },
-	{ "scatter", "scatter" },            { "sendrecv", "send_recv" }, { "send", "send_recv" },
+	{ "allreduce", "all_reduce", true },
+	{ "reducescatter", "reduce_scatter", true },
+	{ "allgather", "all_gather", true },
+	{ "alltoall", "all_to_all", true },
+	{ "barrier", "barrier", true },
+	{ "psum", "all_reduce", true },
+	{ "broadcast", "broadcast" },
+	{ "bcast", "broadcast" },
+	{ "reduce", "reduce" },
+	{ "gather", "gather" },
+	{ "scatter", "scatter" },
+	{ "sendrecv", "send_recv" },
+	{ "send", "send_recv" },
 	{ "recv", "send_recv" },
 };
 
@@ -122,7 +129,8 @@ static struct meaning find_meaning(const char *name, const char *category)
 	if (!operation)
 		return (struct meaning){ true };
 	return (struct meaning){ true, layer, operation,
-				 layer != LAYER_DECLARED && strcmp(operation->name, "send_recv") == 0 };
+				 layer != LAYER_DECLARED &&
+					 strcmp(operation->name, "send_recv") == 0 };
 }
 
 bool may_be_collective(const char *name, const char *category)
@@ -135,7 +143,9 @@ bool may_be_collective(const char *name, const char *category)
 bool frame_is_collective(const char *function, const char *file)
 {
 	const struct operation *operation =
-		strstr(file, "distributed_c10d.py") ? find_operation(function, false) : NULL;
+		strstr(file, "distributed_c10d.py") || after(function, "gloo::")
+			? find_operation(function, false)
+			: NULL;
 
 	return operation ? operation->synchronizes
 			 : strstr(function, "MPI_") && may_be_collective(function, CAT_FUNC);
@@ -193,12 +203,13 @@ static void advance(struct collective_cursor *cursor, struct head *head)
 		struct meaning meaning = meaning_of(cursor, span);
 
 		if (!meaning.layer || (meaning.is_message && !cursor->gives_messages) ||
-(meaning.layer == LAYER_KERNEL) != head->next.is_on_gpu ||
+		    (meaning.layer == LAYER_KERNEL) != head->next.is_on_gpu ||
 		    (meaning.layer == LAYER_XLA && !event_arg(span, cursor->key_op_type)))
 			continue;
 		head->layer = meaning.layer;
 		head->next.is_message = meaning.is_message;
-		head->next.is_on_worker = meaning.layer == LAYER_BACKEND || meaning.layer == LAYER_XLA;
+		head->next.is_on_worker =
+			meaning.layer == LAYER_BACKEND || meaning.layer == LAYER_XLA;
 		describe(cursor, span, meaning.operation, &head->next);
 		cursor->has_kernels |= head->next.is_on_gpu;
 		return;
@@ -224,11 +235,13 @@ static struct collective_cursor *open_cursor(struct timeline *timeline, uint32_t
 	for (track_id id = 0; id < timeline_track_count(timeline); id++) {
 		const struct track *track = timeline_track_at(timeline, id);
 
-		if (track->pid != pid || (track->kind != TRACK_THREAD && track->kind != TRACK_DEVICE))
+		if (track->pid != pid ||
+		    (track->kind != TRACK_THREAD && track->kind != TRACK_DEVICE))
 			continue;
-		vec_push(&cursor->heads,
-			 (struct head){ timeline_cursor_open_flat(timeline, id),
-					{ .track = id, .is_on_gpu = track->kind == TRACK_DEVICE } });
+		vec_push(
+			&cursor->heads,
+			(struct head){ timeline_cursor_open_flat(timeline, id),
+				       { .track = id, .is_on_gpu = track->kind == TRACK_DEVICE } });
 		advance(cursor, &cursor->heads.items[cursor->heads.count - 1]);
 	}
 	return cursor;

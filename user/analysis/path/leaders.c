@@ -121,7 +121,7 @@ void leaders_choose(const struct summary *summary, struct account *account)
 						   : busyness(summary, thread);
 
 		if (score > 0 && !thread->is_bystander &&
-(is_midstep || account->by_steps || !serves_collectives(summary, thread)))
+		    (is_midstep || account->by_steps || !serves_collectives(summary, thread)))
 			vec_push(&candidates, (struct candidate){ thread, score });
 	}
 	vec_sort(&candidates, highest_first);

@@ -60,11 +60,11 @@ struct stretch {
 	uint64_t start, end;
 	struct thread_id leader;
 	bool in_step;
-	bool is_counted;  /* whether it is part of the account's `path` */
-	bool is_handover; /* a prompt waking after a wait for another thread */
-	bool in_operator; /* the leader is in one of a framework's */
+	bool is_counted;            /* whether it is part of the account's `path` */
+	bool is_handover;           /* a prompt waking after a wait for another thread */
+	bool in_operator;           /* the leader is in one of a framework's */
 	name_id matched_collective; /* that the leader waits for, as the ranks' judge finds; or 0 */
-	uint32_t awaited[3];        /* the tids of the chain's first threads after the leader, or 0 */
+	uint32_t awaited[3]; /* the tids of the chain's first threads after the leader, or 0 */
 	struct blame blame;
 	struct socket_sleep socket; /* for ACTIVITY_SOCKET */
 	/* The outermost that is open on the first thread of the chain that is in one. */

@@ -36,7 +36,8 @@ static name_id collective_in(struct timeline *timeline, const struct thread_stac
 
 	for (stack_id id = at->known ? at->stack : STACK_EMPTY; id != STACK_EMPTY;
 	     id = stack_at(timeline, id).caller) {
-		const struct stack_frame *frame = stack_frame_at(timeline, stack_at(timeline, id).frame);
+		const struct stack_frame *frame =
+			stack_frame_at(timeline, stack_at(timeline, id).frame);
 
 		if (frame_is_collective(timeline_text(timeline, frame->function),
 					timeline_text(timeline, frame->file)))
@@ -68,7 +69,9 @@ static void find_open_throughout(struct lineup *lineup)
 			continue;
 		seat->open = (struct visit){ seat->recorded_from, seat->recorded_to, .name = name,
 					     .tid = thread->tid, .unfinished = true };
-		seat->caller = thread->tid;
+		seat->has_workers =
+			strstr(timeline_text(summary->timeline, name), "gloo::") != NULL;
+		seat->caller = seat->has_workers ? thread->pid : thread->tid;
 	}
 }
 

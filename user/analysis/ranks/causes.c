@@ -45,14 +45,16 @@ void causes_add(struct causes *causes, const struct seat *seat, const struct bla
 	}
 	shares_add(own, blame->kind, ns);
 
-	const uint32_t values[] = { blame->activity, blame->subject, blame->scope, blame->function };
+	const uint32_t values[] = { blame->activity, blame->subject, blame->scope,
+				    blame->function };
 
 	for (enum detail_facet facet = 0; facet < DETAIL_FACETS; facet++) {
 		struct detail key = { seat->is_late ? seat->place : THE_OTHERS, blame->kind, facet,
 				      values[facet] };
-		uint64_t *sum = !key.value                             ? NULL
-				: causes->details.count < MOST_DETAILS ? table_put(&causes->details, &key)
-								       : table_get(&causes->details, &key);
+		uint64_t *sum = !key.value ? NULL
+				: causes->details.count < MOST_DETAILS
+					? table_put(&causes->details, &key)
+					: table_get(&causes->details, &key);
 
 		if (sum)
 			add_saturating(sum, ns);
@@ -98,7 +100,8 @@ static void find_details(const struct causes *causes, const struct seat *late, u
 					 theirs ? (double)*theirs / (double)others_ns : 0 };
 
 		if (size_of(excess) > size_of(largest[key.facet]) &&
-		    (key.facet == OF_ACTIVITY || size_of(excess) >= MAIN_PART * size_of(cause->whole)))
+		    (key.facet == OF_ACTIVITY ||
+		     size_of(excess) >= MAIN_PART * size_of(cause->whole)))
 			largest[key.facet] = excess;
 	}
 	cause->activity = largest[OF_ACTIVITY].value;
@@ -114,7 +117,8 @@ static double cost_of_more_work(const struct shares *own, const struct shares *o
 	double theirs = shares_fraction(others, VERDICT_CPU_COMPUTE);
 	double more = shares_fraction(own, VERDICT_CPU_COMPUTE) - theirs;
 
-	if ((kind != VERDICT_CPU_CONTENTION && kind != VERDICT_CPU_THROTTLED) || more <= 0 || !theirs)
+	if ((kind != VERDICT_CPU_CONTENTION && kind != VERDICT_CPU_THROTTLED) || more <= 0 ||
+	    !theirs)
 		return 0;
 	return MIN(more / theirs * shares_fraction(others, kind),
 		   MAX(shares_fraction(own, kind) - shares_fraction(others, kind), 0));
@@ -130,7 +134,8 @@ bool causes_find(const struct causes *causes, const struct seat *late, struct di
 	if (!own->total_ns || !others.total_ns || late->shares_process)
 		return false;
 	for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++) {
-		struct excess excess = { 0, shares_fraction(own, kind), shares_fraction(&others, kind) };
+		struct excess excess = { 0, shares_fraction(own, kind),
+					 shares_fraction(&others, kind) };
 		double size = size_of(excess) - cost_of_more_work(own, &others, kind);
 
 		if (kind == VERDICT_CPU_COMPUTE)

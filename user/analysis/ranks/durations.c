@@ -91,7 +91,8 @@ static void compare_visit(struct lineup *lineup, struct seat *seat, const struct
 	if (spread <= TOGETHER_NS)
 		return;
 	visit->culprit = kind->culprit;
-	lineup_note_lateness(lineup, seat, visit, kind->early_ns - MIN(kind->early_ns, mean), spread);
+	lineup_note_lateness(lineup, seat, visit, kind->early_ns - MIN(kind->early_ns, mean),
+			     spread);
 }
 
 void durations_compare(struct lineup *lineup)

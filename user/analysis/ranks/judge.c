@@ -203,7 +203,8 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 		if (seat->has_cause) {
 			seat->is_crowded_out = cause.kind == VERDICT_CPU_CONTENTION &&
 					       cause.activity == ACTIVITY_CROWDED &&
-					       !seat->never_arrived && cpus < c->lineup->seats.count;
+					       !seat->never_arrived &&
+					       cpus < c->lineup->seats.count;
 			seat->cause = cause.kind;
 			seat->cause_in = cause.scope.value ?: cause.function.value;
 		}
@@ -214,7 +215,8 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 		verdict->collective_comm_pct = 100 * inside / recorded;
 	if (isnan(verdict->compute_to_comm_ratio) && c->computing_ns && c->communicating_ns &&
 	    !c->lineup->summary->gpu.any_work)
-		verdict->compute_to_comm_ratio = (double)c->computing_ns / (double)c->communicating_ns;
+		verdict->compute_to_comm_ratio =
+			(double)c->computing_ns / (double)c->communicating_ns;
 	return sorter_check(&c->lineup->sorter, error);
 }
 

@@ -111,11 +111,11 @@ void lineup_note_lateness(struct lineup *lineup, struct seat *seat, const struct
 		attendance->delay = (struct delay){ 0 };
 	add_saturating(&attendance->lateness_ns,
 		       lateness_ns - MIN(lateness_ns, attendance->delay.lateness_ns));
-	add_saturating(&attendance->spread_ns, spread_ns - MIN(spread_ns, attendance->delay.spread_ns));
+	add_saturating(&attendance->spread_ns,
+		       spread_ns - MIN(spread_ns, attendance->delay.spread_ns));
 	attendance->delay = (struct delay){ early + spread_ns, lateness_ns, spread_ns };
 	if (lateness_ns > TOGETHER_NS && !visit->is_on_gpu)
-		lineup_put(lineup, seat, AWAITED_FOR,
-			   &(struct visit){ early, visit->start });
+		lineup_put(lineup, seat, AWAITED_FOR, &(struct visit){ early, visit->start });
 }
 
 static int lowest_first(const void *left, const void *right)
@@ -168,7 +168,8 @@ static bool are_one_job(const struct lineup *lineup)
 static bool were_recorded_together(const struct lineup *lineup)
 {
 	vec_for_each(seat, &lineup->seats) {
-		uint64_t middle = seat->recorded_from + (seat->recorded_to - seat->recorded_from) / 2;
+		uint64_t middle =
+			seat->recorded_from + (seat->recorded_to - seat->recorded_from) / 2;
 		size_t count = 0;
 
 		vec_for_each(other, &lineup->seats)

@@ -66,7 +66,7 @@ struct seat {
 	uint32_t number;
 	name_id gpu;
 	bool shares_process;
-	uint32_t caller; /* the thread that waits for its collectives on the host, or 0 */
+	uint32_t caller;  /* the thread that waits for its collectives on the host, or 0 */
 	bool has_workers; /* other threads run them */
 	uint64_t recorded_from, recorded_to;
 	uint32_t clock;        /* the same for ranks whose times compare exactly */
@@ -92,8 +92,8 @@ struct lineup {
 	VEC(struct seat) seats; /* those of one process are together */
 	struct table places;    /* from a pid to one more than the place of its first seat */
 	struct sorter sorter;
-	size_t present;      /* seats that have visits */
-	uint32_t world_size; /* 0 if it is not known */
+	size_t present;        /* seats that have visits */
+	uint32_t world_size;   /* 0 if it is not known */
 	double clock_error_ns; /* between any two ranks; NaN if it is not known */
 	bool by_durations;
 	uint64_t meetings;

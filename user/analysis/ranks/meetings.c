@@ -29,8 +29,8 @@ struct member {
 	size_t index;
 	struct visit visit;
 	uint64_t next_start; /* of another of its visits */
-	int64_t came; /* on one clock with the others */
-	int64_t due;  /* when it would have come, but for its own waits for other ranks */
+	int64_t came;        /* on one clock with the others */
+	int64_t due;         /* when it would have come, but for its own waits for other ranks */
 };
 
 struct matching {
@@ -40,8 +40,9 @@ struct matching {
 	VEC(int64_t) scratch;
 	struct table waited; /* by place and group: all its waits, when that group last met */
 	uint64_t slack;
-	uint64_t next_of_absent; /* the first start of another, among the ranks that are not there */
-	struct visit sequel;     /* the first to end, of the others that those who are there have */
+	uint64_t
+		next_of_absent; /* the first start of another, among the ranks that are not there */
+	struct visit sequel;    /* the first to end, of the others that those who are there have */
 };
 
 static void fill(struct lobby *lobby)
@@ -89,7 +90,8 @@ static void note_other(struct matching *matching, const struct visit *first,
 		matching->sequel = *other;
 }
 
-static void find_candidate(struct matching *matching, const struct visit *first, struct lobby *lobby)
+static void find_candidate(struct matching *matching, const struct visit *first,
+			   struct lobby *lobby)
 {
 	const struct visit *best = NULL, *end = lobby->pending + lobby->count;
 	uint64_t next = lobby->reader.valid ? lobby->next.start : UINT64_MAX;
@@ -160,7 +162,8 @@ static void find_members(struct matching *matching, const struct visit *first_to
 		if (after <= MAX(first.end - arrival, TOGETHER_NS) + matching->slack ||
 		    (first.synchronizes && is_of_all))
 			continue;
-		if (first.is_on_gpu || is_of_another_group(matching, &matching->members.items[kept], first.end) ||
+		if (first.is_on_gpu ||
+		    is_of_another_group(matching, &matching->members.items[kept], first.end) ||
 		    (!first.synchronizes && after > (first.end - opening) / 4))
 			break;
 	}
@@ -224,7 +227,8 @@ static void place_on_one_clock(struct matching *matching, uint64_t group)
 		const struct lobby *lobby = member->lobby;
 		const struct visit *visit = &member->visit;
 		uint64_t before = *waited_by_then(matching, member, group);
-		uint64_t messages = visit->messages_ns - MIN(visit->messages_ns, lobby->last_messages_ns);
+		uint64_t messages =
+			visit->messages_ns - MIN(visit->messages_ns, lobby->last_messages_ns);
 		/* A wait that ended for all of them at once has held none back. */
 		uint64_t waited = met_last ? messages
 				  : before ? lobby->waited_ns + messages + 1 - before
@@ -292,8 +296,8 @@ static void hold_meeting(struct matching *matching)
 		visit->meeting = meeting;
 		visit->arrival = wait ? visit->start + wait : 0;
 		visit->culprit = culprit;
-		lobby->waited_ns +=
-			wait + visit->messages_ns - MIN(visit->messages_ns, lobby->last_messages_ns);
+		lobby->waited_ns += wait + visit->messages_ns -
+				    MIN(visit->messages_ns, lobby->last_messages_ns);
 		lobby->last_messages_ns = MAX(lobby->last_messages_ns, visit->messages_ns);
 		lobby->last_meeting = meeting;
 		if (wait > TOGETHER_NS)

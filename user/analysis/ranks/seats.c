@@ -42,7 +42,8 @@ static void find_window_and_clock(const struct summary *summary, struct seat *se
 {
 	struct timeline *timeline = summary->timeline;
 	/* It lists several if they all have the process. */
-	const char *inputs = timeline_text(timeline, process_label(timeline, seat->pid, LABEL_INPUT));
+	const char *inputs =
+		timeline_text(timeline, process_label(timeline, seat->pid, LABEL_INPUT));
 	char *rest;
 	const struct row *input = input_numbered(timeline, strtoul(inputs, &rest, 10));
 
@@ -170,7 +171,8 @@ static struct table efforts_of(const struct summary *summary)
 		effort->running_ns += thread->running_ns;
 		if (thread->whole_steps_ns > effort->step_ns)
 			*effort = (struct effort){ thread->whole_steps_ns, thread->whole_steps,
-						   thread->first_step, thread->last_step, effort->running_ns };
+						   thread->first_step, thread->last_step,
+						   effort->running_ns };
 	}
 	return efforts;
 }

@@ -41,8 +41,8 @@ static uint32_t own_pid(const struct lineup *lineup, const struct seat *seat)
 static struct phrase phrase_seat(const struct lineup *lineup, const struct seat *seat)
 {
 	struct timeline *timeline = lineup->summary->timeline;
-	name_id host = process_label(timeline, seat->pid, LABEL_NODE)
-			       ?: process_host(timeline, seat->pid);
+	name_id host =
+		process_label(timeline, seat->pid, LABEL_NODE) ?: process_host(timeline, seat->pid);
 	struct phrase name = seat->is_numbered ? phrase_of("rank %u", seat->number)
 					       : phrase_of("process %u", own_pid(lineup, seat));
 
@@ -70,7 +70,8 @@ static struct phrase place_of(const struct telling *t, const struct diagnosis *c
 {
 	name_id place = cause->scope.value ?: cause->function.value;
 
-	return place ? phrase_of(" in %s", phrase_name(t->summary, place).text) : phrase_of("%s", "");
+	return place ? phrase_of(" in %s", phrase_name(t->summary, place).text)
+		     : phrase_of("%s", "");
 }
 
 /* What follows "it spends longer". */
@@ -97,9 +98,10 @@ static struct phrase doing(const struct telling *t, const struct diagnosis *caus
 static void tell_excess(const struct telling *t, const char *what, struct excess excess)
 {
 	if (excess.value)
-		finding_evidence(t->finding, "Of that, the %s %s has %s of its time, and %s of theirs.",
-				 what, phrase_name(t->summary, excess.value).text,
-				 phrase_percent(excess.own).text, phrase_percent(excess.others).text);
+		finding_evidence(
+			t->finding, "Of that, the %s %s has %s of its time, and %s of theirs.",
+			what, phrase_name(t->summary, excess.value).text,
+			phrase_percent(excess.own).text, phrase_percent(excess.others).text);
 }
 
 static void tell_cause(const struct telling *t, const struct diagnosis *cause)
@@ -123,7 +125,8 @@ static void advise(const struct telling *t, const struct seat *late, const struc
 		[VERDICT_DISK_IO] = "faster storage, or take its reads and writes out of the step",
 		[VERDICT_PAGE_FAULTS] = "enough memory, and let it reuse its buffers",
 		[VERDICT_INPUT_PIPELINE] = "its input sooner, by more workers or prefetching",
-		[VERDICT_GPU_THROTTLED] = "a GPU that keeps its clocks: check its cooling and power",
+		[VERDICT_GPU_THROTTLED] =
+			"a GPU that keeps its clocks: check its cooling and power",
 		[VERDICT_PCIE_LINK] = "a sound PCIe link",
 	};
 	struct phrase name = phrase_seat(t->lineup, late);
@@ -148,11 +151,12 @@ static void tell_lateness(const struct telling *t, const struct seat *late)
 	const char *round = late->steps ? "step" : "collective";
 
 	if (t->lineup->by_durations) {
-		finding_evidence(t->finding,
-				 "It spends %s less in collectives than the early ranks do, for each "
-				 "%s. The ranks share no clock or were not recorded together, so "
-				 "only such means are compared.",
-				 lateness.text, round);
+		finding_evidence(
+			t->finding,
+			"It spends %s less in collectives than the early ranks do, for each "
+			"%s. The ranks share no clock or were not recorded together, so "
+			"only such means are compared.",
+			lateness.text, round);
 		return;
 	}
 	finding_evidence(t->finding,
@@ -161,10 +165,12 @@ static void tell_lateness(const struct telling *t, const struct seat *late)
 			 format_count(own->times_last).text, format_count(own->matched).text,
 			 lateness.text, round);
 	if (own->stood_in)
-		finding_evidence(t->finding,
-				 "In %s more, the last had itself been waiting, and passes the blame on.",
-				 format_count(own->stood_in).text);
-	if (!(t->lineup->clock_error_ns < (double)own->lateness_ns / (double)MAX(own->times_last, 1)))
+		finding_evidence(
+			t->finding,
+			"In %s more, the last had itself been waiting, and passes the blame on.",
+			format_count(own->stood_in).text);
+	if (!(t->lineup->clock_error_ns <
+	      (double)own->lateness_ns / (double)MAX(own->times_last, 1)))
 		finding_evidence(t->finding, "The hosts' clocks may be further apart than that, so "
 					     "this rests on its collectives being the shortest.");
 }
@@ -204,17 +210,19 @@ static void tell_absence(const struct telling *t, const struct seat *late)
 	const struct seat *waiter = find_stuck(t->lineup, &stuck);
 
 	if (waiter)
-		finding_evidence(t->finding,
-				 "When the recording ended, %zu of the %zu ranks had been in %s for up "
-				 "to %s%s, and it had not begun its part.",
-				 stuck, t->lineup->seats.count,
-				 phrase_name(t->summary, (name_id)waiter->open.name).text,
-				 format_duration(waiter->open.end - waiter->open.start).text,
-				 t->lineup->present ? "" : " or more");
-	finding_recommend(t->finding,
-			  "See where %s is: 'ebprof report --json' has its threads' last stacks. It "
-			  "may hang, have ended, or have skipped a collective.",
-			  phrase_seat(t->lineup, late).text);
+		finding_evidence(
+			t->finding,
+			"When the recording ended, %zu of the %zu ranks had been in %s for up "
+			"to %s%s, and it had not begun its part.",
+			stuck, t->lineup->seats.count,
+			phrase_name(t->summary, (name_id)waiter->open.name).text,
+			format_duration(waiter->open.end - waiter->open.start).text,
+			t->lineup->present ? "" : " or more");
+	finding_recommend(
+		t->finding,
+		"See where %s is: 'ebprof report --json' has its threads' last stacks. It "
+		"may hang, have ended, or have skipped a collective.",
+		phrase_seat(t->lineup, late).text);
 }
 
 static void tell_missing(const struct telling *t)
@@ -222,11 +230,12 @@ static void tell_missing(const struct telling *t)
 	const struct lineup *lineup = t->lineup;
 
 	if (lineup->world_size > lineup->seats.count)
-		finding_evidence(t->finding,
-				 "Only %zu of the job's %u ranks %s recorded. A wait for another counts "
-				 "as collective.",
-				 lineup->seats.count, lineup->world_size,
-				 lineup->seats.count == 1 ? "was" : "were");
+		finding_evidence(
+			t->finding,
+			"Only %zu of the job's %u ranks %s recorded. A wait for another counts "
+			"as collective.",
+			lineup->seats.count, lineup->world_size,
+			lineup->seats.count == 1 ? "was" : "were");
 }
 
 static void explain_late(const struct telling *t, const struct seat *late)
@@ -249,9 +258,10 @@ static void explain_late(const struct telling *t, const struct seat *late)
 		tell_cause(t, &cause);
 	list_other_late(t, late);
 	if (t->c->own_ns)
-		finding_evidence(t->finding,
-				 "Whatever the others do while they wait is not the cause. The late "
-				 "rank's own time meanwhile is in the share too.");
+		finding_evidence(
+			t->finding,
+			"Whatever the others do while they wait is not the cause. The late "
+			"rank's own time meanwhile is in the share too.");
 	tell_missing(t);
 	if (!late->never_arrived)
 		advise(t, late, has_cause ? &cause : NULL);
@@ -291,13 +301,14 @@ static void explain_collectives(const struct telling *t)
 	bool is_told = t->finding->headline != NULL;
 
 	finding_headline(t->finding, "%s is spent in collectives%s%s%s", t->opening.text,
-			 most ? ", the most in " : "", most ? phrase_name(t->summary, most).text : "",
+			 most ? ", the most in " : "",
+			 most ? phrase_name(t->summary, most).text : "",
 			 waiting > 0.5 ? ", waiting for one rank or another" : "");
 	if (t->lineup->meetings)
-		finding_evidence(t->finding,
-				 "Of that, %s is before the last rank arrives%s.",
+		finding_evidence(t->finding, "Of that, %s is before the last rank arrives%s.",
 				 phrase_percent(waiting).text,
-				 c->names_any ? "" : ", and no rank is late much more than the others");
+				 c->names_any ? ""
+					      : ", and no rank is late much more than the others");
 	else if (!is_told)
 		finding_evidence(t->finding, "No other rank's part in them was recorded, so this "
 					     "includes any wait for a late one.");
@@ -307,18 +318,25 @@ static void explain_collectives(const struct telling *t)
 	if (is_told)
 		return;
 	if (!t->lineup->meetings || t->lineup->world_size > t->lineup->seats.count)
-		finding_recommend(t->finding, "Record all ranks at one time and merge the captures, "
-					      "to see whether one is late.");
-	finding_recommend(t->finding, "Use fewer and larger collectives, send less, or overlap them "
-				      "with compute.");
+		finding_recommend(t->finding,
+				  "Record all ranks at one time and merge the captures, "
+				  "to see whether one is late.");
+	finding_recommend(t->finding,
+			  "Use fewer and larger collectives, send less, or overlap them "
+			  "with compute.");
 }
 
 void ranks_explain(void *self, const struct verdict *verdict, struct finding *finding)
 {
 	const struct ranks_case *c = self;
-	struct telling t = { c, c->lineup, c->lineup->summary, verdict, finding,
-			     phrase_of("%s of %s", phrase_percent(finding->share).text,
-				       verdict->basis) };
+	struct telling t = {
+		c,
+		c->lineup,
+		c->lineup->summary,
+		verdict,
+		finding,
+		phrase_of("%s of %s", phrase_percent(finding->share).text, verdict->basis)
+	};
 
 	if (finding->kind == VERDICT_STRAGGLER)
 		explain_straggler(&t);
@@ -341,9 +359,10 @@ void ranks_name_late(const struct summary *summary, struct finding *primary)
 					late->never_arrived ? "never arrived at a collective"
 							    : "is late for its collectives");
 	if (waiter && !(late && late->never_arrived))
-		finding_extend_headline(primary, "; %s still in %s after %s, so the job may be hung",
-					stuck > 1 ? phrase_of("%zu ranks were", stuck).text
-						  : phrase_of("%s was", phrase_seat(lineup, waiter).text).text,
-					phrase_name(summary, (name_id)waiter->open.name).text,
-					format_duration(waiter->open.end - waiter->open.start).text);
+		finding_extend_headline(
+			primary, "; %s still in %s after %s, so the job may be hung",
+			stuck > 1 ? phrase_of("%zu ranks were", stuck).text
+				  : phrase_of("%s was", phrase_seat(lineup, waiter).text).text,
+			phrase_name(summary, (name_id)waiter->open.name).text,
+			format_duration(waiter->open.end - waiter->open.start).text);
 }

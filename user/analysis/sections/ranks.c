@@ -44,8 +44,8 @@ static void add_rank(const struct page *page, struct columns *table, const struc
 	const char *cause = row_text(rank, "cause"), *place = row_text(rank, "cause_in");
 	bool is_named = cause && strcmp(cause, verdict_kind_name(VERDICT_UNKNOWN)) != 0;
 	char *why = xasprintf("%s%s%s%s", row_get(rank, "never_arrived").u ? "never arrived; " : "",
-			      is_named                 ? cause
-			      : place                  ? "time"
+			      is_named                  ? cause
+			      : place                   ? "time"
 			      : row_get(rank, "late").u ? "cause not measured"
 							: "",
 			      place ? " in " : "", place ?: "");

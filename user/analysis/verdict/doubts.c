@@ -280,10 +280,11 @@ static void doubt_hosts(const struct summary *summary, struct finding *primary)
 
 		first = first ?: host;
 		if (host && host != first) {
-			finding_evidence(primary,
-					 "The shares are of several hosts, but a figure for a counter, "
-					 "a mount or a device is one host's. Report on a capture by "
-					 "itself for its own.");
+			finding_evidence(
+				primary,
+				"The shares are of several hosts, but a figure for a counter, "
+				"a mount or a device is one host's. Report on a capture by "
+				"itself for its own.");
 			return;
 		}
 	}

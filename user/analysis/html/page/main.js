@@ -8,7 +8,13 @@ import { pcieSection } from "./pcie.js";
 import { recordingSection } from "./recording.js";
 import { stepsSection } from "./steps.js";
 import { lastInputAlert, sweepSection } from "./sweep.js";
-import { connectionsSection, gpusSection, operationsSection, ranksSection, threadsSection } from "./tables.js";
+import {
+  connectionsSection,
+  gpusSection,
+  operationsSection,
+  ranksSection,
+  threadsSection,
+} from "./tables.js";
 import { timelineSection } from "./timeline.js";
 import { hideTip } from "./tooltip.js";
 import { readGroups } from "./tracks.js";

@@ -54,12 +54,13 @@ static void find_arrivals(struct inquiry *inquiry, const struct worker *worker)
 		while (visits.valid && visit.start < piece.start)
 			sorter_next(&visits);
 
-		bool is_found = visits.valid && visit.start == piece.start && visit.end == piece.end;
+		bool is_found =
+			visits.valid && visit.start == piece.start && visit.end == piece.end;
 
 		piece.arrival = is_found ? visit.arrival : 0;
 		if (is_found && visit.meeting)
-			sorter_put(&inquiry->sorter, (struct queue){ MEETINGS }, visit.meeting, &piece,
-				   sizeof(piece), NULL);
+			sorter_put(&inquiry->sorter, (struct queue){ MEETINGS }, visit.meeting,
+				   &piece, sizeof(piece), NULL);
 		else
 			gpu_file_piece(inquiry, &piece, &piece);
 		if (is_found)

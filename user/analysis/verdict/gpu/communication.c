@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "analysis/ranks/lineup.h"
-#include "timeline/gpu/devices.h"
 #include "analysis/verdict/gpu/speech.h"
 #include "sources/pcie/labels.h"
+#include "timeline/gpu/devices.h"
 
 #define SMALL_COPY (256 * KIB)
 
@@ -162,5 +162,6 @@ void gpu_explain_straggler(const struct speech *speech)
 	if (row_number(gpu, "throttled_share") >= NOTEWORTHY)
 		finding_evidence(speech->finding,
 				 "The late rank's GPU was slowed by %s for %.0f%% of the time.",
-				 main_clock_reason(gpu)->words, 100 * row_number(gpu, "throttled_share"));
+				 main_clock_reason(gpu)->words,
+				 100 * row_number(gpu, "throttled_share"));
 }

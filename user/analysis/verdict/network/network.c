@@ -237,9 +237,9 @@ static void settle_sleep(struct network *network, struct stretch *stretch)
 	if (ruling->cause == CAUSE_NO_REQUEST && stretch->blame.makes_input)
 		stretch->blame.kind = VERDICT_INPUT_PIPELINE;
 	/* Of a collective that every rank has come to, only a slow or lossy link says more. */
-	if (stretch->matched_collective && (stretch->blame.kind == VERDICT_NETWORK_PEER ||
-					       stretch->blame.kind == VERDICT_IDLE ||
-					       stretch->blame.kind == VERDICT_UNKNOWN)) {
+	if (stretch->matched_collective &&
+	    (stretch->blame.kind == VERDICT_NETWORK_PEER || stretch->blame.kind == VERDICT_IDLE ||
+	     stretch->blame.kind == VERDICT_UNKNOWN)) {
 		stretch->blame.kind = VERDICT_COLLECTIVE;
 		stretch->blame.subject = stretch->matched_collective;
 		return;
