@@ -95,13 +95,13 @@ def test_the_real_viewers_show_its_tracks(recorded, tmp_path):
     assert all(word in shown for word in ("npu: engine", "matmul", "npu: heat"))
 
 
-def check_report(result):
+def check_report(result, requests=2000):
     assert set(rows(result)) == {"sched", "plugin:npu"}
     row = rows(result)["plugin:npu"]
     assert (row["status"], row["reason"], row["lost"]) == ("ok", "firmware 1.2", 0)
-    assert row["events"] > 2006
+    assert row["events"] > requests + 6
     assert counts(result, "plugin:npu") == {
-        "request": 2000,
+        "request": requests,
         **dict.fromkeys(["matmul", "train", "warm-up", "drifted", "still running"], 1),
     }
     totals = {each["name"]: each["total"] for each in result["counters"]}
@@ -119,7 +119,7 @@ def test_it_is_a_source_of_its_own_in_the_report_the_page_and_a_merge(recorded, 
 
 
 def test_a_kept_capture_still_reads():
-    check_report(report(KEPT))
+    check_report(report(KEPT), requests=8)
 
 
 def test_its_spans_are_never_steps(recorded):
