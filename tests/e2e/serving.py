@@ -141,7 +141,7 @@ def serve():
 
 
 def xspace_of(reply):
-    (data,) = [tool.data for tool in reply.tool_data if tool.name == "xplane.pb"] or [reply.xspace]
+    (data,) = [tool.data for tool in reply.tool_data if "xplane.pb" in tool.name] or [reply.xspace]
     return data
 
 

@@ -13,6 +13,7 @@ from cluster import cluster
 from harness import EBPROF, PATIENCE, ROOT, build, read_line, report, run, wait_until
 from readers import parse_xspace
 from serving import serve  # noqa: F401
+from skipped_time import SkippedTime
 from stand_in_servers import CAPTURE, Profiler, Recorder, abort, field, fixed, hang, now
 
 QUICK = "-d", "50ms", "--format", "none"
@@ -266,24 +267,26 @@ def test_a_cluster_over_tls(serve, start, begin, tmp_path):  # noqa: F811
         assert abs(part["correction_ns"] + node.clock_shift_ns) <= part["uncertainty_ns"] < 10**8
 
 
-@pytest.mark.slow
 def test_hosts_that_vanish_or_never_answer(serve, start, begin, tmp_path):  # noqa: F811
-    with cluster(tmp_path, 0, 1, 2, 3) as (desk, good, vanishing, deaf):
-        target = start(build("scoped.c"))
-        _, orphan = (
-            serve(
-                "--pid", target.pid, *LIGHT, "--listen", n.address, "--insecure", prefix=n.command()
-            )
-            for n in (good, vanishing)
+    clock = SkippedTime(tmp_path)
+    with cluster(tmp_path, 0, 0, 0) as (desk, good, vanishing):
+        target = "--pid", start(build("scoped.c")).pid, *LIGHT, "--insecure"
+        serve(*target, "--listen", good.address, prefix=good.command())
+        orphan = serve(
+            *target, "--listen", vanishing.address, prefix=vanishing.command(*clock.prefix)
         )
-        deaf.drop("ip protocol tcp")
-        addresses = good.address, vanishing.address, deaf.address
-        process = begin(*addresses, "--insecure", "--wait", PATIENCE, prefix=desk.command())
+        at_desk, patiently = desk.command(*clock.prefix), ("--insecure", "--wait", PATIENCE)
+        process = begin(good.address, vanishing.address, *patiently, prefix=at_desk)
         vanishing.drop("ip protocol tcp")
+        desk.drop(f"ip saddr {vanishing.address}")
         process.send_signal(signal.SIGINT)
+        wait_until((tmp_path / "out/hosts" / good.hostname / "capture.ebprof").exists)
+        clock.skip_until(lambda: process.poll() is not None and not orphan.child("record"))
         finish(process, 1)
-        wait_until(lambda: not orphan.child("record"))
-    reasons = missing(tmp_path / "out")
-    assert "silent for 20 s" in reasons[f"{vanishing.address}:6009"]
-    assert "no answer came in 10 s" in reasons[f"{deaf.address}:6009"]
+
+        again = [*at_desk, EBPROF, "remote", vanishing.address, *patiently, "-o", tmp_path / "2"]
+        with subprocess.Popen(list(map(str, again)), stderr=subprocess.PIPE) as process:
+            clock.skip_until(lambda: process.poll() is not None)
+            assert b"no answer came in 10 s" in process.stderr.read()
+    assert "silent for 20 s" in missing(tmp_path / "out")[f"{vanishing.address}:6009"]
     assert [part["host"] for part in report(tmp_path / "out")["merged"]] == [good.hostname]

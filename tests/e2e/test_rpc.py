@@ -1,10 +1,10 @@
 """The gRPC server's transport, called by grpcio and by frames written here."""
 
+import select
 import socket
 import ssl
 import struct
 import subprocess
-import time
 from pathlib import Path
 
 import builds
@@ -12,10 +12,12 @@ import grpc
 import pytest
 from certificates import Authority
 from harness import BUILD, PATIENCE, PROGRAMS, ROOT
+from skipped_time import SkippedTime
 from stand_in_servers import field
 
 Code = grpc.StatusCode
-DATA, HEADERS, SETTINGS, END_STREAM, END_HEADERS = 0, 1, 4, 1, 4
+DATA, HEADERS, SETTINGS, PING = 0, 1, 4, 6
+END_STREAM, ACK, END_HEADERS = 1, 1, 4
 
 
 def program():
@@ -29,8 +31,8 @@ def program():
 
 @pytest.fixture
 def serve(start):
-    def start_server(*identity):
-        server = start(program(), *identity)
+    def start_server(*identity, prefix=()):
+        server = start(*prefix, program(), *identity)
         server.port = int(server.read())
         server.address = f"127.0.0.1:{server.port}"
         return server
@@ -189,25 +191,63 @@ def test_unusable_tls_files_are_explained(tmp_path):
         assert result.returncode == 1 and words in result.stderr
 
 
-@pytest.mark.slow
-def test_silent_and_stalled_callers_are_dropped_and_a_patient_one_is_not(serve, server, tmp_path):
+def has_input(file):
+    return bool(select.select([file], [], [], 0)[0])
+
+
+def frames_of(peer):
+    """The kind and the flags of each."""
+    with peer.makefile("rb") as stream:
+        while head := stream.read(9):
+            stream.read(int.from_bytes(head[:3], "big"))
+            yield head[3], head[4]
+
+
+def test_mute_and_silent_callers_are_dropped(serve, tmp_path):
+    clock = SkippedTime(tmp_path)
+    server = serve(prefix=clock.prefix)
+
+    def later():
+        clock.skip_until(lambda: has_input(server.process.stdout))
+        return server.read()
+
+    with socket.create_connection(("127.0.0.1", server.port)):
+        assert later() == "refused: its handshake took too long"
+    with by_hand(server, "Hold", flags=0) as peer:
+        assert (SETTINGS, ACK) in frames_of(peer)
+        assert later() == "refused: its request took too long"
+    with by_hand(server, "Hold"):
+        assert [server.read(), later()] == ["held", "gone: it was silent for 20 s"]
+
+
+def test_a_caller_that_answers_pings_may_wait_but_must_take_its_reply(serve, tmp_path):
+    clock = SkippedTime(tmp_path)
+    server = serve(prefix=clock.prefix)
+
+    def seconds_kept(peer):
+        """Up to a minute, for one that is never silent."""
+        frames = frames_of(peer)
+        for seconds in range(0, 60, 6):
+            peer.sendall(frame(PING, 0, 0, bytes(8)))
+            if (PING, ACK) not in frames:
+                return seconds
+            clock.skip(6)
+            if (PING, 0) not in frames:
+                return seconds + 6
+        return 60
+
+    with by_hand(server, "Hold") as peer:
+        assert server.read() == "held" and seconds_kept(peer) == 60
     (tmp_path / "large").write_bytes(bytes(1 << 20))
-    mute, unfinished, silent, stalled = (serve() for _ in range(4))
-    future = server.channel.unary_unary("/test/Hold").future(b"")
-    with (
-        socket.create_connection(("127.0.0.1", mute.port)),
-        by_hand(unfinished, "Hold", flags=0),
-        by_hand(silent, "Hold"),
-        by_hand(stalled, "File", field(1, str(tmp_path / "large"))) as reader,
-    ):
-        deadline = time.monotonic() + PATIENCE
-        # It is not silent, but never makes room for the reply.
-        with pytest.raises(ConnectionError):
-            while time.monotonic() < deadline:
-                reader.sendall(frame(SETTINGS, 0, 0))
-                time.sleep(1)
-        assert mute.read() == "refused: its handshake took too long"
-        assert unfinished.read() == "refused: its request took too long"
-        assert [silent.read(), silent.read()] == ["held", "gone: it was silent for 20 s"]
-    server.tell("answer")
-    assert future.result(PATIENCE) == b""
+    with by_hand(server, "File", field(1, str(tmp_path / "large"))) as peer:
+        assert 18 <= seconds_kept(peer) <= 36
+
+
+def test_a_caller_that_never_reads_cannot_fill_the_memory(server):
+    block = b"\x82\x84\x86\x01\x01x"  # GET http://x/
+    with by_hand(server, "Hold") as peer, pytest.raises(ConnectionError):
+        assert server.read() == "held"
+        for first in range(3, 3_000_000, 2000):
+            streams = range(first, first + 2000, 2)
+            peer.sendall(b"".join(frame(HEADERS, END_HEADERS, n, block) for n in streams))
+    assert server.read() == "gone: it keeps asking, and takes no answers"

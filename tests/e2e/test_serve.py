@@ -55,7 +55,11 @@ def test_xprof_captures_from_it_and_shows_the_spans(serve, stepper, tmp_path):
             return {event.get("name") for event in xprof.tool(name, "trace_viewer@")["traceEvents"]}
 
         press_the_button(duration=500, session_id="good", tpu_ebprof_pid=stepper.pid)
+        (good,) = tmp_path.glob("plugins/profile/good/*")
+        saved = good.read_bytes()
         assert "earlier" in names("good")
+        press_the_button(session_id="good", tpu_ebprof_pid=1)
+        assert good.read_bytes() == saved
         press_the_button(session_id="bad", tpu_ebprof_pid=1)
         (why,) = (name for name in names("bad") if "recorded nothing" in str(name))
         assert "process 1 is not among this server's targets" in why
@@ -81,10 +85,8 @@ def test_terminate_ends_a_profile_with_its_data(serve, job, tmp_path):
     assert not list(tmp_path.iterdir())
     assert "capture 1 for 127.0.0.1:" in server.log
 
-    (error,) = (
-        xspace_class().FromString(xspace_of(server.profile(FOR_EVER, session_id="another"))).errors
-    )
-    assert "stopped before the recording began" in error
+    status, words = refusal(server.profile, FOR_EVER, session_id="another")
+    assert status == "CANCELLED" and "stopped before the recording began" in words
     assert server.stop() == 0 and "capture 2" not in server.log
 
 

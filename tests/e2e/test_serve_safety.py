@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import containers
@@ -194,8 +195,34 @@ def test_nothing_grows_with_the_number_of_calls(serve, job):
         kilobytes = sum(int(status_of(pid)["VmData"].split()[0]) for pid in pids)
         return [len(descriptors(pid)) for pid in pids], kilobytes
 
-    before, after = use(10), use(100)
+    began = time.monotonic()
+    before, after = use(10), use(90)
     assert after[0] == before[0] and after[1] < before[1] + 256
+    assert time.monotonic() - began >= 2, "after 100 captures, it begins one a second"
+
+    began = time.monotonic()
+    for _ in range(300):
+        refusal(server.profile, keys={"ebprof_pid": "x"})
+    assert server.stop() == 0 and "too many lines; left out" in server.log
+    assert 100 <= server.log.count("network: refused") <= 100 + time.monotonic() - began
+
+
+def test_replies_that_nobody_takes_do_not_fill_the_disk(serve, job):
+    server = serve("--pid", job.pid, *SCOPES)
+    options = [("grpc.enable_http_proxy", 0), ("grpc.http2.bdp_probe", 0)]
+    server.channel = grpc.insecure_channel(server.address, options)
+    unread = []
+    for _ in range(2):
+        unread.append(events := server.record())
+        assert next(events).prepared
+        server.call("Start")
+        assert next(events).started_boot_ns
+        job.ask("work 50000")
+        server.call("Stop")
+        assert next(events).ended_boot_ns and next(events).capture_size
+    status, words = refusal(server.profile, 1)
+    assert status == "RESOURCE_EXHAUSTED" and "still being sent" in words
+    assert list(unread[0]) and server.profile(1).tool_data
 
 
 def test_it_outlives_its_children_and_they_do_not_outlive_it(serve, job):
@@ -234,12 +261,20 @@ def test_another_host_is_served_only_if_that_was_asked_for(hosts, serve, job, tm
     def reaches(*arguments):
         server = serve("--pid", job.pid, *SCOPES, *arguments, prefix=near.command())
         remote = [EBPROF, "remote", f"{near.address}:{server.port}", "-d", "10ms", "--insecure"]
-        command = far.command(*remote, "-o", tmp_path / str(server.port))
-        return subprocess.run(command, timeout=PATIENCE).returncode == 0, server.log
+        command = far.command(*remote, "-o", tmp_path / str(server.process.pid))
+        return subprocess.run(command, timeout=PATIENCE).returncode == 0, server
 
     assert not reaches("--listen", "0")[0]
-    served, log = reaches("--listen", ":0", "--insecure")
-    assert served and "anyone who reaches this port" in log
+    served, server = reaches("--listen", ":0", "--insecure")
+    assert served and "anyone who reaches this port" in server.log
+
+    # As kube-proxy sets a node up.
+    near.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/route_localnet")
+    chain = "chain in { type nat hook prerouting priority -100; tcp dport 6009 dnat to 127.0.0.1; }"
+    near.run("nft", "-f", "-", input=f"table ip forwarded {{\n{chain}\n}}")
+    served, server = reaches("--listen", "6009")
+    assert not served
+    server.wait_for(f"refused {far.address}:")
 
 
 def test_with_tls_only_a_caller_with_a_certificate_is_served(serve, job, tmp_path):

@@ -24,7 +24,7 @@ struct rpc_call {
 	bool is_whole;    /* the request */
 	bool is_held;     /* by a handler */
 	bool is_answered; /* the reply's headers are on their way */
-	bool is_finished, is_closed, has_drained;
+	bool is_finished, is_closed;
 	struct outbox outbox;
 	enum rpc_status status;
 	char *text; /* percent-encoded */
@@ -106,7 +106,6 @@ static ssize_t give_reply(nghttp2_session *session, int32_t stream, uint8_t *buf
 		submit_headers(call, false, true);
 		return size;
 	}
-	call->has_drained |= size > 0;
 	return size ?: NGHTTP2_ERR_DEFERRED;
 }
 
@@ -115,7 +114,6 @@ static void wake(struct rpc_call *call)
 {
 	if (outbox_is_empty(&call->outbox))
 		call->progressed = link_now();
-	call->has_drained = false;
 	if (call->is_closed)
 		return;
 	if (call->is_answered)
@@ -393,7 +391,7 @@ uint64_t calls_next_due(const struct connection *connection)
 
 	TAILQ_FOREACH(call, &connection->calls, peers)
 	{
-		if (call->is_closed || waits_to_begin(call) || call->has_drained)
+		if (call->is_closed || waits_to_begin(call))
 			return 0;
 		due = MIN(due, MIN(call->deadline, patience_ends(call)));
 	}
@@ -402,21 +400,15 @@ uint64_t calls_next_due(const struct connection *connection)
 
 static void attend(struct rpc_call *call, uint64_t now)
 {
-	const struct rpc_service *service = call->connection->service;
 	struct link *link = &call->connection->link;
 
-	if (now >= call->deadline) {
+	if (now >= call->deadline)
 		expire(call);
-	} else if (waits_to_begin(call)) {
+	else if (waits_to_begin(call))
 		begin(call);
-	} else if (call->has_drained) {
-		call->has_drained = false;
-		if (call->is_held && service->drained)
-			service->drained(service->context, call);
-	} else if (now >= patience_ends(call)) {
+	else if (now >= patience_ends(call))
 		link_fail(link, call->is_whole ? "it stopped taking the reply"
 					       : "its request took too long");
-	}
 }
 
 void calls_attend(struct connection *connection, uint64_t now)
@@ -456,6 +448,16 @@ bool calls_are_sending(const struct connection *connection)
 	if (call->is_finished && !call->is_closed)
 		return true;
 	return connection->link.unsent.count;
+}
+
+size_t calls_count_files(const struct connection *connection)
+{
+	const struct rpc_call *call;
+	size_t count = 0;
+
+	TAILQ_FOREACH(call, &connection->calls, peers)
+	count += call->outbox.files;
+	return count;
 }
 
 void calls_close(struct connection *connection)

@@ -25,5 +25,6 @@ void calls_attend(struct connection *connection, uint64_t now);
 /* Whether a whole request is being answered. */
 bool calls_are_running(const struct connection *connection);
 bool calls_are_sending(const struct connection *connection);
+size_t calls_count_files(const struct connection *connection);
 /* Calls no handler. */
 void calls_close(struct connection *connection);

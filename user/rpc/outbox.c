@@ -22,6 +22,7 @@ static uint8_t *add_letter(struct outbox *outbox, size_t head_size, struct rpc_f
 
 	memcpy(letter.head + 1, &length, sizeof(length));
 	vec_push(&outbox->letters, letter);
+	outbox->files += range.closes;
 	return letter.head + PREFIX_BYTES;
 }
 
@@ -51,6 +52,7 @@ static void drop_first(struct outbox *outbox)
 	free(letter->head);
 	if (letter->range.closes)
 		close(letter->range.fd);
+	outbox->files -= letter->range.closes;
 	outbox->taken = 0;
 	if (outbox->first == outbox->letters.count) {
 		vec_free(&outbox->letters);

@@ -13,6 +13,7 @@ struct outbox {
 	VEC(struct letter) letters;
 	size_t first;
 	uint64_t taken; /* of the first */
+	size_t files;   /* that it has yet to close */
 };
 
 void outbox_add_message(struct outbox *outbox, const ProtobufCMessage *message);

@@ -7,6 +7,7 @@
 #include "rpc/calls.h"
 
 #define ACCEPTS_PER_TURN 8
+#define MOST_QUEUED_FRAMES 1024
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct rpc_server {
@@ -88,9 +89,14 @@ static bool accept_one(struct rpc_server *server)
 	}
 
 	struct rpc_address peer = rpc_address_of((struct sockaddr *)&from, size);
+	const char *objection = NULL;
 
-	if (server->count == RPC_MOST_CONNECTIONS && !make_room(server)) {
-		tell_refused(server, peer.text, "every connection has a call");
+	if (server->service.is_for_loopback && !rpc_is_loopback((struct sockaddr *)&from))
+		objection = "it does not call from a loopback address";
+	else if (server->count == RPC_MOST_CONNECTIONS && !make_room(server))
+		objection = "every connection has a call";
+	if (objection) {
+		tell_refused(server, peer.text, objection);
 		close(fd);
 		return true;
 	}
@@ -119,6 +125,9 @@ static void serve(struct rpc_server *server, struct connection *connection, shor
 
 	if (events & ~POLLOUT)
 		link_receive(link);
+	/* nghttp2 would keep an answer to every request, even after its stream has closed. */
+	if (nghttp2_session_get_outbound_queue_size(link->session) > MOST_QUEUED_FRAMES)
+		link_fail(link, "it keeps asking, and takes no answers");
 
 	uint64_t now = link_now();
 
@@ -182,6 +191,15 @@ bool rpc_server_is_sending(const struct rpc_server *server)
 		if (calls_are_sending(server->connections[i]))
 			return true;
 	return false;
+}
+
+size_t rpc_server_count_files(const struct rpc_server *server)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < server->count; i++)
+		count += calls_count_files(server->connections[i]);
+	return count;
 }
 
 void rpc_server_free(struct rpc_server *server)

@@ -40,10 +40,10 @@ struct rpc_service {
 	void *context;
 	/* An unfinished call was cancelled, passed its deadline or lost its caller. */
 	void (*gone)(void *context, struct rpc_call *call, const char *why);
-	/* All that was queued on an unfinished call has left. May be NULL. */
-	void (*drained)(void *context, struct rpc_call *call);
 	/* A connection was dropped before it made a call, as for a bad certificate. May be NULL. */
 	void (*refused)(void *context, const char *peer, const char *why);
+	/* With route_localnet or NAT, other hosts can reach even a loopback address. */
+	bool is_for_loopback;
 };
 
 /* `listener` must not block, and stays the caller's, like `tls`, which may be NULL. */
@@ -57,6 +57,8 @@ int rpc_server_wait(struct rpc_server *server, struct pollfd *own, size_t own_co
 		    int timeout_ms);
 /* Whether a finished call has yet to leave: wait on for a while before exiting. */
 bool rpc_server_is_sending(const struct rpc_server *server);
+/* How many files it has yet to send and close. */
+size_t rpc_server_count_files(const struct rpc_server *server);
 /* Calls no handler. */
 void rpc_server_free(struct rpc_server *server);
 

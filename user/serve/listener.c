@@ -103,6 +103,7 @@ static int take_port(struct listener *listener, const struct serve_plan *plan,
 	getsockname(fd, (struct sockaddr *)&bound, &size);
 	listener->address = rpc_address_of((struct sockaddr *)&bound, size);
 	listener->is_loopback = rpc_is_loopback((struct sockaddr *)&bound);
+	listener->is_for_loopback = !listener->tls && !plan->insecure;
 	return 0;
 }
 

@@ -9,6 +9,7 @@ struct listener {
 	struct rpc_tls *tls; /* may be NULL */
 	struct rpc_address address;
 	bool is_loopback;
+	bool is_for_loopback; /* nothing else keeps strangers out */
 };
 
 /* Call listener_close even if it fails. */

@@ -17,6 +17,8 @@
 /* For the start, with the probes in place. */
 #define ORDER_MOST_WAIT (15 * 60 * NS_PER_S)
 
+#define STOPPED_EARLY "it was stopped before the recording began; allow it more time"
+
 enum product {
 	PRODUCT_CAPTURE,
 	PRODUCT_XSPACE,

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -21,6 +22,13 @@
 /* For the last product to be made and sent. */
 #define LEAVING_PATIENCE (60 * NS_PER_S)
 #define TICK_MS 100
+/* Orders, and lines of the network process, so that no caller can fill the log. */
+#define RATION_BURST 100
+#define RATION_INTERVAL NS_PER_S
+
+struct ration {
+	uint64_t whole_at; /* when a full burst is allowed again */
+};
 
 struct supervisor {
 	const struct serve_plan *plan;
@@ -35,7 +43,21 @@ struct supervisor {
 	bool is_broken;  /* the channel is not to be read again */
 	uint64_t next_restart;
 	uint64_t leave_by; /* 0 while it serves */
+	struct ration orders, lines;
+	uint64_t lines_left_out;
 };
+
+static bool ration_allows(const struct ration *ration)
+{
+	return ration->whole_at <= clock_now() + (RATION_BURST - 1) * RATION_INTERVAL;
+}
+
+static void ration_use(struct ration *ration)
+{
+	uint64_t now = clock_now();
+
+	ration->whole_at = MAX(ration->whole_at, now) + RATION_INTERVAL;
+}
 
 static void close_links(struct supervisor *supervisor)
 {
@@ -104,6 +126,14 @@ static int start_network(struct supervisor *supervisor, struct error *error)
 	return failure;
 }
 
+static void mention_lines_left_out(struct supervisor *supervisor)
+{
+	if (supervisor->lines_left_out)
+		fprintf(stderr, "network: too many lines; left out at least %llu\n",
+			(unsigned long long)supervisor->lines_left_out);
+	supervisor->lines_left_out = 0;
+}
+
 static void relay_log(struct supervisor *supervisor)
 {
 	char line[2048];
@@ -114,6 +144,12 @@ static void relay_log(struct supervisor *supervisor)
 		supervisor->log = -1;
 		return;
 	}
+	if (!ration_allows(&supervisor->lines)) {
+		supervisor->lines_left_out++;
+		return;
+	}
+	ration_use(&supervisor->lines);
+	mention_lines_left_out(supervisor);
 	line[size - (line[size - 1] == '\n')] = '\0';
 
 	char *safe = text_for_terminal(line);
@@ -156,6 +192,7 @@ static void take_request(struct supervisor *supervisor)
 		news_send(supervisor->channel, &news, -1);
 		return;
 	}
+	ration_use(&supervisor->orders);
 	supervisor->worker = fork();
 	if (supervisor->worker < 0)
 		report_worker_gone(supervisor, strerror(errno));
@@ -228,7 +265,9 @@ static int supervise(struct supervisor *supervisor, struct error *error)
 {
 	for (;;) {
 		bool is_alone = !supervisor->network && !supervisor->worker;
-		bool reads = supervisor->network && !supervisor->worker && !supervisor->is_broken;
+		bool pauses = !supervisor->leave_by && !ration_allows(&supervisor->orders);
+		bool reads = supervisor->network && !supervisor->worker && !supervisor->is_broken &&
+			     !pauses;
 
 		if (supervisor->leave_by && (is_alone || clock_now() >= supervisor->leave_by))
 			return 0;
@@ -244,7 +283,8 @@ static int supervise(struct supervisor *supervisor, struct error *error)
 					  { reads ? supervisor->channel : -1, POLLIN },
 					  { supervisor->signals, POLLIN } };
 
-		poll(waits, ARRAY_SIZE(waits), is_alone || supervisor->leave_by ? TICK_MS : -1);
+		poll(waits, ARRAY_SIZE(waits),
+		     is_alone || pauses || supervisor->leave_by ? TICK_MS : -1);
 		if (waits[0].revents)
 			relay_log(supervisor);
 		if (waits[1].revents)
@@ -333,6 +373,7 @@ int serve_run(const struct serve_plan *plan, struct serve_result *result, struct
 					 .signals = -1, .channel = -1, .log = -1 };
 	int failure = set_up(&supervisor, error) ?: supervise(&supervisor, error);
 
+	mention_lines_left_out(&supervisor);
 	end_child(supervisor.worker);
 	close_links(&supervisor);
 	end_child(supervisor.network);

@@ -322,8 +322,7 @@ static int record(struct worker *worker, const struct allowed *allowed, uint64_t
 		return worker->failure;
 	}
 	if (!result.started && (!failure || failure == -EINTR))
-		return error_set(error, EINTR,
-				 "it was stopped before the recording began; allow it more time");
+		return error_set(error, EINTR, STOPPED_EARLY);
 	if (result.started && !worker->rolling)
 		return make_product(worker, fd, failure ? error : NULL, size, error);
 	return failure

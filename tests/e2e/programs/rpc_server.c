@@ -10,7 +10,6 @@
 #include "rpc/server.h"
 
 static struct rpc_call *held;
-static unsigned long left_to_send;
 
 static const char *text_of(const ProtobufCMessage *request)
 {
@@ -45,18 +44,11 @@ static void send_file(void *context, struct rpc_call *call, const ProtobufCMessa
 	rpc_finish(call, RPC_OK, NULL);
 }
 
-static void drained(void *context, struct rpc_call *call)
-{
-	if (left_to_send--)
-		rpc_send(call, NULL);
-	else
-		rpc_finish(call, RPC_OK, NULL);
-}
-
 static void count(void *context, struct rpc_call *call, const ProtobufCMessage *request)
 {
-	left_to_send = strtoul(text_of(request), NULL, 10);
-	drained(context, call);
+	for (unsigned long left = strtoul(text_of(request), NULL, 10); left; left--)
+		rpc_send(call, NULL);
+	rpc_finish(call, RPC_OK, NULL);
 }
 
 static void gone(void *context, struct rpc_call *call, const char *why)
@@ -97,7 +89,7 @@ int main(int argc, char **argv)
 	printf("ready\n%d\n", ntohs(address.sin_port));
 
 	struct rpc_server *server = rpc_server_new(
-		listener, tls, &(struct rpc_service){ methods, NULL, gone, drained, refused });
+		listener, tls, &(struct rpc_service){ methods, NULL, gone, refused });
 
 	while (rpc_server_wait(server, &input, 1, -1) == 0) {
 		if (!input.revents)

@@ -56,8 +56,10 @@ static void take_news(struct session *session, struct news *news, int file)
 		close(file);
 }
 
-static void serve(struct session *session, struct rpc_server *server)
+static void serve(struct session *session)
 {
+	struct rpc_server *server = session->server;
+
 	while (!session->is_leaving || session->take || rpc_server_is_sending(server)) {
 		struct pollfd channel = { session->channel, POLLIN };
 		struct news news;
@@ -97,12 +99,13 @@ void network_run(const struct listener *listener, int channel, uint32_t serial)
 		vec_push(&methods, *method);
 	vec_push(&methods, (struct rpc_method){ 0 });
 
-	struct rpc_service service = { methods.items, &session, on_gone, .refused = on_refused };
-	struct rpc_server *server = rpc_server_new(listener->fd, listener->tls, &service);
+	struct rpc_service service = { methods.items, &session, on_gone, on_refused,
+				       listener->is_for_loopback };
 
+	session.server = rpc_server_new(listener->fd, listener->tls, &service);
 	greeting.failure = sandbox_enter(listener->fd, channel, &greeting.sandbox, &greeting.error);
 	if (send(channel, &greeting, sizeof(greeting), MSG_NOSIGNAL) > 0 && !greeting.failure)
-		serve(&session, server);
-	rpc_server_free(server);
+		serve(&session);
+	rpc_server_free(session.server);
 	_exit(0);
 }

@@ -13,6 +13,8 @@
 
 #define SERVICE "/tensorflow.ProfilerService/"
 #define XSPACE_TOOL "xplane.pb"
+/* Under names of their own, so that a client never saves them over a real trace. */
+#define EXCUSE_TOOL "error.xplane.pb"
 #define ERROR_TOOL "error.txt"
 /* How long a Terminate waits for its Profile. */
 #define EARLY_STOP_LIFE (60 * NS_PER_S)
@@ -61,7 +63,7 @@ static void send_excuse(const struct session *session, struct rpc_call *call, en
 	char *line = xasprintf("%s\n", reason);
 
 	excuse_encode(&space, session->host, reason);
-	trace.name = XSPACE_TOOL;
+	trace.name = EXCUSE_TOOL;
 	trace.data = (ProtobufCBinaryData){ space.used, space.bytes };
 	words.name = ERROR_TOOL;
 	words.data = (ProtobufCBinaryData){ strlen(line), (uint8_t *)line };
@@ -156,15 +158,11 @@ static void profile(void *context, struct rpc_call *call, const ProtobufCMessage
 	const Tensorflow__ProfileRequest *request = (const void *)message;
 	enum product product = request->emit_xspace ? PRODUCT_PART : PRODUCT_XSPACE;
 	struct session *session = context;
-	struct error error;
-
-	if (was_terminated(session, request->session_id)) {
-		send_excuse(session, call, product,
-			    "it was stopped before the recording began; allow it more time");
-		return;
-	}
-
-	enum rpc_status status = begin(session, call, request, product, take_news, &error);
+	struct error error = { STOPPED_EARLY };
+	enum rpc_status status =
+		was_terminated(session, request->session_id)
+			? RPC_CANCELLED
+			: begin(session, call, request, product, take_news, &error);
 
 	if (status == RPC_OK)
 		session->explains = hides_status(request);
@@ -260,6 +258,7 @@ static bool check_continuous(const struct session *session, struct rpc_call *cal
 static void get_snapshot(void *context, struct rpc_call *call, const ProtobufCMessage *message)
 {
 	struct session *session = context;
+	struct error error;
 
 	if (!check_continuous(session, call))
 		return;
@@ -267,6 +266,13 @@ static void get_snapshot(void *context, struct rpc_call *call, const ProtobufCMe
 		rpc_finish(call, RPC_ALREADY_EXISTS, "%s; ask again when that call has returned",
 			   session->is_rolling ? "another snapshot is being taken"
 					       : "continuous profiling is still starting");
+		return;
+	}
+
+	enum rpc_status status = session_check_room(session, &error);
+
+	if (status != RPC_OK) {
+		rpc_finish(call, status, "%s", error.text);
 		return;
 	}
 	fprintf(stderr, "%s asks for a snapshot\n", rpc_call_peer(call));

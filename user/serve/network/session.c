@@ -8,6 +8,7 @@
 
 /* An order waits in the channel while the workers of cancelled ones let go. */
 #define MOST_UNFINISHED 2
+#define MOST_UNSENT 2
 
 static void send_request(struct session *session, struct request request)
 {
@@ -15,6 +16,17 @@ static void send_request(struct session *session, struct request request)
 	/* The supervisor starts afresh. */
 	if (!request_send(session->channel, &request))
 		_exit(0);
+}
+
+enum rpc_status session_check_room(const struct session *session, struct error *error)
+{
+	if (rpc_server_count_files(session->server) < MOST_UNSENT)
+		return RPC_OK;
+	error_set(error, 0,
+		  "%d earlier replies are still being sent; ask again when their callers have "
+		  "taken them",
+		  MOST_UNSENT);
+	return RPC_RESOURCE_EXHAUSTED;
 }
 
 static enum rpc_status find_obstacle(const struct session *session, const char *id,
@@ -39,7 +51,7 @@ static enum rpc_status find_obstacle(const struct session *session, const char *
 			  "another capture is already running, for %s; ask again when it has ended",
 			  session->caller);
 	else
-		return RPC_OK;
+		return session_check_room(session, error);
 	return RPC_ALREADY_EXISTS;
 }
 

@@ -15,6 +15,7 @@ typedef void news_taker(struct session *session, const struct news *news, int fi
 
 struct session {
 	int channel;
+	struct rpc_server *server;
 	bool is_leaving;
 	char host[sizeof(((struct utsname *)0)->nodename)], boot_id[64];
 	uint32_t serial, finished_serial;
@@ -38,6 +39,8 @@ struct session {
 	size_t early_stop_count;
 };
 
+/* Refuses while earlier products still take up the disk. */
+enum rpc_status session_check_room(const struct session *session, struct error *error);
 /* Sends the order, with the caller's name. Unless it returns RPC_OK, nothing has changed. */
 enum rpc_status session_open(struct session *session, struct rpc_call *call, const char *id,
 			     const struct order *order, news_taker *take, struct error *error);
