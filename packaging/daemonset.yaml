@@ -37,7 +37,10 @@ spec:
           image: registry.example.com/ebprof:0.1.0 # built from packaging/Dockerfile
           args:
             - serve
-            - --pod=*/* # narrow it, as to my-namespace/*
+            - --pod=*/*
+            # Before you remove this, narrow --pod, as to my-namespace/*: a caller who names no
+            # pod would load the agent into every framework on the node.
+            - --read-only
             - --listen=$(NODE_IP):6009 # for IPv6, [$(NODE_IP)]:6009
             - --tls-cert=/etc/ebprof/tls.crt
             - --tls-key=/etc/ebprof/tls.key

@@ -142,6 +142,61 @@ def test_a_rank_that_is_alone_keeps_the_plain_layout(start, tmp_path, size):
     assert "too short to judge" in result.stdout and "rank-0" not in result.stdout
 
 
+def test_a_rank_that_is_alone_is_at_the_top_all_along_and_once_killed(start, record):
+    first, second = (start(*ECHO, env=task(rank, 3)) for rank in (1, 2))
+    recording = record("--pid", first.pid, *QUICK)
+    folder, capture = recording.folder, recording.folder / "capture.ebprof"
+    wait_until(lambda: run("report", capture, check=False).returncode == 0)
+    again = run("--pid", first.pid, "-o", folder, *QUICK, check=False)
+    assert again.returncode == 1 and "already holds a capture" in again.stderr
+    recording.process.kill()
+    recording.process.wait()
+    assert ranks_of(report(capture)) == [1] and not report(folder)["merged"]
+
+    run("--pid", second.pid, "-d", "20ms", "-o", folder, *QUICK, "--format", "none")
+    copy = shutil.copytree(folder, folder.parent / "copy")
+    assert ranks_of(report(folder)) == ranks_of(report(copy)) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (("--", "sh", "-c", "exit 3"), 0),
+        (("--command-status", "--", "true"), 0),
+        (("--command-status", "--", "sh", "-c", "exit 3"), 3),
+        (("--command-status", "-d", "1ms", "--", "sh", "-c", "sleep .1; kill -9 $$"), 137),
+        (("--command-status", "--pid", "999999999"), 2),
+    ],
+)
+def test_the_commands_status_is_passed_on_if_asked_for(arguments, status):
+    result = run("-o", "-", *QUICK, *arguments, check=False, text=False)
+    assert result.returncode == status, result.stderr
+
+
+def test_only_a_job_of_several_goes_on_without_its_recording(tmp_path):
+    def outcome(env, *arguments):
+        (tmp_path / "capture.ebprof").write_text("older")
+        command = ("--", "sh", "-c", "echo ran; exit 7")
+        result = run("-o", tmp_path, *arguments, *command, env=env, check=False)
+        return result.returncode, result.stdout
+
+    assert outcome(task(0, 2)) == (0, "ran\n")
+    assert outcome(task(0, 2), "--command-status") == (7, "ran\n")
+    assert outcome(task(0, 2), "--sources", "shed") == (2, "")
+    assert outcome(task(0, 1)) == outcome(os.environ | {"RANK": "0"}) == (1, "")
+    assert names_in(tmp_path) == ["capture.ebprof"]
+
+
+def test_a_ranks_folder_is_never_a_symbolic_link(start, tmp_path):
+    for name in "job", "elsewhere":
+        (tmp_path / name).mkdir()
+    (tmp_path / "job/rank-1").symlink_to(tmp_path / "elsewhere")
+    target = start(*ECHO, env=task(1, 2))
+    result = run("--pid", target.pid, "-d", "20ms", "-o", tmp_path / "job", *QUICK, check=False)
+    assert result.returncode == 1 and "job/rank-1" in result.stderr
+    assert names_in(tmp_path / "elsewhere") == []
+
+
 def test_a_rank_that_comes_after_another_has_ended_joins_it(start, tmp_path):
     def record(rank, job):
         target = start(*ECHO, env=task(rank, 3, job))

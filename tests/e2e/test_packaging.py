@@ -29,6 +29,7 @@ def test_the_daemonsets_command_serves_a_pod_that_starts_later(node, tmp_path): 
     fields = {"spec.nodeName": "gpu-7", "status.hostIP": "127.0.0.1"}
     env = {v["name"]: fields[v["valueFrom"]["fieldRef"]["fieldPath"]] for v in container["env"]}
     arguments = [re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], word) for word in container["args"]]
+    assert "--read-only" in arguments
     prefix = [*node.prefix, "env", *(f"{name}={value}" for name, value in env.items())]
     with served(arguments, tmp_path, prefix) as capture:
         pod = Pod(node, "ml", "train-1")

@@ -94,9 +94,10 @@ int folder_open_below(const struct folder *parent, const char *name, struct fold
 		      struct error *error)
 {
 	struct folder *folder = xcalloc(1, sizeof(*folder));
+	int start = parent ? parent->fd : AT_FDCWD;
 
-	folder->path = xasprintf("%s/%s", parent->path, name);
-	folder->fd = enter(parent->fd, name, O_NOFOLLOW, folder);
+	folder->path = parent ? xasprintf("%s/%s", parent->path, name) : xstrdup(name);
+	folder->fd = descend(start, name, strlen(name), O_NOFOLLOW, folder);
 	return hand_over(folder, result, error);
 }
 

@@ -12,7 +12,7 @@ struct folder;
 
 /* Opens the folder, creating it and its parents where they are missing. */
 int folder_open(const char *path, struct folder **folder, struct error *error);
-/* The same, for one within `parent`. */
+/* The same, for one within `parent`, or if that is NULL the current folder. It is no link. */
 int folder_open_below(const struct folder *parent, const char *name, struct folder **folder,
 		      struct error *error);
 const char *folder_path(const struct folder *folder);

@@ -15,7 +15,6 @@
 #include "capture/records.h"
 #include "importers/import.h"
 
-#define PREFIX "rank-"
 #define MOST_DIGITS 9
 /* What is written as the window opens may come after a first flood of events. */
 #define FIRST_LOOK (64 * KIB)
@@ -31,10 +30,10 @@ rank_numbers job_folder_ranks(const char *folder)
 	rank_numbers ranks = { 0 };
 
 	for (struct dirent *entry; entries && (entry = readdir(entries));) {
-		if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0)
+		if (strncmp(entry->d_name, RANK_FOLDER_PREFIX, strlen(RANK_FOLDER_PREFIX)) != 0)
 			continue;
 
-		const char *number = entry->d_name + strlen(PREFIX);
+		const char *number = entry->d_name + strlen(RANK_FOLDER_PREFIX);
 		size_t digits = strspn(number, "0123456789");
 
 		if (digits && digits <= MOST_DIGITS && !number[digits] &&
@@ -122,24 +121,36 @@ struct job_part job_part_read(const char *folder, rank_numbers *held)
 	return glance.part;
 }
 
-static bool may_have_capture(const char *folder)
+/* True also if it may have one, out of sight. */
+static bool find_capture(const char *folder, struct stat *status)
 {
 	char *path = xasprintf("%s/" CAPTURE_FILE_NAME, folder);
-	bool found = access(path, F_OK) == 0 || errno == EACCES;
+
+	*status = (struct stat){ 0 };
+
+	bool found = stat(path, status) == 0 || errno == EACCES;
 
 	free(path);
 	return found;
 }
 
+/* The first rank links its capture into the top until it ends. In a copy, only the size tells. */
+static bool is_link(const struct stat *top, const struct stat *rank)
+{
+	return rank->st_nlink && (top->st_ino == rank->st_ino || top->st_size == rank->st_size);
+}
+
 bool job_folder_is_one(const char *path)
 {
-	rank_numbers ranks = may_have_capture(path) ? (rank_numbers){ 0 } : job_folder_ranks(path);
-	bool found = false;
+	rank_numbers ranks = job_folder_ranks(path);
+	struct stat top, rank;
+	bool has_top = find_capture(path, &top), found = false;
 
 	for (size_t i = 0; i < ranks.count && !found; i++) {
 		char *folder = xasprintf(RANK_FOLDER_FORMAT, path, ranks.items[i]);
 
-		found = may_have_capture(folder);
+		found = find_capture(folder, &rank) &&
+			(!has_top || (ranks.count > 1 && is_link(&top, &rank)));
 		free(folder);
 	}
 	vec_free(&ranks);

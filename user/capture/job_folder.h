@@ -6,7 +6,8 @@
 
 #include "base/vec.h"
 
-#define RANK_FOLDER_FORMAT "%s/rank-%u"
+#define RANK_FOLDER_PREFIX "rank-"
+#define RANK_FOLDER_FORMAT "%s/" RANK_FOLDER_PREFIX "%u"
 
 typedef VEC(uint32_t) rank_numbers;
 

@@ -1,4 +1,4 @@
-/* The commands. Each takes its own name in argv[0], and returns 0 or a negative errno. */
+/* The commands. Each takes its name in argv[0], and returns an exit status or a negative errno. */
 #pragma once
 
 #include "base/error.h"

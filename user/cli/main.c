@@ -72,7 +72,7 @@ int main(int argc, char **argv)
 	signals_hold_save_requests();
 
 	int failure = argc ? run_command(argv, &error) : error_usage(&error, "no arguments");
-	int status = failure == EXIT_REGRESSION ? EXIT_REGRESSION : 0;
+	int status = MAX(failure, 0);
 
 	failure -= status;
 	if (!failure && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)

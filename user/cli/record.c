@@ -30,33 +30,45 @@ static int finish(const struct record_request *request, struct folder *folder, i
 	return failure;
 }
 
-/* `share` is NULL unless this is one of several ranks. */
-static int record_to_folder(const struct record_request *request, struct record_share *share,
-			    struct record_result *result, struct error *error)
+static int record_to_folder(const struct record_request *request, struct record_result *result,
+			    struct error *error)
 {
-	const char *path = share ? folder_path(share->own) : request->output;
 	struct folder *folder = NULL;
 
 	if (request->flight.length)
-		return record_in_flight(request, path, result, error);
+		return record_in_flight(request, request->output, result, error);
 
-	int fd = record_output_open(path, request->formats, &folder, error);
+	int fd = record_output_open(request->output, request->formats, &folder, error);
 	int failure = fd < 0 ? fd : recorder_run(&request->options, fd, result, error);
 
-	if (result->started && !share) {
+	if (result->started)
 		failure = finish(request, folder, fd, failure, stdout, error);
-	} else if (result->started &&
-		   record_share_take_over(share, request->options.command ? LAUNCH_SPREAD : 0)) {
+	record_output_close(folder, fd, result->started);
+	return failure;
+}
+
+static int record_to_share(const struct record_request *request, struct record_share *share,
+			   struct record_result *result, struct error *error)
+{
+	if (request->flight.length)
+		return record_in_flight(request, folder_path(share->own), result, error);
+
+	int fd = record_share_create_capture(share, request->formats, error);
+
+	if (fd < 0)
+		return fd;
+
+	int failure = recorder_run(&request->options, fd, result, error);
+
+	if (!result->started) {
+		record_share_remove_capture(share);
+	} else if (record_share_take_over(share, request->options.command ? LAUNCH_SPREAD : 0)) {
 		failure = finish(request, share->job, fd, failure, stdout, error);
-	} else if (result->started) {
-		failure = finish(request, folder, fd, failure, NULL, error);
+	} else {
+		failure = finish(request, share->own, fd, failure, NULL, error);
 		record_share_tell(share);
 	}
-	if (fd >= 0)
-		close(fd);
-	if (fd >= 0 && !result->started)
-		folder_remove_file(folder, CAPTURE_FILE_NAME);
-	(result->started ? folder_close : folder_abandon)(folder);
+	close(fd);
 	return failure;
 }
 
@@ -66,18 +78,30 @@ static int record(const struct record_request *request, bool is_launched,
 	const struct record_options *options = &request->options;
 	struct record_share share;
 	struct job_place place;
-	int failure = recorder_check(options, error);
 
-	if (failure || options->dry_run || request->to_stdout)
-		return failure ?: recorder_run(options, STDOUT_FILENO, result, error);
+	if (options->dry_run || request->to_stdout)
+		return recorder_run(options, STDOUT_FILENO, result, error);
 	/* Without a launcher, only a folder that is named can be meant for several. */
 	if (!(is_launched || request->output) || !identify_recording(options, &place) ||
 	    place.world_size == 1)
-		return record_to_folder(request, NULL, result, error);
-	failure = record_share_join(&share, &place, request->output, request->formats, error)
-			  ?: record_to_folder(request, &share, result, error);
+		return record_to_folder(request, result, error);
+
+	int failure = record_share_join(&share, &place, request->output, request->formats, error)
+			      ?: record_to_share(request, &share, result, error);
 	record_share_leave(&share);
 	return failure;
+}
+
+static int give_status(const char *name, const struct record_result *result, int failure,
+		       struct error *error)
+{
+	int status = wait_for_status(name, result->command, result->interruption);
+
+	if (!failure && status < 0)
+		return error_set(error, status,
+				 "the status of %s is lost; start ebprof without SIGCHLD ignored",
+				 name);
+	return failure ?: status;
 }
 
 int command_record(char **argv, struct error *error)
@@ -89,8 +113,13 @@ int command_record(char **argv, struct error *error)
 	struct job_place place;
 	int failure = record_request_parse(argv, &request, error);
 	bool is_launched = job_place_own(&place) && place.world_size != 1;
-	bool carries_job = !failure && is_launched && options->command && !options->dry_run;
+	bool carries_job =
+		!failure && launched_among_others(&place) && options->command && !options->dry_run;
 
+	failure = failure ?: recorder_check(options, error);
+	/* That is the same in every rank, so the job fails before it has begun. */
+	if (failure && error->usage)
+		carries_job = false;
 	if (carries_job)
 		launched_prepare(&result, &inherited);
 	else if (options->command)
@@ -105,7 +134,9 @@ int command_record(char **argv, struct error *error)
 	/* Whoever reads the capture need not wait for the command. */
 	if (result.command && request.to_stdout)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
-	if (options->command && result.command)
+	if (options->command && result.command && request.gives_command_status)
+		failure = give_status(options->command[0], &result, failure, error);
+	else if (options->command && result.command)
 		wait_for_command(options->command[0], result.command, result.interruption);
 	record_request_free(&request);
 	return failure;

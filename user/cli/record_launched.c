@@ -4,6 +4,15 @@
 
 #include "cli/record_wait.h"
 
+/* An MPI launcher may keep the size to itself. RANK with no size is anybody's variable. */
+bool launched_among_others(const struct job_place *place)
+{
+	if (place->world_size)
+		return place->world_size > 1;
+	return place->launcher && place->launcher != LAUNCHER_TORCH &&
+	       place->launcher != LAUNCHER_JAX && place->launcher != LAUNCHER_KUBERNETES;
+}
+
 void launched_prepare(const struct record_result *result, struct inherited *inherited)
 {
 	signals_blocked_for_command(&inherited->blocked_signals);

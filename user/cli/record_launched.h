@@ -6,7 +6,9 @@
 
 #include "record/recorder.h"
 #include "target/launch.h"
+#include "target/launcher.h"
 
+bool launched_among_others(const struct job_place *place);
 /* Before the recording. `result` must outlast the process, since a signal handler looks at it. */
 void launched_prepare(const struct record_result *result, struct inherited *inherited);
 /*

@@ -97,6 +97,14 @@ const struct option_spec record_specs[] = {
 	{ 0 },
 };
 
+/* Not for the commands that share the others. */
+static const struct option_spec status_spec = { "command-status",
+						0,
+						NULL,
+						option_flag,
+						FIELD(gives_command_status),
+						"Exit with the status of a COMMAND that fails" };
+
 static const struct command_syntax record_syntax = {
 	"record",
 	"Puts a running program's framework operators, stacks, scopes, functions, GPU work,\n"
@@ -186,6 +194,7 @@ int record_request_parse(char **argv, struct record_request *request, struct err
 
 	for (const struct option_spec *spec = record_specs; spec->name; spec++)
 		vec_push(&specs, *spec);
+	vec_push(&specs, status_spec);
 	for (const struct option_spec *spec = flight_specs; spec->name; spec++)
 		vec_push(&specs, *spec);
 	vec_push(&specs, (struct option_spec){ 0 });
@@ -194,6 +203,9 @@ int record_request_parse(char **argv, struct record_request *request, struct err
 	int failure = record_request_parse_as(&syntax, argv, request, error);
 
 	vec_free(&specs);
+	if (!failure && request->gives_command_status && !request->options.command)
+		return error_usage(error, "--command-status needs a command; put one after '--', "
+					  "or leave it out");
 	return failure;
 }
 

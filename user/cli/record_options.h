@@ -10,6 +10,7 @@ struct record_request {
 	struct record_options options;
 	const char *output; /* NULL: a new folder */
 	bool to_stdout;
+	bool gives_command_status;
 	struct flight_options flight;
 	const export_formats *formats; /* NULL: the default */
 

@@ -35,6 +35,25 @@ static bool exists(const char *path)
 	return access(path, F_OK) == 0;
 }
 
+int record_output_create(struct folder *folder, const export_formats *formats, struct error *error)
+{
+	const char *taken = folder_has(folder, CAPTURE_FILE_NAME)
+				    ? "a capture"
+				    : export_find_conflict(folder, formats);
+
+	if (taken)
+		return error_set(
+			error, EEXIST,
+			"'%s' already holds %s; choose another folder with -o, or remove it",
+			folder_path(folder), taken);
+
+	int fd = folder_create_file(folder, CAPTURE_FILE_NAME, error);
+
+	if (fd >= 0)
+		digest_mark_unfinished(fd);
+	return fd;
+}
+
 int record_output_open(const char *path, const export_formats *formats, struct folder **folder,
 		       struct error *error)
 {
@@ -42,24 +61,7 @@ int record_output_open(const char *path, const export_formats *formats, struct f
 	int failure = folder_open(path ?: fresh, folder, error);
 
 	free(fresh);
-	if (failure)
-		return failure;
-
-	const char *taken = folder_has(*folder, CAPTURE_FILE_NAME)
-				    ? "a capture"
-				    : export_find_conflict(*folder, formats);
-
-	if (taken)
-		return error_set(
-			error, EEXIST,
-			"'%s' already holds %s; choose another folder with -o, or remove it",
-			folder_path(*folder), taken);
-
-	int fd = folder_create_file(*folder, CAPTURE_FILE_NAME, error);
-
-	if (fd >= 0)
-		digest_mark_unfinished(fd);
-	return fd;
+	return failure ?: record_output_create(*folder, formats, error);
 }
 
 static int summarize(struct timeline *timeline, int capture_fd, uint64_t max_size, FILE *out,

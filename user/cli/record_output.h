@@ -8,6 +8,8 @@ char *record_output_free_name(const char *wanted, bool (*is_taken)(const char *p
 /* With a NULL path, a new folder. Returns the descriptor of its capture, which is empty. */
 int record_output_open(const char *path, const export_formats *formats, struct folder **folder,
 		       struct error *error);
+/* The same in a folder that is open. */
+int record_output_create(struct folder *folder, const export_formats *formats, struct error *error);
 /*
  * Once the capture is whole: writes the formats, and the digest if the capture stays within
  * `max_size`. Prints the summary to `out`, unless that is NULL.

@@ -44,24 +44,41 @@ static char *propose_name(int agreement)
 	return name;
 }
 
-/* NULL if it is stale. It is opened anew for each look, as NFS needs. */
-static char *read_name(const char *agreement, uint32_t rank)
+/* It is opened anew for each look, as NFS needs. False if it is stale. */
+static bool read_agreement(const char *path, char *text, size_t size)
 {
-	uint64_t limit = clock_now() + TIME_TO_NAME;
+	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat status;
+
+	if (fd < 0)
+		return false;
+	memset(text, 0, size);
+
+	bool is_fresh = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+			status.st_mtime + AGREEMENT_LIFE_S >= time(NULL) &&
+			io_read_at(fd, text, size - 1, 0) >= 0;
+
+	close(fd);
+	return is_fresh;
+}
+
+/* The job waits meanwhile, and on a full disk every agreement stays empty: so one limit for all. */
+static char *read_name(const struct record_share *share, const char *agreement)
+{
 	char name[64];
 
 	for (;; usleep(STEP_US)) {
-		if (clock_now() > limit || lstat(agreement, &status) != 0 ||
-		    !S_ISREG(status.st_mode) || status.st_mtime + AGREEMENT_LIFE_S < time(NULL) ||
-		    io_read_text(name, sizeof(name), "%s", agreement) < 0)
+		if (!read_agreement(agreement, name, sizeof(name)))
 			return NULL;
 		if (strchr(name, '\n'))
 			break;
+		if (clock_now() > share->joined + TIME_TO_NAME)
+			return NULL;
 	}
 	*strchr(name, '\n') = '\0';
 
-	char *own = xasprintf(RANK_FOLDER_FORMAT, name, rank);
+	struct stat status;
+	char *own = xasprintf(RANK_FOLDER_FORMAT, name, share->place.rank);
 	bool is_usable = strncmp(name, "ebprof-", strlen("ebprof-")) == 0 && !strchr(name, '/') &&
 			 lstat(name, &status) == 0 && S_ISDIR(status.st_mode) &&
 			 access(own, F_OK) != 0;
@@ -82,7 +99,7 @@ static char *agree_on_name(struct record_share *share, struct error *error)
 			name = propose_name(fd);
 			close(fd);
 		} else if (errno == EEXIST) {
-			name = read_name(path, share->place.rank);
+			name = read_name(share, path);
 			errno = EEXIST;
 		} else {
 			attempt = MOST_STALE_AGREEMENTS;
@@ -101,17 +118,33 @@ static char *agree_on_name(struct record_share *share, struct error *error)
 static int open_rank(const struct record_share *share, uint32_t rank, struct folder **folder,
 		     struct error *error)
 {
-	char *path = xasprintf(RANK_FOLDER_FORMAT, folder_path(share->job), rank);
-	struct stat status;
-	int failure = lstat(path, &status) == 0 && S_ISLNK(status.st_mode)
-			      ? error_set(error, ELOOP,
-					  "'%s' is a symbolic link; remove it, or choose another "
-					  "folder with -o",
-					  path)
-			      : folder_open(path, folder, error);
+	char name[32];
 
-	free(path);
+	snprintf(name, sizeof(name), RANK_FOLDER_PREFIX "%u", rank);
+	return folder_open_below(share->job, name, folder, error);
+}
+
+/* Anyone who can write here may have made that name a symbolic link. */
+static int open_agreed(struct record_share *share, struct error *error)
+{
+	char *name = agree_on_name(share, error);
+	int failure = name ? folder_open_below(NULL, name, &share->job, error) : -EIO;
+
+	free(name);
 	return failure;
+}
+
+static bool stat_capture(const struct folder *folder, struct stat *status)
+{
+	return fstatat(folder_fd(folder), CAPTURE_FILE_NAME, status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool is_linked_at_top(const struct record_share *share)
+{
+	struct stat own, top;
+
+	return share->has_link && stat_capture(share->own, &own) &&
+	       stat_capture(share->job, &top) && own.st_ino == top.st_ino;
 }
 
 static bool move_capture(const struct folder *from, const struct folder *to)
@@ -139,11 +172,13 @@ static size_t count_others(const struct record_share *share, uint32_t *first)
 
 /*
  * A rank that ended before this one began took the folder for its own, and is moved down. False if
- * the folder has some other capture.
+ * the folder has some other capture than that, or than the first rank's link.
  */
 static bool clear_top(const struct record_share *share)
 {
-	if (!folder_has(share->job, CAPTURE_FILE_NAME))
+	struct stat top;
+
+	if (!stat_capture(share->job, &top) || (top.st_nlink > 1 && count_others(share, NULL)))
 		return true;
 
 	struct job_part part = job_part_read(folder_path(share->job), NULL);
@@ -182,10 +217,8 @@ int record_share_join(struct record_share *share, const struct job_place *place,
 {
 	*share = (struct record_share){ *place, .is_new = !path, .joined = clock_now() };
 
-	char *name = path ? xstrdup(path) : agree_on_name(share, error);
-	int failure = name ? folder_open(name, &share->job, error) : -EIO;
+	int failure = path ? folder_open(path, &share->job, error) : open_agreed(share, error);
 
-	free(name);
 	failure = failure ?: open_rank(share, place->rank, &share->own, error);
 	if (failure)
 		return failure;
@@ -205,11 +238,40 @@ int record_share_join(struct record_share *share, const struct job_place *place,
 	return 0;
 }
 
+int record_share_create_capture(struct record_share *share, const export_formats *formats,
+				struct error *error)
+{
+	int fd = record_output_create(share->own, formats, error);
+
+	share->has_link = fd >= 0 && !count_others(share, NULL) &&
+			  linkat(folder_fd(share->own), CAPTURE_FILE_NAME, folder_fd(share->job),
+				 CAPTURE_FILE_NAME, 0) == 0;
+	return fd;
+}
+
+static void unlink_top(const struct record_share *share)
+{
+	if (is_linked_at_top(share))
+		folder_remove_file(share->job, CAPTURE_FILE_NAME);
+}
+
+void record_share_remove_capture(struct record_share *share)
+{
+	unlink_top(share);
+	folder_remove_file(share->own, CAPTURE_FILE_NAME);
+}
+
 bool record_share_take_over(struct record_share *share, uint64_t patience)
 {
 	while (!count_others(share, NULL) && clock_now() < share->joined + patience)
 		usleep(STEP_US);
-	if (count_others(share, NULL) || !move_capture(share->own, share->job))
+	if (count_others(share, NULL)) {
+		unlink_top(share);
+		return false;
+	}
+	if (is_linked_at_top(share))
+		folder_remove_file(share->own, CAPTURE_FILE_NAME);
+	else if (!move_capture(share->own, share->job))
 		return false;
 	/* One that came just now may have looked before the move. */
 	if (!count_others(share, NULL))

@@ -1,5 +1,6 @@
 #include "cli/record_wait.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -64,21 +65,15 @@ static bool was_for_ebprof_alone(pid_t pid, struct interruption interruption)
 	       !(status.caught_signals >> (interruption.number - 1) & 1);
 }
 
-void wait_for_command(const char *name, pid_t pid, struct interruption interruption)
+int wait_for_status(const char *name, pid_t pid, struct interruption interruption)
 {
 	int status = 0;
 
 	fflush(stdout);
-	if (waitpid(pid, &status, WNOHANG) == 0) {
-		if (was_for_ebprof_alone(pid, interruption)) {
-			warn_user("%s is still running, as pid %d", name, pid);
-			return;
-		}
-		if (process_is_alive(pid))
-			fprintf(stderr, "the recording is complete; waiting for pid %d to end\n",
-				pid);
-		waitpid(pid, &status, 0);
-	}
+	if (process_is_alive(pid))
+		fprintf(stderr, "the recording is complete; waiting for pid %d to end\n", pid);
+	if (waitpid(pid, &status, 0) < 0)
+		return -errno;
 	if (WIFEXITED(status) && WEXITSTATUS(status))
 		warn_user("%s exited with status %d", name, WEXITSTATUS(status));
 	else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGTRAP)
@@ -88,4 +83,14 @@ void wait_for_command(const char *name, pid_t pid, struct interruption interrupt
 	else if (WIFSIGNALED(status) && WTERMSIG(status) != interruption.number)
 		warn_user("%s ended on signal %d (%s)", name, WTERMSIG(status),
 			  strsignal(WTERMSIG(status)));
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void wait_for_command(const char *name, pid_t pid, struct interruption interruption)
+{
+	fflush(stdout);
+	if (process_is_alive(pid) && was_for_ebprof_alone(pid, interruption))
+		warn_user("%s is still running, as pid %d", name, pid);
+	else
+		wait_for_status(name, pid, interruption);
 }
