@@ -10,7 +10,7 @@ from harness import PROGRAMS, Recording, Target, run
 
 PROGRAM = PROGRAMS / "package/scoped.py"
 ONLY = ("--sources", "scopes")
-USES = "plain mistakes introspection values fork threads tasks generators".split()
+USES = "plain mistakes introspection values signals fork threads tasks generators".split()
 
 
 @pytest.fixture(scope="module")

@@ -10,17 +10,19 @@ with ebprof.Profile("logs"):  # or, at any time: sudo ebprof --pid PID
 print(ebprof.report("logs")["verdict"]["primary"])
 """
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from ._capture import Profile, start, stop
-from ._platform import IS_SUPPORTED
+from ._platform import IS_SUPPORTED as _IS_SUPPORTED
 from ._program import Error, report
 from ._values import describe as _describe
 
-if TYPE_CHECKING or IS_SUPPORTED:
-    from ._native import Scope, counter, enabled, instant, scope, step, store_metadata
+if _typing.TYPE_CHECKING or _IS_SUPPORTED:
+    from ._native import Scope, counter, enabled, instant, scope, step
+    from ._native import store_metadata as _store_metadata
 else:
-    from ._idle import Scope, counter, enabled, instant, scope, step, store_metadata
+    from ._idle import Scope, counter, enabled, instant, scope, step
+    from ._idle import store_metadata as _store_metadata
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,7 +46,7 @@ def metadata(key: str, value: object) -> bool:
 
     Returns False if the value could not be kept for that: there is room for 32 keys.
     """
-    return store_metadata(key, str(_describe(value)))
+    return _store_metadata(key, str(_describe(value)))
 
 
 def _remake_scope(name: str, number: int | None, args: dict[str, object]) -> Scope:

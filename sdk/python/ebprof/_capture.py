@@ -20,10 +20,7 @@ _changing = threading.Lock()
 
 
 class Profile:
-    """Records this process for the length of a `with` block. It takes what start() takes.
-
-    `folder` is where its capture is, once it has started.
-    """
+    """Records this process for the length of a `with` block. It takes what start() takes."""
 
     __module__ = "ebprof"
 
@@ -35,11 +32,18 @@ class Profile:
         program: StrPath | None = None,
         **options: object,
     ) -> None:
-        self.folder: Path | None = None
+        self._folder: Path | None = None
         self._logdir = os.fsencode(logdir)
         self._server = server
         self._program = program
         self._arguments = tuple(map(os.fsencode, as_arguments(options)))
+
+    @property
+    def folder(self) -> Path:
+        """Where its capture is. Raises Error until it has started."""
+        if self._folder is None:
+            raise Error("there is no folder yet; ask for it in or after the `with` block")
+        return self._folder
 
     def __enter__(self) -> "Profile":
         self._start()
@@ -54,7 +58,7 @@ class Profile:
 
     def report(self, **options: object) -> dict[str, Any]:
         """ebprof.report() of this capture."""
-        if self.folder is None or _running is self:
+        if self._folder is None or _running is self:
             raise Error("there is no report yet; ask for it after the `with` block")
         return report(self.folder, program=self._program, **options)
 
@@ -69,11 +73,14 @@ class Profile:
         try:
             if _running:
                 raise Error(f"a capture into '{_running.folder}' is running; stop it first")
-            capture = Capture()
-            self.folder = _take(*capture.start(*words, self._arguments))
-            self._capture, _running = capture, self
-            return self.folder
+            self._capture = Capture()
+            self._folder = folder = _take(*self._capture.start(*words, self._arguments))
+            _running = self
+            return folder
         finally:
+            # Or Ctrl-C, once it had begun, would leave a capture that nothing can stop.
+            if _running is not self:
+                vars(self).pop("_capture", None)
             lock.release()
 
 

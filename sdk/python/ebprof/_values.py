@@ -22,9 +22,25 @@ _PRINTABLE_OF_FRAMEWORKS = {"DType", "Device", "TensorShape", "device", "dtype"}
 def describe(value: object, depth: int = 0) -> Plain:
     try:
         plain = _describe(value, depth)
-    except Exception:
+    except Exception as error:
+        if is_from_signal_handler(error):
+            raise
         plain = None
     return f"<{type(value).__name__}>" if plain is None else plain
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """Such an exception, as for a time limit, is the program's own, and must reach it.
+
+    A handler is told by the frame that it interrupted, which it was given as an argument.
+    """
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        interrupted, trace = trace.tb_frame, trace.tb_next
+        for value in trace.tb_frame.f_locals.values():
+            if any(each is interrupted for each in (value if type(value) is tuple else [value])):
+                return True
+    return False
 
 
 def _package(kind: type) -> str:

@@ -4,12 +4,14 @@
 /* Past the longest that an event keeps, so that the header still marks the cut. */
 #define ENOUGH_TEXT 1001
 
-static PyObject *describe, *nul, *spelt_nul;
+static PyObject *describe, *is_from_signal_handler, *nul, *spelt_nul;
 
 int event_init(void)
 {
 	describe = import_from("ebprof._values", "describe");
-	nul = describe ? PyUnicode_FromOrdinal(0) : NULL;
+	is_from_signal_handler =
+		describe ? import_from("ebprof._values", "is_from_signal_handler") : NULL;
+	nul = is_from_signal_handler ? PyUnicode_FromOrdinal(0) : NULL;
 	spelt_nul = nul ? PyUnicode_FromString("\\x00") : NULL;
 	return spelt_nul ? 0 : -1;
 }
@@ -17,7 +19,26 @@ int event_init(void)
 /* A program must not fail only because it is being recorded. */
 int forgive_exception(void)
 {
+	PyObject *type, *error, *traceback;
+
 	if (!PyErr_ExceptionMatches(PyExc_Exception))
+		return -1;
+	PyErr_Fetch(&type, &error, &traceback);
+	PyErr_NormalizeException(&type, &error, &traceback);
+	PyException_SetTraceback(error, traceback ?: Py_None);
+
+	PyObject *answer = PyObject_CallOneArg(is_from_signal_handler, error);
+	bool is_programs = answer == Py_True;
+
+	Py_XDECREF(answer);
+	if (!answer && !PyErr_ExceptionMatches(PyExc_Exception)) {
+		Py_DECREF(type);
+		Py_DECREF(error);
+		Py_XDECREF(traceback);
+		return -1;
+	}
+	PyErr_Restore(type, error, traceback);
+	if (is_programs)
 		return -1;
 	PyErr_Clear();
 	return 0;

@@ -56,7 +56,7 @@ static inline void *spares_take(struct spares *spares, PyTypeObject *type)
 /* module.c */
 PyObject *import_from(const char *module_name, const char *name);
 
-/* event.c. Only what is not an Exception, such as KeyboardInterrupt, makes these fail. */
+/* event.c. Only a signal handler's exception, or one such as SystemExit, makes these fail. */
 int event_init(void);
 int event_fill(struct event *event, const struct description *description);
 void event_release(struct event *event);

@@ -10,9 +10,11 @@ import inspect
 import os
 import pathlib
 import pickle
+import signal
 import sys
 import threading
 import time
+import types
 import weakref
 
 import ebprof
@@ -103,6 +105,9 @@ def mistakes():
         lambda: ebprof.counter("a", 1, b=2),
         lambda: ebprof.metadata(1, 2),
         lambda: ebprof.Scope(),
+        lambda: batches("extra"),
+        lambda: stream(),
+        lambda: request(),
         lambda: ebprof.Scope.__enter__(1),
     ):
         with raises(TypeError):
@@ -122,6 +127,12 @@ def introspection():
     assert scope("partial")(functools.partial(add, 1))(c=0) == 3 and inspect.isfunction(add)
     assert inspect.iscoroutinefunction(request) and inspect.isgeneratorfunction(batches)
     assert inspect.isasyncgenfunction(stream)
+    assert inspect.isawaitable(scope("awaitable")(types.coroutine(lambda: (yield)))())
+    clashing = scope("clashing")(lambda send, passing, *end, **error: (yield send + passing))
+    assert [*clashing(1, 2), *scope("partial")(functools.partial(clashing, 3))(4)] == [3, 7]
+    marked = getattr(inspect, "markcoroutinefunction", lambda same: same)(lambda: "at once")
+    assert scope("marked")(marked)() == "at once"
+    assert {name for name in dir(ebprof) if name[0] != "_"} == set(ebprof.__all__)
 
     model = Model()
     model.cycle = scope("cycle", owner=model).__exit__
@@ -140,6 +151,23 @@ def values():
         instant("name\udc80", **{f"k{i}": i for i in range(40)})
         ebprof.counter("vast", 10**5000)
     assert Hostile.calls == 0
+
+
+def signals():
+    """A handler's exception reaches the program, also from within the describing of a value."""
+
+    class Signalling(enum.Enum):
+        ONE = 1
+        name = property(lambda _: signal.raise_signal(signal.SIGALRM))
+
+    def time_out(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, time_out)
+    with raises(TimeoutError):
+        ebprof.metadata("never kept", Signalling.ONE)
+    with raises(TimeoutError) if ebprof.enabled() else contextlib.nullcontext():
+        instant("never recorded", value=[Signalling.ONE])
 
 
 def numpy_values():
