@@ -13,7 +13,7 @@ import psutil
 import pytest
 import python_package
 import serving
-from harness import EBPROF, INCLUDE, PROGRAMS, build, own_ops, report, wait_until
+from harness import EBPROF, INCLUDE, PROGRAMS, build, own_ops, report, run, wait_until
 
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wconversion", "-Werror")
 SOURCE = "package/self_capture.c"
@@ -72,6 +72,8 @@ def test_c_starts_and_stops_and_uses_a_logdir_again(c_program, tmp_path):
     runs = [path.relative_to(tmp_path).parts[:3] for path in tmp_path.rglob("*.xplane.pb")]
     assert runs == [("my logs", "plugins", "profile")] * 2
     assert os.listdir(tmp_path) == ["my logs"]
+    listed = [line.split()[1] for line in run("ls", "my logs", cwd=tmp_path).stdout.splitlines()]
+    assert [path[:12] for path in listed[1:]] == ["logs/ebprof-"] * 2
     wait_until(lambda: not helpers(tmp_path))
 
 
@@ -97,6 +99,19 @@ def test_disabled_it_succeeds_and_runs_nothing(start, tmp_path):
     target = start(program, cwd=tmp_path, env=variables())
     assert [target.ask(line) for line in ("start a", "stop", "block b")] == ["0 ", "0 ", "left"]
     assert not os.listdir(tmp_path) and b"posix_spawn" not in program.read_bytes()
+
+
+def test_a_set_user_id_program_takes_nothing_from_its_callers_environment(start, tmp_path):
+    """With its real and effective users apart, a program starts as a set-user-ID one does."""
+    command = "setpriv", f"--ruid={NOBODY}", build(SOURCE, "-std=c99", *STRICT)
+    callers = variables(SUDO_UID=str(NOBODY), SUDO_GID=str(NOBODY))
+    assert "absolute path" in start(*command, cwd=tmp_path, env=callers).ask("start logs")
+    target = start(*command, EBPROF, cwd=tmp_path, env=callers)
+    folder = target.ask("start logs")
+    assert [each.environ() for each in helpers(tmp_path).values()] == [{}, {}]
+    target.ask("privileged")
+    assert target.ask("stop") == folder and names(folder[2:]) == {"privileged"}
+    assert {path.lstat().st_uid for path in tmp_path.rglob("*")} == {0}
 
 
 def test_the_files_are_written_when_the_program_is_killed(c_program, tmp_path):
@@ -181,6 +196,13 @@ def test_a_capture_that_ends_by_itself_and_a_logdir_with_other_files(python, tmp
     assert f"open '{folder}' instead" in target.process.stderr.read().decode()
 
 
+def test_a_flight_recorders_last_save_stands_for_its_capture(python, tmp_path):
+    options = "sources='scopes', flight_recorder='1m'"
+    call = f"profile('logs', lambda: work('saved'), {options}).report()['flight_recorder']"
+    assert python().ask(f"{call}['reason']") == "stop"
+    assert names(tmp_path / "logs") == {"saved"} and (tmp_path / "logs/trace.json").exists()
+
+
 def test_mistakes_raise_one_type_and_leave_nothing(python, tmp_path):
     target = python()
     for call, said in {
@@ -193,6 +215,7 @@ def test_mistakes_raise_one_type_and_leave_nothing(python, tmp_path):
         "start('logs', sources='scopes', dry_run=True)": "ended without recording",
         "report('logs', program='absent')": "cannot run 'absent'",
         "Profile('logs').report()": "no report yet",
+        "Profile('logs').folder": "no folder yet",
     }.items():
         answer = target.ask(f"ebprof.{call}")
         assert answer.startswith("Error: ") and said in answer, call

@@ -9,6 +9,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/ls_entry.h"
+#include "driven/logdir.h"
 
 #define PATH_WIDTH 4096
 #define TARGET_WIDTH 40
@@ -57,7 +58,7 @@ static bool add(entry_list *entries, const char *path, bool thorough)
 
 static int find(entry_list *entries, const char *place, bool thorough, struct error *error)
 {
-	bool is_capture = add(entries, place, thorough);
+	bool is_capture = logdir_has_links(place) || add(entries, place, thorough);
 	DIR *folder = opendir(place);
 
 	if (!folder && is_capture)

@@ -135,42 +135,84 @@ static void remove_links(int folder)
 		closedir(listing);
 }
 
-static int link_file(struct logdir *logdir, const char *name)
+static int link_file(int folder, const char *below, const char *name)
 {
-	char *target = xasprintf("%s/%s", logdir->name, name);
-	int failure = symlinkat(target, folder_fd(logdir->folder), name) == 0 ? 0 : errno;
+	char *target = xasprintf("%s/%s", below, name);
+	int failure = symlinkat(target, folder, name) == 0 ? 0 : errno;
 
 	free(target);
 	return failure;
 }
 
-int logdir_publish(struct logdir *logdir, struct error *error)
+/* Gives `folder` a link to each file of the one `below` it. Returns an errno. */
+static int link_files(int folder, const char *below)
 {
-	int top = folder_fd(logdir->folder), failure;
+	int failure = link_file(folder, below, CAPTURE_FILE_NAME);
 	struct stat status;
 
-	move_runs(logdir);
-	if (fstatat(logdir->output_fd, CAPTURE_FILE_NAME, &status, 0) != 0)
-		return 0;
-	remove_links(top);
-	failure = link_file(logdir, CAPTURE_FILE_NAME);
 	/* Another process has just finished too, and its links stand. */
-	if (failure == EEXIST && is_our_link(top, CAPTURE_FILE_NAME))
+	if (failure == EEXIST && is_our_link(folder, CAPTURE_FILE_NAME))
 		return 0;
 
-	DIR *files = failure ? NULL : open_listing(logdir->output_fd, ".");
+	DIR *files = failure ? NULL : open_listing(folder, below);
 
 	for (const char *name; files && (name = next_name(files));) {
 		if (strcmp(name, CAPTURE_FILE_NAME) == 0 ||
 		    fstatat(dirfd(files), name, &status, 0) != 0 || !S_ISREG(status.st_mode))
 			continue;
 
-		int refusal = link_file(logdir, name);
+		int refusal = link_file(folder, below, name);
 
 		failure = failure ?: refusal;
 	}
 	if (files)
 		closedir(files);
+	return failure;
+}
+
+/* A flight recorder makes a folder for each save, and the last stands for the capture. */
+static void link_last_save(int output)
+{
+	DIR *saves = open_listing(output, ".");
+	char *last = NULL;
+	struct timespec latest = { 0 };
+	struct stat status;
+
+	for (const char *name; saves && (name = next_name(saves));) {
+		char *capture = xasprintf("%s/" CAPTURE_FILE_NAME, name);
+
+		if (fstatat(output, capture, &status, 0) == 0 &&
+		    (COMPARE(status.st_mtim.tv_sec, latest.tv_sec)
+			     ?: COMPARE(status.st_mtim.tv_nsec, latest.tv_nsec)) >= 0) {
+			latest = status.st_mtim;
+			free(last);
+			last = xstrdup(name);
+		}
+		free(capture);
+	}
+	if (saves)
+		closedir(saves);
+	if (last)
+		link_files(output, last);
+	free(last);
+}
+
+static bool has_capture(int folder)
+{
+	return faccessat(folder, CAPTURE_FILE_NAME, F_OK, AT_EACCESS) == 0;
+}
+
+int logdir_publish(struct logdir *logdir, struct error *error)
+{
+	int top = folder_fd(logdir->folder), failure;
+
+	move_runs(logdir);
+	if (!has_capture(logdir->output_fd))
+		link_last_save(logdir->output_fd);
+	if (!has_capture(logdir->output_fd))
+		return 0;
+	remove_links(top);
+	failure = link_files(top, logdir->name);
 	if (!failure)
 		return 0;
 	return error_set(error, failure, "'%s' has no links to this capture: %s; open '%s' instead",
@@ -178,6 +220,19 @@ int logdir_publish(struct logdir *logdir, struct error *error)
 			 failure == EEXIST ? "it holds other files of those names"
 					   : strerror(failure),
 			 logdir->output);
+}
+
+bool logdir_has_links(const char *path)
+{
+	int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0)
+		return false;
+
+	bool is_linked = is_our_link(folder, CAPTURE_FILE_NAME);
+
+	close(folder);
+	return is_linked;
 }
 
 void logdir_close(struct logdir *logdir)

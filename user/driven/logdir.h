@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
 struct logdir;
@@ -17,5 +19,7 @@ int logdir_open(const char *path, struct logdir **logdir, struct error *error);
 const char *logdir_output(const struct logdir *logdir);
 /* Makes the output the newest. On failure the output itself is still whole. */
 int logdir_publish(struct logdir *logdir, struct error *error);
+/* Whether the capture at `path` is only a link to one of the folders in it. */
+bool logdir_has_links(const char *path);
 /* Removes the folders that it created, if they are empty. */
 void logdir_close(struct logdir *logdir);

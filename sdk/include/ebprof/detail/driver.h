@@ -187,6 +187,8 @@ EBPROF_DRIVER int ebprof_driver_spawn(struct ebprof_capture *capture, const char
 		const char **given;
 		char *const *taken;
 	} argv;
+	/* A set-user-ID program's caller must not choose, say, who owns the files. */
+	char *nothing = NULL, **variables = getauxval(AT_SECURE) ? &nothing : ebprof_environ;
 	int ends[2], failure;
 
 	argv.given = words;
@@ -206,8 +208,7 @@ EBPROF_DRIVER int ebprof_driver_spawn(struct ebprof_capture *capture, const char
 		for (int standard = 0; standard <= STDERR_FILENO && !failure; standard++)
 			failure = posix_spawn_file_actions_adddup2(&actions, ends[1], standard);
 		if (!failure)
-			failure = posix_spawnp(pid, words[0], &actions, NULL, argv.taken,
-					       ebprof_environ);
+			failure = posix_spawnp(pid, words[0], &actions, NULL, argv.taken, variables);
 		posix_spawn_file_actions_destroy(&actions);
 	}
 	close(ends[1]);

@@ -6,7 +6,7 @@
 
 static struct ebprof_capture capture = EBPROF_CAPTURE_INIT;
 static const char *const arguments[] = { "--sources", "scopes", NULL };
-static const struct ebprof_capture_options options = { arguments, NULL, NULL };
+static struct ebprof_capture_options options = { arguments, NULL, NULL };
 
 static void answer(int result)
 {
@@ -29,10 +29,11 @@ static void with_object(const char *logdir)
 }
 #endif
 
-int main(void)
+int main(int argc, char **argv)
 {
 	char line[4096];
 
+	options.program = argc > 1 ? argv[1] : NULL;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	puts("ready");
 	while (fgets(line, sizeof(line), stdin)) {
