@@ -61,15 +61,23 @@ static void put_mark(uint8_t kind, uint64_t time)
 	    0);
 }
 
-static void put_text(uint8_t kind, uint32_t subject, const char *key, const char *format,
-		     long number)
+/* `value` may be NULL. */
+static void put_text(uint8_t kind, uint32_t subject, const char *key, const char *value)
 {
+	struct text_record record = { { .kind = kind }, subject };
 	char text[128];
-	int length = snprintf(text, sizeof(text), "%s", key) + (*format != '\0');
+	int length = value ? snprintf(text, sizeof(text), "%s%c%s", key, 0, value)
+			   : snprintf(text, sizeof(text), "%s", key);
 
-	length += snprintf(text + length, sizeof(text) - length, format, number);
-	put(&(struct text_record){ { .kind = kind }, subject }.header, sizeof(struct text_record),
-	    text, length);
+	put(&record.header, sizeof(record), text, length);
+}
+
+static void put_numbered(uint8_t kind, const char *key, const char *start, long number)
+{
+	char value[64];
+
+	snprintf(value, sizeof(value), "%s%ld", start, number);
+	put_text(kind, 0, key, value);
 }
 
 static void put_number(uint64_t number)
@@ -186,14 +194,14 @@ static void write_rank(long rank, const uint64_t *ends)
 					.name = "trainer" };
 
 	put_clocks(rank, start, 0);
-	put_text(RECORD_FACT, 0, FACT_HOST, "node%ld", rank);
-	put_text(RECORD_FACT, 0, FACT_BOOT, "boot-%ld", rank);
-	put_text(RECORD_FACT, 0, FACT_STEP, "train", 0);
-	put_text(RECORD_LABEL, 0, "rank", "%ld", rank);
-	put_text(RECORD_LABEL, 0, "world_size", "%ld", ranks);
-	put_text(RECORD_SOURCE_OK, SOURCE_ID_SCOPES, "scopes", "", 0);
-	put_text(RECORD_SOURCE_OK, SOURCE_ID_SCHED, "sched", "", 0);
-	put_text(RECORD_SOURCE_OK, SOURCE_ID_MPI, "mpi", "", 0);
+	put_numbered(RECORD_FACT, FACT_HOST, "node", rank);
+	put_numbered(RECORD_FACT, FACT_BOOT, "boot-", rank);
+	put_text(RECORD_FACT, 0, FACT_STEP, "train");
+	put_numbered(RECORD_LABEL, "rank", "", rank);
+	put_numbered(RECORD_LABEL, "world_size", "", ranks);
+	put_text(RECORD_SOURCE_OK, SOURCE_ID_SCOPES, "scopes", NULL);
+	put_text(RECORD_SOURCE_OK, SOURCE_ID_SCHED, "sched", NULL);
+	put_text(RECORD_SOURCE_OK, SOURCE_ID_MPI, "mpi", NULL);
 	put(&thread.header, sizeof(thread), "", 0);
 	put_mark(RECORD_START, start);
 	batch_header = (struct ebprof_batch_header){ .stream = start, .base_tick = start };

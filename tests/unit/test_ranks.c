@@ -439,6 +439,16 @@ static void each_collective_is_given_once(void **state)
 	assert_int_equal(collectives_close(cursor, &error), 0);
 }
 
+static void stacks_show_a_collective_that_has_no_span(void **state)
+{
+	assert_true(frame_is_collective("PMPI_Allreduce", ""));
+	assert_true(frame_is_collective("gloo::(anonymous namespace)::allreduce", ""));
+	assert_true(frame_is_collective("barrier", "torch/distributed/distributed_c10d.py"));
+	assert_false(frame_is_collective("gloo::transport::tcp::UnboundBuffer::waitRecv", ""));
+	assert_false(frame_is_collective("barrier", "threading.py"));
+	assert_false(frame_is_collective("PMPI_Recv", ""));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -461,6 +471,7 @@ int main(void)
 		TEST_JOB(a_wait_that_the_end_cuts_short_is_no_hang),
 		TEST_JOB(ranks_that_all_wait_may_be_hung),
 		TEST_JOB(each_collective_is_given_once),
+		TEST_JOB(stacks_show_a_collective_that_has_no_span),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

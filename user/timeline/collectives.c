@@ -142,11 +142,12 @@ bool may_be_collective(const char *name, const char *category)
 
 bool frame_is_collective(const char *function, const char *file)
 {
-	const struct operation *operation =
-		strstr(file, "distributed_c10d.py") || after(function, "gloo::")
-			? find_operation(function, false)
-			: NULL;
+	const struct operation *operation = NULL;
 
+	if (after(function, "gloo::"))
+		operation = find_operation(strrchr(function, ':'), false);
+	else if (strstr(file, "distributed_c10d.py"))
+		operation = find_operation(function, false);
 	return operation ? operation->synchronizes
 			 : strstr(function, "MPI_") && may_be_collective(function, CAT_FUNC);
 }

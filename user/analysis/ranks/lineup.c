@@ -215,18 +215,19 @@ static void name_the_late(struct lineup *lineup)
 				(int64_t)(seat->attendance.lateness_ns / seat->attendance.counted);
 
 	double usual = count ? (double)lower_quartile(each, count) : 0;
-	double median = count >= MANY_RANKS ? (double)each[(count - 1) / 2] : 0;
+	int64_t median = count >= MANY_RANKS ? each[(count - 1) / 2] : 0;
 
 	vec_for_each(seat, &lineup->seats) {
 		const struct attendance *own = &seat->attendance;
 		double lateness = (double)own->lateness_ns;
 
-		seat->is_late = seat->never_arrived ||
-				(lateness > TIMES_USUAL * usual * (double)own->counted &&
-				 lateness >= TELLING_LATENESS * (double)(own->to - own->from) &&
-				 lateness >= STEADINESS * (double)own->spread_ns &&
-				 (lateness >= TIMES_MEDIAN * median * (double)own->counted ||
-				  2 * own->times_last > own->counted));
+		seat->is_late =
+			seat->never_arrived ||
+			(lateness > TIMES_USUAL * usual * (double)own->counted &&
+			 lateness >= TELLING_LATENESS * (double)(own->to - own->from) &&
+			 lateness >= STEADINESS * (double)own->spread_ns &&
+			 (lateness >= TIMES_MEDIAN * (double)median * (double)own->counted ||
+			  2 * own->times_last > own->counted));
 	}
 	free(each);
 }
