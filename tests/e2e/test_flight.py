@@ -239,6 +239,19 @@ def test_signals_that_follow_a_death_do_not_cost_its_save(fly):
     assert Save(folder).why["exit_status"] == 3
 
 
+def test_a_cgroup_that_empties_is_saved_with_its_last_exit(cgroup, start, tmp_path):
+    job = start(build("flight_job.c"))
+    (cgroup / "cgroup.procs").write_text(str(job.pid))
+    flight = Flight(tmp_path / "out", "--cgroup", cgroup, "--flight-recorder", "5s", *FEW)
+    try:
+        job.tell("die 7")
+        why = flight.next_save().why
+        flight.wait()
+    finally:
+        flight.kill()
+    assert why["description"] == f"pid {job.pid} exited with status 7"
+
+
 def test_the_duration_ends_with_a_save(fly):
     _, flight = fly("--flight-recorder", "5s", "-d", "100ms", *FEW)
     save = flight.next_save()

@@ -127,7 +127,9 @@ static long obey(const char *word, long number)
 	sigset_t blocked;
 
 	if (strcmp(word, "slow") == 0) {
-		for (slow_step = -1, next_ms = number; slow_step < 0;)
+		slow_step = -1;
+		next_ms = number;
+		while (slow_step < 0)
 			usleep(1000);
 		return slow_step;
 	} else if (strcmp(word, "every") == 0) {
