@@ -78,9 +78,10 @@ int import_find_file(const char *path, char **file, struct error *error)
 		if (count)
 			return failure;
 	}
-	return error_set(error, ENOENT,
-			 "'%s' holds no " CAPTURE_FILE_NAME
-			 ", and no .json, .json.gz or .xplane.pb "
-			 "trace; give a folder that ebprof wrote, or a trace's path",
-			 path);
+	return error_set(
+		error, ENOENT,
+		"'%s' holds no " CAPTURE_FILE_NAME ", and no .json, .json.gz or .xplane.pb "
+		"trace; give a folder that ebprof wrote, or a trace's path. 'ebprof ls' lists the "
+		"recordings within a folder",
+		path);
 }
