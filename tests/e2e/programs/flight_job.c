@@ -18,7 +18,7 @@ static atomic_long usual_ms = 10, next_ms, slow_step = -1, scopes_each_ms;
 static atomic_bool hangs, is_hung;
 static const char *volatile zone;
 
-__attribute__((noipa)) void compute(long ms)
+__attribute__((noinline)) void compute(long ms)
 {
 	usleep(ms * 1000);
 	while (hangs) {
@@ -28,12 +28,12 @@ __attribute__((noipa)) void compute(long ms)
 	is_hung = false;
 }
 
-__attribute__((noipa)) void zone_begin(const char *name)
+__attribute__((noinline)) void zone_begin(const char *name)
 {
 	zone = name;
 }
 
-__attribute__((noipa)) void zone_end(void)
+__attribute__((noinline)) void zone_end(void)
 {
 	zone = NULL;
 }
