@@ -12,6 +12,7 @@
 #define LOOPBACK_INDEX 1
 #define FLAGS_FIN_SYN_RST 7
 #define SLOTS_OF_FLOW 4
+#define ONE_PAYS_FOR 128
 /* Sequence numbers come round again, but both ends count the connection's bytes. */
 #define BITS_OF_LAP 30
 
@@ -36,24 +37,33 @@ static __always_inline __u64 scramble(__u64 value)
 	return value ^ value >> 32;
 }
 
-/* Races lose a little of the count, which is cheaper than an atomic operation. */
-static __always_inline bool spend(void)
+/* A few packets pay for all, since a write for each would pass its cache line from CPU to CPU. */
+static __always_inline void pay(int cost)
+{
+	if (bpf_get_prandom_u32() % ONE_PAYS_FOR == 0)
+		marking.budget -= (__s64)cost * ONE_PAYS_FOR;
+}
+
+static __always_inline bool is_in_burst(void)
 {
 	if (marking.budget <= 0 || (marking.opens && bpf_ktime_get_boot_ns() < marking.opens))
 		return false;
-	marking.opens = 0;
-	marking.budget--;
+	if (marking.opens)
+		marking.opens = 0;
+	pay(1);
 	return true;
 }
 
-static __always_inline struct tracked *find_marked(const struct sock *sk)
+/* The look-up is the dear part, so under heavy traffic most segments are not given one. */
+static __always_inline struct tracked *find_marked(const struct sock *sk, __u64 hash)
 {
-	struct tracked *entry = sk ? find_tcp(sk) : NULL;
-
-	if (!entry || entry->is_on_loopback || !is_held(entry))
+	if (hash < marking.lowest_hash)
 		return NULL;
-	marking.budget -= MARKING_COST_OF_TARGET - 1;
-	return entry;
+	pay(MARKING_COST_OF_LOOK - 1);
+
+	struct tracked *entry = find_tcp(sk);
+
+	return entry && !entry->is_on_loopback && is_held(entry) ? entry : NULL;
 }
 
 /* `length` is from the header on. */
@@ -79,6 +89,8 @@ static __always_inline struct mark_slot *slot_for(const struct tracked *entry, _
 {
 	__u64 place = entry->flow.id * SLOTS_OF_FLOW + hash % SLOTS_OF_FLOW;
 
+	/* Linux 6.1 loses the bound unless the remainder is taken last. */
+	barrier_var(place);
 	return &marking.slots[side][place % MARK_SLOTS];
 }
 
@@ -98,31 +110,30 @@ static __always_inline void take_slot(struct mark_slot *slot, __u64 hash,
 /*
  * Only a segment's first sending may be noted, since that may be the one that arrives. This runs
  * within the sender's call, before snd_nxt moves past new data. A bare acknowledgement is the first
- * of its kind if the segment before it acknowledged less.
+ * of its kind if one that was seen earlier in this burst acknowledged less.
  */
 SEC("tp_btf/net_dev_queue")
 int BPF_PROG(on_segment_sent, const struct sk_buff___segment *skb)
 {
-	if (!spend())
+	if (!is_in_burst())
 		return 0;
 
 	const struct tcp_sock *tcp = (const void *)BPF_CORE_READ(skb, sk);
-	struct tracked *entry = find_marked((const void *)tcp);
+	const unsigned char *header = skb->head + skb->transport_header;
 	struct segment segment;
 
-	if (!entry)
+	if (!tcp || !read_segment(&segment, header, skb->len - (header - skb->data)))
 		return 0;
 
-	const unsigned char *header = skb->head + skb->transport_header;
+	__u64 hash = hash_segment(&segment);
+	struct tracked *entry = find_marked((const void *)tcp, hash);
 
 	/* In a tunnel the packet comes by again, with another header there. */
-	if (!read_segment(&segment, header, skb->len - (header - skb->data)) ||
-	    segment.acknowledged != BPF_CORE_READ(tcp, rcv_nxt))
+	if (!entry || segment.acknowledged != BPF_CORE_READ(tcp, rcv_nxt))
 		return 0;
 
 	bool is_first = segment.has_data || (entry->burst == marking.burst &&
 					     entry->acknowledged != segment.acknowledged);
-	__u64 hash = hash_segment(&segment);
 	struct mark_slot *slot = slot_for(entry, hash, MARK_SENT);
 
 	entry->burst = marking.burst;
@@ -139,13 +150,17 @@ int BPF_PROG(on_segment_sent, const struct sk_buff___segment *skb)
 SEC("tp_btf/tcp_probe")
 int BPF_PROG(on_segment_received, const struct sock *sk, const struct sk_buff___segment *skb)
 {
-	struct tracked *entry = spend() ? find_marked(sk) : NULL;
 	struct segment segment;
 
-	if (!entry || !read_segment(&segment, skb->data, skb->len))
+	if (!is_in_burst() || !read_segment(&segment, skb->data, skb->len))
 		return 0;
 
 	__u64 hash = hash_segment(&segment);
+	struct tracked *entry = find_marked(sk, hash);
+
+	if (!entry)
+		return 0;
+
 	struct mark_slot *slot = slot_for(entry, hash, MARK_RECEIVED);
 
 	if (hash > slot->hash)

@@ -39,8 +39,8 @@ struct watch_batch {
 };
 
 #define MARK_SLOTS 32
-/* Of the budget, for a segment of a target's. Any other packet costs 1. */
-#define MARKING_COST_OF_TARGET 3
+/* Of the budget, for a packet whose socket is looked up. Any other costs 1. */
+#define MARKING_COST_OF_LOOK 3
 
 enum mark_side {
 	MARK_SENT,
@@ -57,6 +57,7 @@ struct mark_slot {
 struct marking {
 	__s64 budget;
 	__u64 opens; /* nothing is spent before this time */
+	__u64 lowest_hash;
 	__u32 burst; /* changes whenever segments may have gone unseen */
 	struct mark_slot slots[MARK_SIDES][MARK_SLOTS];
 };

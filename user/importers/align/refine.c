@@ -12,7 +12,7 @@ static void find_clocks(struct evidence *evidence)
 		struct leaf *leaf = &evidence->leaves[i];
 		uint64_t own = part_uncertainty(&leaf->part);
 
-		if (!leaf->base || leaf->is_free) {
+		if (i == 0 || leaf->is_free) {
 			leaf->clock = (uint32_t)evidence->clocks.count;
 			leaf->slack = 0;
 			vec_push(&evidence->clocks, unused_clock);

@@ -5,12 +5,17 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "bpf/sockets_watch.h"
 #include "record/readings.h"
 #include "sockets.skel.h"
 
 /* For each second. */
-#define BUDGET (20000 * MARKING_COST_OF_TARGET)
+#define BUDGET 30000
+/* In a first reading. */
+#define HEAVY_BYTES (8 * MIB)
+/* One segment in 16. The others would seldom have won a slot. */
+#define HIGH_HASHES (UINT64_MAX / 16 * 15)
 
 void marks_prepare(struct marks *marks, struct recorder *recorder, struct sockets_bpf *bpf)
 {
@@ -30,9 +35,9 @@ void marks_notice(struct marks *marks, const struct flow *reading)
 	bool is_local = memcmp(&peer, reading->ends.local.address, sizeof(peer)) == 0 ||
 			(IN6_IS_ADDR_V4MAPPED(&peer) && peer.s6_addr[12] == IN_LOOPBACKNET);
 
-	marks->is_wanted |=
-		reading->protocol == FLOW_TCP && !is_local &&
-		(reading->counts[FLOW_SENT_BYTES] || reading->counts[FLOW_RECEIVED_BYTES]);
+	if (reading->protocol == FLOW_TCP && !is_local && !marks->next_burst)
+		marks->first_bytes +=
+			reading->counts[FLOW_SENT_BYTES] + reading->counts[FLOW_RECEIVED_BYTES];
 }
 
 static void attach(struct marks *marks)
@@ -72,14 +77,22 @@ void marks_tick(struct marks *marks, uint64_t now)
 	bool is_spent = marking->budget <= 0;
 
 	marks_save(marks, now);
-	if (!marks->is_wanted || marks->failed)
+	if (!marks->first_bytes || marks->failed)
 		return;
 	if (now + HOST_INTERVAL < marks->next_burst) {
 		if (is_spent)
 			marks_stop(marks);
 		return;
 	}
+
+	/* Whether looking up every packet would have spent the budget. */
+	bool is_heavy = marking->lowest_hash
+				? marking->budget < BUDGET - BUDGET / MARKING_COST_OF_LOOK
+			: marking->burst ? is_spent
+					 : marks->first_bytes > HEAVY_BYTES;
+
 	marking->burst++;
+	marking->lowest_hash = is_heavy ? HIGH_HASHES : 0;
 	marking->opens = is_spent ? marks->next_burst : 0;
 	marking->budget = BUDGET;
 	marks->next_burst = burst_after(marks->next_burst > now ? marks->next_burst : now);

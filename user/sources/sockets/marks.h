@@ -10,7 +10,8 @@ struct marks {
 	struct recorder *recorder;
 	struct sockets_bpf *bpf;
 	struct bpf_link *links[2];
-	bool is_wanted, failed;
+	bool failed;
+	uint64_t first_bytes; /* with other hosts, before the first burst */
 	uint64_t next_burst;
 };
 
