@@ -1,9 +1,11 @@
 """`ebprof remote`, against real servers and against stand-ins that misbehave."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 
 import made_up_xspace
@@ -171,6 +173,45 @@ def test_a_signal_stops_and_a_second_gives_up_waiting(stand_in, begin, tmp_path)
     process.send_signal(signal.SIGINT)
     finish(process, 1)
     assert "interrupted" in missing(tmp_path / "out")[stuck.address]
+
+
+def held_back(event):
+    """A host that sends its capture only once the event is set."""
+    pause = lambda context: event.wait(PATIENCE) and b""  # noqa: E731
+    return dict(fault=lambda events: [*events[:4], pause, *events[4:]])
+
+
+def test_a_host_that_fills_the_disk_makes_way_for_the_others(stand_in, begin, tmp_path):
+    is_full = threading.Event()
+    big = stand_in(name="big", capture=CAPTURE + bytes(1 << 20))
+    big.fault = lambda events: [*events[:4], field(5, CAPTURE), *[field(5, bytes(4096))] * 256]
+    small = stand_in(name="small", **held_back(is_full))
+    script = 'mount -t tmpfs -o size=256k none "$0/disk" && cd "$0" && "$@"; cp -r disk/out .'
+    (tmp_path / "disk").mkdir()
+    prefix = "unshare", "--mount", "sh", "-c", script, tmp_path
+    process = begin(big.address, small.address, *QUICK, "-o", "disk/out", prefix=prefix)
+    assert f"{big.address} failed: cannot write" in read_line(process.stderr)
+    is_full.set()
+    finish(process)
+    assert (tmp_path / "out/hosts/small/capture.ebprof").read_bytes() == CAPTURE
+    assert (tmp_path / "out/hosts/big/capture.ebprof").read_bytes().startswith(CAPTURE)
+
+
+def test_a_signal_during_the_merge_leaves_no_half_of_one(stand_in, begin, tmp_path):
+    may_send = threading.Event()
+    servers = stand_in(name="first"), stand_in(name="last", **held_back(may_send))
+    process = begin(*(server.address for server in servers), *QUICK)
+    first = tmp_path / "out/hosts/first/capture.ebprof"
+    wait_until(first.exists)
+    first.unlink()
+    os.mkfifo(first)  # at which the merge waits
+    may_send.set()
+    with open(first, "wb"):
+        process.terminate()
+        finish(process, -signal.SIGTERM)
+    assert "ebprof merge DIR/hosts/*" in process.said
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["hosts"]
+    assert (tmp_path / "out/hosts/last/capture.ebprof").read_bytes() == CAPTURE
 
 
 def test_hundreds_of_hosts(stand_in, tmp_path):

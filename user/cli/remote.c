@@ -2,15 +2,18 @@
 #include "remote/remote.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "capture/parts.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/record_output.h"
 #include "cli/start_time.h"
+#include "importers/import.h"
 #include "remote/addresses.h"
 
 struct remote_request {
@@ -140,6 +143,38 @@ static int check_folder(const struct folder *folder, struct error *error)
 		     : 0;
 }
 
+#define UNMERGED "what came is in the folder's hosts/; join it with 'ebprof merge DIR/hosts/*'"
+
+static int merging_in; /* the folder */
+
+/* Half a merge would leave out hosts, and name none of them. */
+static void abandon_merge(int number)
+{
+	static const char text[] = "ebprof: interrupted; " UNMERGED "\n";
+
+	unlinkat(merging_in, CAPTURE_FILE_NAME, 0);
+	io_write(STDERR_FILENO, text, strlen(text));
+	raise(number);
+}
+
+static int merge(struct remote *remote, int fd, struct error *error)
+{
+	static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
+	struct sigaction action = { .sa_handler = abandon_merge, .sa_flags = SA_RESETHAND };
+	struct sigaction before[ARRAY_SIZE(endings)];
+
+	merging_in = folder_fd(remote->meeting.folder);
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+		if (sigaction(endings[i], NULL, &before[i]) == 0 && before[i].sa_handler != SIG_IGN)
+			sigaction(endings[i], &action, NULL);
+
+	int failure = remote_merge(remote, fd, error);
+
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+		sigaction(endings[i], &before[i], NULL);
+	return failure;
+}
+
 static int run(const struct remote_request *request, struct error *error)
 {
 	const export_formats *formats = request->format ? &request->formats : NULL;
@@ -149,12 +184,12 @@ static int run(const struct remote_request *request, struct error *error)
 	int failure = fd < 0 ? fd : check_folder(folder, error);
 
 	failure = failure ?: remote_run(&remote, &request->options, folder, error);
-	failure = failure ?: remote_merge(&remote, fd, error);
+	failure = failure ?: merge(&remote, fd, error);
 
 	bool is_written = !failure;
 
 	if (!is_written && remote.hosts.count && folder_has(folder, "hosts"))
-		warn_user("what came is in '%s/hosts', for 'ebprof merge'", folder_path(folder));
+		warn_user(UNMERGED);
 	failure =
 		failure ?: record_output_finish(folder, fd, formats, UINT64_MAX / 2, stdout, error);
 	fflush(stdout);

@@ -94,9 +94,9 @@ static void take_bytes(struct host *host, const ProtobufCBinaryData *bytes)
 {
 	struct peer *peer = &host->peer;
 
-	if (bytes->len > host->size - peer->received)
+	if (bytes->len > peer->announced - peer->received)
 		peer_fail(peer, "it sent more than the %" PRIu64 " bytes that it announced",
-			  host->size);
+			  peer->announced);
 	else if (!peer->file)
 		open_file(host);
 	if (!peer->is_done)
@@ -138,7 +138,7 @@ static void on_event(void *context, const ProtobufCMessage *message)
 		break;
 	case EBPROF__RECORD_EVENT__EVENT_CAPTURE_SIZE:
 		if (advance(host, HOST_FINISHING))
-			host->size = event->capture_size;
+			host->peer.announced = event->capture_size;
 		break;
 	case EBPROF__RECORD_EVENT__EVENT_CAPTURE_BYTES:
 		if (host->stage == HOST_SENDING)
@@ -163,12 +163,12 @@ static void on_record_end(void *context, enum rpc_status status, const char *tex
 	if (status == RPC_UNIMPLEMENTED && host->stage == HOST_PREPARING)
 		peer_fail(peer, "it is not 'ebprof serve'; give a job's own profiler server with "
 				"--job-server");
-	else if (status != RPC_OK &&
-		 (host->stage != HOST_SENDING || !host->size || peer->received < host->size))
+	else if (status != RPC_OK && (host->stage != HOST_SENDING || !peer->announced ||
+				      peer->received < peer->announced))
 		peer_fail_by_status(peer, status, text);
-	else if (!host->size)
+	else if (!peer->announced)
 		peer_fail(peer, "it ended the call without a capture");
-	else if (peer->received < host->size)
+	else if (peer->received < peer->announced)
 		peer_fail(peer, "it sent less than it announced");
 	/* The round that followed the window may have queued behind the capture. */
 	else if (advance(host, HOST_SENDING))

@@ -20,7 +20,6 @@ struct host {
 	char *name, *boot_id; /* as it says; NULL until then */
 	char *folder_name;
 	uint64_t planned_start; /* on its clock */
-	uint64_t size;
 	unsigned warnings;
 
 	struct clock_probe before, after;

@@ -1,6 +1,7 @@
 #include "remote/peer.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,18 +54,46 @@ void peer_fail_by_status(struct peer *peer, enum rpc_status status, const char *
 		peer_fail(peer, "it ended the call with gRPC status %d", status);
 }
 
+static void fail_by_write(struct peer *peer, int failure)
+{
+	peer_fail(peer, "cannot write what it sent: %s; free some space", strerror(-failure));
+}
+
+/* A server discards what it has sent, so one that fills the disk would cost the others theirs. */
+static bool make_room(struct peer *needy, int failure)
+{
+	struct peer *largest = needy;
+
+	if (!needy->file || (failure != -ENOSPC && failure != -EDQUOT))
+		return false;
+	vec_for_each(other, &needy->meeting->hosts)
+		if ((*other)->received < (*other)->announced &&
+		    (*other)->received > largest->received)
+			largest = *other;
+	if (largest == needy || ftruncate(largest->fd, (off_t)(largest->received / 2)) != 0)
+		return false;
+	largest->received /= 2;
+	fail_by_write(largest, failure);
+	return true;
+}
+
 void peer_store(struct peer *peer, const uint8_t *bytes, size_t size)
 {
 	uint64_t most = peer->meeting->options->max_size, kept = MIN(size, most - peer->received);
 	int failure = io_write(peer->fd, bytes, kept);
 
+	while (failure && make_room(peer, failure)) {
+		lseek(peer->fd, (off_t)peer->received, SEEK_SET);
+		failure = io_write(peer->fd, bytes, kept);
+	}
+	if (failure) {
+		fail_by_write(peer, failure);
+		return;
+	}
 	if ((peer->received + kept) / MIB != peer->received / MIB)
 		peer->progressed = clock_now();
 	peer->received += kept;
-	if (failure)
-		peer_fail(peer, "cannot write what it sent: %s; free some space",
-			  strerror(-failure));
-	else if (kept < size)
+	if (kept < size)
 		peer_fail(peer, "it sent over %s; raise --max-size", format_size(most).text);
 }
 

@@ -13,6 +13,7 @@ struct meeting {
 	struct rpc_client *client;
 	struct folder *folder;
 	char id[40];
+	VEC(struct peer *) hosts; /* whose files share the folder's disk */
 };
 
 struct peer {
@@ -24,7 +25,7 @@ struct peer {
 
 	char *file; /* in the folder; NULL if there is none */
 	int fd;
-	uint64_t received;
+	uint64_t announced, received;
 	uint64_t progressed; /* when it last took a step, or finished a MiB */
 };
 
@@ -33,7 +34,7 @@ struct peer peer_new(const struct meeting *meeting, const struct rpc_address *ad
 void peer_fail(struct peer *peer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void peer_fail_by_status(struct peer *peer, enum rpc_status status, const char *text);
 void peer_hang_up(struct peer *peer);
-/* Appends to `fd`, up to --max-size. */
+/* Appends to `fd`, up to --max-size. On a full disk, a larger part of a capture makes way. */
 void peer_store(struct peer *peer, const uint8_t *bytes, size_t size);
 /* Fails it once --timeout has passed, from `since` or its last progress. Returns when that is. */
 uint64_t peer_watch(struct peer *peer, uint64_t since, const char *doing);

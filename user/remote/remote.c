@@ -225,8 +225,12 @@ static uint64_t name_laggard(struct remote *remote, uint64_t now)
 	if (now < limit)
 		return limit;
 	remote->has_named_laggard = true;
-	fprintf(stderr, "still waiting for %s; Ctrl-C %s to go on with what has come\n",
-		peer->address->text, remote->signalled ? "again" : "twice");
+	fprintf(stderr, "still waiting for %s", peer->address->text);
+	if (peer->announced)
+		fprintf(stderr, " (%s of %s)", format_size(peer->received).text,
+			format_size(peer->announced).text);
+	fprintf(stderr, "; Ctrl-C %s to go on with what has come\n",
+		remote->signalled ? "again" : "twice");
 	return NO_TIME;
 }
 
@@ -268,6 +272,8 @@ static void give_up(struct remote *remote)
 	vec_for_each(job, &remote->jobs)
 		if (!job->peer.is_done)
 			peer_fail(&job->peer, why);
+	/* Or this signal's echo would end the merge. */
+	poll(NULL, 0, SIGNAL_ECHO / NS_PER_MS);
 }
 
 static int interrupted(struct error *error)
@@ -348,6 +354,8 @@ int remote_run(struct remote *remote, const struct remote_options *options, stru
 	snprintf(remote->meeting.id, sizeof(remote->meeting.id), "ebprof-%016" PRIx64, id);
 	vec_for_each(address, &options->servers)
 		vec_push(&remote->hosts, (struct host){ peer_new(&remote->meeting, address) });
+	vec_for_each(host, &remote->hosts)
+		vec_push(&remote->meeting.hosts, &host->peer);
 	vec_for_each(given, &options->job_servers)
 		vec_push(&remote->jobs, (struct job){ peer_new(&remote->meeting, &given->address),
 						      given->server });
@@ -369,6 +377,7 @@ void remote_free(struct remote *remote)
 		host_free(host);
 	vec_for_each(job, &remote->jobs)
 		peer_free(&job->peer);
+	vec_free(&remote->meeting.hosts);
 	vec_free(&remote->hosts);
 	vec_free(&remote->jobs);
 }
