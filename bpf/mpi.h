@@ -7,7 +7,7 @@
 enum mpi_kind {
 	MPI_CALL_OPEN = 0, /* so far; a later record of the same call replaces this one */
 	MPI_CALL_RETURNED = 1,
-	MPI_CALL_END_UNSEEN = 2, /* it lasted at least `duration` */
+	MPI_CALL_END_UNSEEN = 2, /* it lasted at least `duration`; may be repeated */
 };
 
 enum mpi_flag {

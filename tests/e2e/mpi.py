@@ -15,6 +15,7 @@ FLAGS = {
 
 # A rank that is alone then starts no daemon, and looks for no network.
 ALONE = os.environ | {
+    "HWLOC_COMPONENTS": "-gl",  # which calls the ports of X displays, 6009 among them
     "OMPI_MCA_ess_singleton_isolated": "1",
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self",

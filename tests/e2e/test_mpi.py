@@ -1,7 +1,7 @@
 """The mpi source, on the real Open MPI and MPICH."""
 
 import pytest
-from harness import chrome_events, report, run, spans, wait_until
+from harness import ROOT, chrome_events, report, run, spans, wait_until
 from mpi import ALONE, build_mpi
 
 LIBRARIES = ["openmpi", "mpich"]
@@ -52,11 +52,14 @@ def test_a_call_that_an_error_handler_leaves_is_unfinished_and_hides_nothing(
 ):
     rank = start(build_mpi("mpi_calls.c", library), env=ALONE)
     recording = record("--pid", rank.pid, "--sources", "mpi")
-    assert (rank.ask("jump"), rank.ask("each")) == ("done", "done")
+    assert [rank.ask(word) for word in ("jump", "each", "jump")] == ["done"] * 3
     recording.stop()
 
-    assert calls(recording.events) == [("MPI_Bcast", 4, False), *each_call(library)]
-    assert sum("unfinished" in span["args"] for span in recording.spans("mpi")) == 1
+    failed = ("MPI_Bcast", 4, False)
+    assert calls(recording.events) == [failed, *each_call(library), failed]
+    left = [span["dur"] for span in recording.spans("mpi") if "unfinished" in span["args"]]
+    # Open MPI jumps to the handler's caller, where an exit's probe sees it go.
+    assert len(left) == 2 and (library == "openmpi" or left == [0, 0])
     assert rank.finish() == 0
 
 
@@ -93,3 +96,12 @@ def test_a_rank_that_the_probes_slow_is_warned_of(start, record):
     assert (recording.count("MPI_Barrier"), recording.report["lost"]) == (50000, 0)
     is_frequent = 50000 / (recording.report["duration_ns"] / 1e9) > 10000
     assert ("--sources -mpi" in recording.summary) == is_frequent
+
+
+def test_a_kept_capture(tmp_path):
+    """Of MPICH: a call that a handler left, one of each, and one that hangs."""
+    run("export", ROOT / "tests/data/format-1-mpi.ebprof", "-o", tmp_path / "trace.json")
+    events, failed = chrome_events(tmp_path), ("MPI_Bcast", 4, False)
+    assert calls(events) == [failed, *each_call("mpich"), failed]
+    left, hung = sorted(s["dur"] for s in spans(events, "mpi") if "unfinished" in s["args"])
+    assert left == 0 and 1.3e6 < hung < 2e6

@@ -91,6 +91,7 @@ int main(void)
 		TEST_OF("format-1-traceme"),
 		TEST_OF("format-1-pytorch"),
 		TEST_OF("format-1-plugins"),
+		TEST_OF("format-1-mpi"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

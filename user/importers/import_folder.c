@@ -50,10 +50,11 @@ static int ask_to_choose(const char *folder, const glob_t *found, struct error *
 		used += snprintf(list + used, sizeof(list) - used, "%s'%s'", listed ? ", " : "",
 				 path);
 	}
-	return error_set(error, EINVAL,
-			 "'%s' holds %zu traces (%s%s); give the path of one, or join them with "
-			 "'ebprof merge'",
-			 folder, found->gl_pathc, list, listed < found->gl_pathc ? ", ..." : "");
+	return error_set(
+		error, EINVAL,
+		"'%s' holds %zu traces (%s%s); give the path of one, or the paths of all to "
+		"'ebprof merge'",
+		folder, found->gl_pathc, list, listed < found->gl_pathc ? ", ..." : "");
 }
 
 int import_find_file(const char *path, char **file, struct error *error)

@@ -14,6 +14,7 @@
 
 struct mpi_thread {
 	struct mpi_call open; /* the latest that was saved as open, unless it has ended */
+	uint64_t left;        /* the start of the latest whose end was not seen */
 	uint64_t calls;
 };
 
@@ -86,6 +87,11 @@ static void decode(void *context, const struct record_header *header, size_t siz
 
 	if (header->time >= thread->open.header.time)
 		thread->open.header.time = 0;
+	if (header->kind == MPI_CALL_END_UNSEEN) {
+		if (header->time == thread->left)
+			return;
+		thread->left = header->time;
+	}
 	thread->calls++;
 	add(self, call, call->duration);
 }

@@ -2,6 +2,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "mpi.skel.h"
@@ -94,6 +95,33 @@ static int attach(void *self, struct target_process *process, const struct mappe
 				  mpi->recorder, process, file, error);
 }
 
+/*
+ * No exit sees an error handler throw or jump, but the stack is soon written over. A return probe
+ * does that too, with the address of a page.
+ */
+static bool is_overwritten(const struct mpi_frame *frame)
+{
+	uint64_t word;
+
+	return process_read_memory((pid_t)frame->call.header.tid, frame->address, &word,
+				   sizeof(word)) == 0 &&
+	       word != frame->return_address && (!word || word % getpagesize());
+}
+
+static void write_open_call(struct mpi *mpi, struct mpi_frame *frame)
+{
+	struct record_header *header = &frame->call.header;
+	struct mpi_frame again;
+
+	if (is_overwritten(frame)) {
+		if (bpf_map_lookup_elem(bpf_map__fd(mpi->bpf->maps.frames), &header->tid, &again) ||
+		    again.call.header.time != header->time)
+			return; /* it has just returned */
+		header->kind = MPI_CALL_END_UNSEEN;
+	}
+	recorder_write(mpi->recorder, header, sizeof(frame->call), NULL, 0);
+}
+
 static void write_open_calls(struct mpi *mpi, uint64_t begun_by)
 {
 	int map = bpf_map__fd(mpi->bpf->maps.frames);
@@ -105,8 +133,7 @@ static void write_open_calls(struct mpi *mpi, uint64_t begun_by)
 	for (void *at = NULL; steps-- && bpf_map_get_next_key(map, at, &tid) == 0; at = &tid)
 		if (bpf_map_lookup_elem(map, &tid, &frame) == 0 && frame.call.header.tid == tid &&
 		    frame.call.header.time <= begun_by)
-			recorder_write(mpi->recorder, &frame.call.header, sizeof(frame.call), NULL,
-				       0);
+			write_open_call(mpi, &frame);
 }
 
 static void poll_calls(void *self, uint64_t now)
