@@ -345,7 +345,7 @@ def flight_recorder(program, plan):
             f"in the second: {early / 1e6:.1f} MB",
             f"{late / max(early, 1):.2f}x",
             "within 5%",
-            late <= 1.05 * early,
+            0 < late <= 1.05 * early,
         )
     plain, window, watched = flying.cpu_shares(plan.flight_seconds / 30)
     yield Row(

@@ -74,6 +74,8 @@ def crowded(folder):
     with flying(folder, *options, "--sources", "scopes,net") as (job, flight):
         job.ask("churn")
         job.ask("busy 100")
+        # So that the step that hangs began while it was recorded.
+        job.ask("slow 1")
         job.ask("hang 1")
         wait_until(lambda: "holds only" in flight.stderr)
         seen = SimpleNamespace(flight=flight, pid=job.pid)

@@ -217,7 +217,8 @@ static void read_traceme(struct follower *follower, const struct record_header *
 	     (entry = traceme_entry_at(record, size, at));
 	     at = is_drained ? at + traceme_entry_bytes(entry) : size) {
 		struct record_header header = { record->source, .tid = is_drained ? 0 : record->tid,
-						.time = entry->start - batch->wall_offset };
+						.time = (uint64_t)entry->start -
+							batch->wall_offset };
 		uint64_t duration = (uint64_t)entry->end - (uint64_t)entry->start;
 
 		if (entry->start >= 0 && entry->end >= entry->start &&
