@@ -197,6 +197,17 @@ def test_a_ranks_folder_is_never_a_symbolic_link(start, tmp_path):
     assert names_in(tmp_path / "elsewhere") == []
 
 
+def test_a_flight_recorder_does_not_follow_a_link_that_replaces_its_folder(start, record, tmp_path):
+    target = start(*ECHO, env=task(1, 2))
+    recording = record("--pid", target.pid, *QUICK, "--flight-recorder", "1s", "--format", "chrome")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    moved = (recording.folder / "rank-1").rename(tmp_path / "moved")
+    (recording.folder / "rank-1").symlink_to(elsewhere)
+    recording.stop()
+    assert names_in(elsewhere) == []
+    assert [names_in(save) for save in moved.iterdir()] == [["capture.ebprof", "trace.json"]]
+
+
 def test_a_rank_that_comes_after_another_has_ended_joins_it(start, tmp_path):
     def record(rank, job):
         target = start(*ECHO, env=task(rank, 3, job))

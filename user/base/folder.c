@@ -101,6 +101,26 @@ int folder_open_below(const struct folder *parent, const char *name, struct fold
 	return hand_over(folder, result, error);
 }
 
+int folder_open_again(const struct folder *first, struct folder **result, struct error *error)
+{
+	struct folder *folder = xcalloc(1, sizeof(*folder));
+	const char *path = first->path, *slash = strrchr(path, '/');
+	const char *name = slash ? slash + 1 : path;
+	int parent = descend(AT_FDCWD, path, name - path, 0, folder);
+	struct stat status;
+
+	folder->path = xstrdup(path);
+	folder->fd = parent;
+	if (parent >= 0) {
+		folder->fd = descend(parent, name, strlen(name), O_NOFOLLOW, folder);
+		if (folder->fd < 0 && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    S_ISLNK(status.st_mode))
+			folder->fd = enter(first->fd, ".", 0, NULL);
+		close(parent);
+	}
+	return hand_over(folder, result, error);
+}
+
 const char *folder_path(const struct folder *folder)
 {
 	return folder->path;

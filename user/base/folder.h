@@ -15,6 +15,8 @@ int folder_open(const char *path, struct folder **folder, struct error *error);
 /* The same, for one within `parent`, or if that is NULL the current folder. It is no link. */
 int folder_open_below(const struct folder *parent, const char *name, struct folder **folder,
 		      struct error *error);
+/* What has the path of `first` now. If that is a symbolic link, it is still `first`. */
+int folder_open_again(const struct folder *first, struct folder **folder, struct error *error);
 const char *folder_path(const struct folder *folder);
 int folder_fd(const struct folder *folder);
 bool folder_has(const struct folder *folder, const char *name);

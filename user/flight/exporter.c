@@ -25,11 +25,11 @@ struct request {
 	bool lacks_room;
 };
 
-static int export_save(const char *path, const struct request *request, save_finisher *finish,
-		       void *context, struct error *error)
+static int export_save(const struct folder *first, const struct request *request,
+		       save_finisher *finish, void *context, struct error *error)
 {
 	struct folder *parent = NULL, *folder = NULL;
-	int failure = folder_open(path, &parent, error)
+	int failure = folder_open_again(first, &parent, error)
 			      ?: folder_open_below(parent, request->name, &folder, error);
 	int fd = failure ? -1
 			 : openat(folder_fd(folder), CAPTURE_FILE_NAME,
@@ -70,7 +70,8 @@ static void give_way(void)
 	prctl(PR_SET_NAME, "ebprof-export");
 }
 
-static _Noreturn void serve(int fd, const char *parent, save_finisher *finish, void *context)
+static _Noreturn void serve(int fd, const struct folder *parent, save_finisher *finish,
+			    void *context)
 {
 	struct request request;
 	struct error error;
@@ -87,7 +88,7 @@ static _Noreturn void serve(int fd, const char *parent, save_finisher *finish, v
 	_exit(0);
 }
 
-int exporter_start(struct exporter *exporter, const char *parent, save_finisher *finish,
+int exporter_start(struct exporter *exporter, const struct folder *parent, save_finisher *finish,
 		   void *context, struct error *error)
 {
 	int ends[2];

@@ -18,7 +18,7 @@ struct exporter {
 };
 
 /* Call it before any thread starts. The saves are in the folder `parent`. */
-int exporter_start(struct exporter *exporter, const char *parent, save_finisher *finish,
+int exporter_start(struct exporter *exporter, const struct folder *parent, save_finisher *finish,
 		   void *context, struct error *error);
 /* One at a time. */
 void exporter_ask(struct exporter *exporter, const char *name, bool lacks_room);

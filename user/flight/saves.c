@@ -61,7 +61,7 @@ int saves_open(const char *path, uint32_t most, save_finisher *finish, void *con
 				 "the disk of '%s' is nearly full; free some space, or choose "
 				 "another with -o",
 				 path);
-	return exporter_start(&saves->exporter, path, finish, context, error);
+	return exporter_start(&saves->exporter, saves->created, finish, context, error);
 }
 
 void saves_free(struct saves *saves)
@@ -270,7 +270,7 @@ int saves_add(struct saves *saves, const struct cause *cause, int fd, struct err
 {
 	struct folder *parent = NULL;
 	struct save save = { .reason = cause_reason(cause), .awaits_export = true };
-	int failure = folder_open(saves->path, &parent, error)
+	int failure = folder_open_again(saves->created, &parent, error)
 			      ?: make_room(saves, parent, lseek(fd, 0, SEEK_END), error);
 
 	if (!failure) {
@@ -298,7 +298,7 @@ void saves_tend(struct saves *saves)
 	struct error ignored;
 
 	saves->has_failed |= !exporter_wait(&saves->exporter);
-	folder_open(saves->path, &fresh, &ignored);
+	folder_open_again(saves->created, &fresh, &ignored);
 
 	const struct folder *parent = fresh ?: saves->created;
 
