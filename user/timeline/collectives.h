@@ -7,7 +7,6 @@
 #define CAT_MPI "mpi"
 /* Each is a uint, and is left out where it is not known. KEY_BYTES is one rank's share. */
 #define KEY_GROUP_SIZE "ranks" /* of the communicator */
-#define KEY_GROUP_RANK "rank"  /* the caller's, within it */
 /* Text: "world", or an address that means something only within the process. */
 #define KEY_COMMUNICATOR "communicator"
 #define COMMUNICATOR_WORLD "world"

@@ -250,7 +250,7 @@ static void explain_late(const struct telling *t, const struct seat *late)
 	finding_headline(t->finding, "%s is spent waiting for %s%s", t->opening.text, who.text,
 			 late->never_arrived ? ", which never arrived" : " to arrive");
 	if (has_cause)
-		finding_extend_headline(t->finding, "; %s %s %s", others ? "that one" : "it",
+		finding_extend_headline(t->finding, "; %s %s %s", others ? "the first" : "it",
 					late->never_arrived ? "is" : "spends longer",
 					doing(t, &cause).text);
 	(late->never_arrived ? tell_absence : tell_lateness)(t, late);
