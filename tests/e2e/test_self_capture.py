@@ -108,7 +108,8 @@ def test_a_set_user_id_program_takes_nothing_from_its_callers_environment(start,
     assert "absolute path" in start(*command, cwd=tmp_path, env=callers).ask("start logs")
     target = start(*command, EBPROF, cwd=tmp_path, env=callers)
     folder = target.ask("start logs")
-    assert [each.environ() for each in helpers(tmp_path).values()] == [{}, {}]
+    seen = [(each.environ(), each.uids().real) for each in helpers(tmp_path).values()]
+    assert seen == [({}, 0)] * 2
     target.ask("privileged")
     assert target.ask("stop") == folder and names(folder[2:]) == {"privileged"}
     assert {path.lstat().st_uid for path in tmp_path.rglob("*")} == {0}

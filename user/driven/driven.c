@@ -65,6 +65,9 @@ static void shed_inherited(void)
 	sched_setaffinity(0, sizeof(every_cpu), &every_cpu);
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 	unsetenv("LD_PRELOAD");
+	/* Under a set-user-ID program, exec would otherwise clear the collector's death signal. */
+	(void)!setregid(getegid(), -1);
+	(void)!setreuid(geteuid(), -1);
 }
 
 /*

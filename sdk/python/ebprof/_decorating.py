@@ -39,7 +39,10 @@ _GENERATOR = """
         passing = [None]
         while True:
             try:
-                with _ebprof_scope:
+                if _ebprof_enabled():
+                    with _ebprof_scope:
+                        passing.append(resume(passing.pop()))
+                else:
                     passing.append(resume(passing.pop()))
             except StopIteration as end:
                 return end.value
@@ -59,7 +62,10 @@ _ASYNC_GENERATOR = """
         passing = [_ebprof_begin(_ebprof_inner)]
         while True:
             try:
-                with own:
+                if _ebprof_enabled():
+                    with own:
+                        passing.append(await passing.pop())
+                else:
                     passing.append(await passing.pop())
             except StopAsyncIteration:
                 return

@@ -208,7 +208,8 @@ EBPROF_DRIVER int ebprof_driver_spawn(struct ebprof_capture *capture, const char
 		for (int standard = 0; standard <= STDERR_FILENO && !failure; standard++)
 			failure = posix_spawn_file_actions_adddup2(&actions, ends[1], standard);
 		if (!failure)
-			failure = posix_spawnp(pid, words[0], &actions, NULL, argv.taken, variables);
+			failure =
+				posix_spawnp(pid, words[0], &actions, NULL, argv.taken, variables);
 		posix_spawn_file_actions_destroy(&actions);
 	}
 	close(ends[1]);
