@@ -156,6 +156,16 @@ def test_nothing_is_left_if_no_host_answers(tmp_path):
     assert result.stderr.splitlines()[-1].startswith(f"ebprof: no capture came; {dead}: cannot")
 
 
+def test_a_name_that_cannot_be_found(tmp_path):
+    script = 'mount --bind /dev/null /etc/resolv.conf && exec "$@"'
+    command = "unshare", "--net", "--mount", "sh", "-c", script, "sh", EBPROF, "remote"
+    result = subprocess.run(
+        [*command, "node.invalid"], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert result.returncode == 1 and "node.invalid:6009: cannot find its name" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_max_size_keeps_the_start(stand_in, tmp_path):
     size = len(CAPTURE) - 100
     result = remote(tmp_path, stand_in().address, *QUICK, "--max-size", size, check=False)
