@@ -111,7 +111,8 @@ def test_ranks_that_are_missing_or_cut_off_are_named_and_the_rest_kept(job, tmp_
 def test_a_job_outlives_recordings_that_fail_or_end_and_gets_its_signals(tmp_path):
     (tmp_path / "rank-1").mkdir()
     (tmp_path / "rank-1/capture.ebprof").write_text("older")
-    command = [EBPROF, *QUICK, "-d", "20ms", "-o", tmp_path, "--", build_mpi("mpi_job.c"), "wait"]
+    options = ["--command-status", *QUICK, "-d", "20ms", "-o", tmp_path]
+    command = [EBPROF, *options, "--", build_mpi("mpi_job.c"), "wait"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
     mpirun = subprocess.Popen([*MPIRUN, "-n", "2", *command], **pipes)
     try:
@@ -180,10 +181,11 @@ def test_only_a_job_of_several_goes_on_without_its_recording(tmp_path):
         result = run("-o", tmp_path, *arguments, *command, env=env, check=False)
         return result.returncode, result.stdout
 
-    assert outcome(task(0, 2)) == (0, "ran\n")
+    assert outcome(task(0, 2)) == (1, "")
     assert outcome(task(0, 2), "--command-status") == (7, "ran\n")
-    assert outcome(task(0, 2), "--sources", "shed") == (2, "")
-    assert outcome(task(0, 1)) == outcome(os.environ | {"RANK": "0"}) == (1, "")
+    assert outcome(task(0, 2), "--command-status", "--sources", "shed") == (2, "")
+    for alone in task(0, 1), os.environ | {"RANK": "0"}:
+        assert outcome(alone, "--command-status") == (1, "")
     assert names_in(tmp_path) == ["capture.ebprof"]
 
 

@@ -125,7 +125,7 @@ int command_record(char **argv, struct error *error)
 	else if (options->command)
 		leave_ctrl_c_to_command(&result.command);
 	failure = failure ?: record(&request, is_launched, &result, error);
-	if (failure && carries_job)
+	if (failure && carries_job && request.gives_command_status)
 		failure = launched_carry_on(options->command, request.to_stdout, &inherited,
 					    &result, error);
 	if (!failure && options->dry_run)
