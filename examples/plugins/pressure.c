@@ -223,5 +223,5 @@ static void pressure_stop(void *context, uint64_t end)
 		end_stall(self->host, &self->resources[i], self->resources[i].read_at);
 }
 
-EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED("pressure"), .open = pressure_open, .start = pressure_poll,
-		  .poll = pressure_poll,           .stop = pressure_stop, .close = pressure_close };
+EBPROF_PLUGIN("pressure", pressure_open, pressure_poll, pressure_poll, pressure_stop,
+	      pressure_close);

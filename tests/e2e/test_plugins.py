@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from harness import (
@@ -156,6 +158,16 @@ def test_the_flight_recorder_saves_it(record, start):
     assert counts(result, "plugin:npu").items() >= {"request": 2000, "matmul": 1}.items()
 
 
+def test_a_last_reading_is_in_order_when_ebprof_is_late_to_stop_it(record):
+    arguments = "--pid", os.getpid(), "--sources", "plugins", "--format", "none", "-d", "0.1"
+    recording = record(*arguments, "--plugin", f"{plugin(DEVICE)}:busy")
+    recording.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)
+    recording.process.send_signal(signal.SIGCONT)
+    row = recording.wait().source("plugin:npu")
+    assert (row["status"], row["lost"]) == ("ok", 0)
+
+
 def test_the_example_sees_a_cgroup_wait_for_its_cpu(cgroup, record, start):
     spin = f"echo $$ > {cgroup}/cgroup.procs; yes >/dev/null & yes >/dev/null & echo ready; wait"
     target = start("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", spin)
@@ -197,8 +209,8 @@ def test_cxx_a_later_headers_entry_and_paths_as_people_type_them(tmp_path):
 
 
 def test_the_header_is_c99():
-    strict = "-std=c99", "-Wall", "-pedantic", "-Werror", "-fsyntax-only"
-    subprocess.run(["gcc", *strict, f"-I{INCLUDE}", PROGRAMS / DEVICE], check=True)
+    strict = "-std=c99", "-Wall", "-Wextra", "-Wno-unused-parameter", "-pedantic", "-Werror"
+    subprocess.run(["gcc", *strict, "-fsyntax-only", f"-I{INCLUDE}", PROGRAMS / DEVICE], check=True)
 
 
 def test_a_dry_run_lists_it_and_runs_none_of_it():

@@ -10,6 +10,7 @@ import pytest
 import serving
 import viewers
 from harness import PATIENCE, build, report, run, wait_until
+from plugins import DEVICE, plugin
 from readers import read_xspace, xspace_class, xspace_files, xstats
 from serving import FOR_EVER, message, profile_request, refusal, trace_of, xspace_of
 
@@ -116,6 +117,14 @@ def test_tracer_levels_narrow_the_sources(serve, job):
     assert status == "INVALID_ARGUMENT" and "leave none of this server's sources" in words
     keys = {"tpu_cpu_perf_counter_profile_events": "page-faults"}
     assert refusal(server.profile, keys=keys)[0] == "PERMISSION_DENIED"
+
+
+def test_each_capture_opens_the_plugin_unless_it_asks_for_no_devices(serve, job):
+    server = serve("--pid", job.pid, *SCOPES, "--plugin", plugin(DEVICE))
+    for level, requests in (1, 2000), (0, 0), (1, 2000):
+        options = {"version": 1, "host_tracer_level": 1, "device_tracer_level": level}
+        reply = work_in_a_profile(server, job, 1, options=options)
+        assert len(trace_of(reply).named("request")) == requests
 
 
 def test_counter_options_become_counters_and_never_probes(serve, stepper):

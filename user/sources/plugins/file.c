@@ -94,9 +94,9 @@ static int check_entry(const struct elf_file *elf, struct plugin_file *file, str
 	    length == sizeof(entry.name) || strspn(entry.name, NAME_CHARACTERS) != length)
 		return error_set(
 			error, ENOEXEC,
-			"--plugin: the EBPROF_PLUGIN of '%s' is malformed; make it of "
-			"constants, and begin it with EBPROF_PLUGIN_NAMED and a name of up "
-			"to 31 letters, digits and \"_-.\"",
+			"--plugin: the entry of '%s' is malformed; define it with "
+			"EBPROF_PLUGIN, constants, and a name of up to 31 letters, digits "
+			"and \"_-.\"",
 			file->path);
 	memcpy(file->name, entry.name, sizeof(file->name));
 	return 0;

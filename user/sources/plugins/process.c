@@ -103,7 +103,7 @@ bool plugin_refuses_args(const struct plugin *plugin)
 static void settle(struct plugin *plugin)
 {
 	const struct plugin_shared *shared = plugin->channel.shared;
-	uint64_t now = clock_now();
+	uint64_t began = shared->call_began, now = clock_now();
 	uint32_t call = shared->call;
 
 	if (plugin->damaged)
@@ -121,7 +121,7 @@ static void settle(struct plugin *plugin)
 		settle_failed(plugin, describe_death(shared), call, now);
 	else if (!plugin->closed)
 		settle_failed(plugin, xasprintf("it hung %s, and was ended", place_of(call)), call,
-			      MAX(MIN(shared->call_began, now), 1));
+			      MAX(MIN(began, now), 1));
 	else if (plugin->has_ancient && !plugin->has_timely)
 		tell(plugin, REMARK_PROBLEM,
 		     "all of its events lie before the recording; is it on ebprof's clock?");

@@ -91,8 +91,10 @@ static void device_stop(void *self, uint64_t end)
 		ebprof_plugin_text("args", arguments), { "of a later type", 99, { 1 } },
 	};
 
-	if (strcmp(arguments, "busy") == 0)
+	if (strcmp(arguments, "busy") == 0) {
+		device_poll(self, end);
 		return;
+	}
 	host->span(host, engine, "matmul", began + 5 * MS, began + 15 * MS, args, 6);
 	host->span(host, engine, "train", began + 6 * MS, began + 17 * MS, NULL, 0);
 	host->span(host, engine, "warm-up", began - 9 * MS, began + 2 * MS, NULL, 0);
@@ -107,6 +109,4 @@ static void device_stop(void *self, uint64_t end)
 	host->remark(host, EBPROF_PLUGIN_NOTE, "firmware 1.2");
 }
 
-EBPROF_PLUGIN = {
-	EBPROF_PLUGIN_NAMED("npu"), device_open, device_start, device_poll, device_stop, NULL
-};
+EBPROF_PLUGIN("npu", device_open, device_start, device_poll, device_stop, NULL);

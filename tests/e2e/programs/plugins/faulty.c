@@ -259,7 +259,5 @@ const struct {
 					     faulty_poll, faulty_stop, faulty_close },
 					   abort };
 #else
-EBPROF_PLUGIN = {
-	EBPROF_PLUGIN_NAMED(NAME), faulty_open, faulty_start, faulty_poll, faulty_stop, faulty_close
-};
+EBPROF_PLUGIN(NAME, faulty_open, faulty_start, faulty_poll, faulty_stop, faulty_close);
 #endif

@@ -12,4 +12,4 @@ int open(const ebprof_plugin_host *host, const char *args, void **)
 
 } // namespace
 
-EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED("minimal"), open, nullptr, nullptr, nullptr, nullptr };
+EBPROF_PLUGIN("minimal", open, nullptr, nullptr, nullptr, nullptr);

@@ -18,6 +18,7 @@ struct life {
 	struct plugin_channel *channel;
 	struct ebprof_plugin plugin;
 	void *self;
+	uint64_t polled_at;
 };
 
 static void enter(struct life *life, enum plugin_call call)
@@ -79,6 +80,7 @@ static int poll_until_stop(struct life *life)
 		}
 		/* It keeps its beat, but does not make up for calls that it missed. */
 		last = now - passed % interval;
+		life->polled_at = now;
 		enter(life, CALL_POLL);
 		if (leave(life, life->plugin.poll(life->self, now)))
 			return EBPROF_PLUGIN_FAILED;
@@ -96,10 +98,13 @@ static void record(struct life *life)
 	}
 	if (poll_until_stop(life))
 		services_tell(MESSAGE_FAILED, CALL_POLL);
+
+	uint64_t end = shared->order == ORDER_STOP ? shared->end : clock_now();
+
 	enter(life, CALL_STOP);
+	/* Polls go on until the order comes, and a last reading must not lie before theirs. */
 	if (life->plugin.stop)
-		life->plugin.stop(life->self,
-				  shared->order == ORDER_STOP ? shared->end : clock_now());
+		life->plugin.stop(life->self, MAX(end, life->polled_at));
 	leave(life, 0);
 }
 

@@ -78,7 +78,7 @@ struct ebprof_plugin_arg {
 };
 
 /* For `lost`. */
-#define EBPROF_PLUGIN_UNKNOWN_COUNT (~(uint64_t)0)
+#define EBPROF_PLUGIN_UNKNOWN_COUNT UINT64_MAX
 
 /*
  * What ebprof does for a plugin. Any of its threads may call these, from `open` until `close`
@@ -126,7 +126,9 @@ struct ebprof_plugin_host {
 	/* A device's own clock, with its nominal rate. NULL past the limit. */
 	struct ebprof_plugin_clock *(*add_clock)(const struct ebprof_plugin_host *host,
 						 double ticks_per_second);
-	/* It read `ticks` at `time`. Ticks that go back mean a reset, and earlier pairs are void.
+	/*
+	 * It read `ticks` at `time`. Give one clock's pairs in order: ticks that go back mean a
+	 * reset, and make earlier pairs void.
 	 */
 	int (*sync_clock)(const struct ebprof_plugin_host *host, struct ebprof_plugin_clock *clock,
 			  uint64_t ticks, uint64_t time);
@@ -149,10 +151,10 @@ struct ebprof_plugin_host {
  * leave a callback.
  */
 struct ebprof_plugin {
-	/* EBPROF_PLUGIN_NAMED fills in these three, which ebprof reads without running the file. */
-	uint32_t size;
-	uint32_t needs;
-	char name[32]; /* up to 31 letters, digits and "_-." */
+	/* ebprof reads these three without running the file, so they must be constants. */
+	uint32_t size;  /* of this struct */
+	uint32_t needs; /* EBPROF_PLUGIN_NEEDS */
+	char name[32];  /* up to 31 letters, digits and "_-." */
 
 	/* Before the recording. `host` and `args`, which is "" for none, last until the end. */
 	int (*open)(const struct ebprof_plugin_host *host, const char *args, void **self);
@@ -160,19 +162,28 @@ struct ebprof_plugin {
 	int (*start)(void *self, uint64_t start);
 	/* A failure ends the plugin's part in the recording. */
 	int (*poll)(void *self, uint64_t now);
-	/* The recording ended at `end`. Hand over what is left. */
+	/* It is over, so hand over what is left. `end` is never before the last `poll`'s `now`. */
 	void (*stop)(void *self, uint64_t end);
 	void (*close)(void *self);
 };
 
-/*
- * Define it once, from constants:
- *
- *   EBPROF_PLUGIN = { EBPROF_PLUGIN_NAMED("npu"), npu_open, npu_start, npu_poll, npu_stop, NULL };
- */
 extern __attribute__((visibility("default"))) const struct ebprof_plugin ebprof_plugin_entry;
-#define EBPROF_PLUGIN const struct ebprof_plugin ebprof_plugin_entry
-#define EBPROF_PLUGIN_NAMED(name) sizeof(struct ebprof_plugin), EBPROF_PLUGIN_NEEDS, name
+
+/*
+ * Defines that entry. Use it once, outside any function or namespace. It will always take these
+ * six, and make later callbacks NULL.
+ *
+ *   EBPROF_PLUGIN("npu", npu_open, npu_start, npu_poll, npu_stop, NULL);
+ */
+#define EBPROF_PLUGIN(name, open, start, poll, stop, close)                              \
+	const struct ebprof_plugin ebprof_plugin_entry = { sizeof(struct ebprof_plugin), \
+							   EBPROF_PLUGIN_NEEDS,          \
+							   name,                         \
+							   open,                         \
+							   start,                        \
+							   poll,                         \
+							   stop,                         \
+							   close }
 
 static inline struct ebprof_plugin_arg ebprof_plugin_int(const char *key, int64_t value)
 {
