@@ -32,6 +32,8 @@ def test_the_late_one_of_64_ranks_that_spin(tmp_path):
         assert rank["waiting_ns"] == pytest.approx(6e6, rel=0.05)
         assert rank["step_ns"] == late["step_ns"] and rank["cause"] is None
 
+    assert len({step["step_num"] for step in verdict["slowest_steps"]}) == 3
+
     table = summary.split("\nRank ")[1].split("\n\n")[0].splitlines()
     assert len(table) == 8 and table[1].split()[:3] == ["41", "node41", "4242"]
     assert len(result["warnings"]) < 5
@@ -68,3 +70,22 @@ def test_a_real_job_on_three_hosts():
     assert (result["verdict"]["primary"], late_ranks(result)) == ("straggler", [1])
     assert (late["host"], late["cause"], late["cause_in"]) == ("node1", "cpu_compute", "forward")
     assert late["lateness_ns"] == pytest.approx(20e6, rel=0.2)
+
+
+def test_each_hosts_interfaces_keep_their_own_namespace_and_pci_address(tmp_path):
+    """Hosts repeat both, and a connection would find another host's interface and PCIe link."""
+    host = ROOT / "tests/data/format-1-host.ebprof"
+    (own,) = report(host)["network"]["interfaces"]
+    other = write_ranks(tmp_path / "in", 1, 3, None)
+
+    _, result = merged(tmp_path, [host, *other], "--format", "none")
+    (first,) = result["network"]["interfaces"]
+    assert (first["netns"], first["pci_address"]) == (own["netns"], own["pci_address"])
+
+    (tmp_path / "later").mkdir()
+    _, result = merged(tmp_path / "later", [*other, host], "--format", "none")
+    (later,) = result["network"]["interfaces"]
+    assert later["netns"] != own["netns"]
+    assert {flow["netns"] for flow in result["network"]["flows"]} == {later["netns"]}
+    assert later["pci_address"] == later["name"].replace(own["name"], own["pci_address"])
+    assert later["pci_address"] != own["pci_address"]

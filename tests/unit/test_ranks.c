@@ -1,82 +1,5 @@
-/* Made-up jobs of several ranks, whose times are known exactly. Times are in us. */
-#include <stdio.h>
-#include <sys/param.h>
-
-#include "analysis/ranks/lineup.h"
-#include "tests/unit/made_up_gpu_job.h"
-#include "timeline/collectives.h"
-
-#define ROUND 10000UL
-#define ROUNDS 20
-#define EXCHANGE 200
-#define LENGTH (ROUNDS * ROUND + 1000)
-#define TEST_JOB(name) cmocka_unit_test_setup_teardown(name, begin_job, tear_down)
-
-static int begin_job(void **state)
-{
-	begin_timeline(START, LENGTH * US);
-	return 0;
-}
-
-static void label(const char *key, uint32_t number)
-{
-	char text[16];
-
-	snprintf(text, sizeof(text), "%u", number);
-	timeline_set_label(timeline, pid, id(key), id(text));
-}
-
-static void be_rank(uint32_t rank)
-{
-	act_as(100 + 10 * rank, 100 + 10 * rank, NULL);
-	label("rank", rank);
-}
-
-static void computes(const char *scope, uint64_t from, uint64_t to)
-{
-	add_scope(thread, scope, from * US, to * US);
-	runs(from, to);
-}
-
-static void spins_in(const char *name, const char *communicator, uint64_t from, uint64_t to)
-{
-	add_span(thread, CAT_MPI, name, from * US, to * US,
-		 FIELDS(field_text(KEY_COMMUNICATOR, communicator)));
-	runs(from, to);
-}
-
-static void plain_round(uint64_t at, uint64_t work)
-{
-	add_step(thread, 0, at * US, (at + ROUND) * US);
-	computes("forward", at, at + work);
-	spins_in("MPI_Allreduce", "world", at + work, at + ROUND);
-}
-
-static void plain_job(uint32_t ranks, uint32_t late)
-{
-	for (uint32_t rank = 0; rank < ranks; rank++) {
-		be_rank(rank);
-		for (uint64_t round = 0; round < ROUNDS; round++)
-			plain_round(round * ROUND, rank == late ? ROUND - EXCHANGE : 3800);
-	}
-}
-
-static const struct row *row_of(uint32_t rank)
-{
-	return rows_of(timeline, TABLE_RANKS)->items[rank];
-}
-
-#define assert_of(rank, key, value) assert_true(row_number(row_of(rank), key) == (double)(value))
-
-static void assert_only_late(int late)
-{
-	vec_for_each(row, rows_of(timeline, TABLE_RANKS))
-		assert_int_equal(row_get(*row, "late").u, row_number(*row, "rank") == late);
-	if (late < 0)
-		assert_us(STRAGGLER, 0);
-	else
-		assert_int_equal(verdict->primary.kind, VERDICT_STRAGGLER);
-}
+/* The rules by which a late rank is found and named. */
+#include "tests/unit/made_up_ranks.h"
 
 static void ranks_that_spin_are_not_the_cause(void **state)
 {
@@ -130,7 +53,7 @@ static void is_preempted_by(uint32_t tid, uint64_t from, uint64_t to)
 			   field_uint(KEY_PREEMPTER_TID, tid)));
 }
 
-static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
+static void share_a_cpu(bool after_waking)
 {
 	for (uint32_t rank = 0; rank < 3; rank++) {
 		be_rank(rank);
@@ -138,7 +61,10 @@ static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
 			uint64_t arrival = at + (rank ? 9800 : 4900);
 
 			add_step(thread, 0, at * US, (at + ROUND) * US);
-			if (rank)
+			if (rank && after_waking)
+				is_in_state(STATE_RUNNABLE, at, at + 4900,
+					    FIELDS(field_text(KEY_WOKEN_BY, "interrupt")));
+			else if (rank)
 				is_preempted_by(230 - pid, at, at + 4900);
 			computes("forward", arrival - 4900, arrival);
 			spins_in("MPI_Allreduce", "world", arrival, at + ROUND);
@@ -147,6 +73,16 @@ static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
 	judge();
 	assert_only_late(-1);
 	assert_int_equal(verdict->primary.kind, VERDICT_CPU_CONTENTION);
+}
+
+static void ranks_that_share_a_cpu_are_not_stragglers(void **state)
+{
+	share_a_cpu(false);
+}
+
+static void nor_are_those_that_wake_to_find_it_taken(void **state)
+{
+	share_a_cpu(true);
 }
 
 /* Every rank has a CPU for a third of the time that it wants one. */
@@ -244,8 +180,9 @@ static void blame_is_passed_on_through_a_receive(void **state)
 			add_step(thread, 0, at * US, (at + ROUND) * US);
 			computes("forward", at, at + work);
 			if (rank == 1) {
-				add_span(thread, CAT_FUNC, "MPI_Recv", (at + work) * US,
-					 (at + 9000) * US, NO_FIELDS);
+				add_span(thread, CAT_FUNC,
+					 at % (2 * ROUND) ? "MPI_Recv" : "MPI_Waitall",
+					 (at + work) * US, (at + 9000) * US, NO_FIELDS);
 				runs(at + work, at + 9000);
 			}
 			spins_in("MPI_Allreduce", "world", at + (rank == 1 ? 9000 : work),
@@ -255,6 +192,21 @@ static void blame_is_passed_on_through_a_receive(void **state)
 	judge();
 	assert_only_late(0);
 	assert_of(1, "times_last", ROUNDS);
+}
+
+/* Rank 0 gets its sums last, and then takes as long as the others to come to the next. */
+static void a_rank_that_leaves_late_is_not_to_blame(void **state)
+{
+	for (uint32_t rank = 0; rank < 3; rank++) {
+		be_rank(rank);
+		for (uint64_t round = 0; round < ROUNDS - 1; round++)
+			plain_round(round * ROUND + (rank ? 0 : 3000), 3500);
+	}
+	judge();
+	assert_only_late(-1);
+	assert_of(0, "times_last", ROUNDS - 1);
+	assert_true(
+		mentions(&verdict->primary.evidence, "arrivals of rank 0 come from its leaving"));
 }
 
 static void groups_that_run_side_by_side_are_kept_apart(void **state)
@@ -447,6 +399,8 @@ static void stacks_show_a_collective_that_has_no_span(void **state)
 	assert_false(frame_is_collective("gloo::transport::tcp::UnboundBuffer::waitRecv", ""));
 	assert_false(frame_is_collective("barrier", "threading.py"));
 	assert_false(frame_is_collective("PMPI_Recv", ""));
+	assert_true(frame_is_message("PMPI_Recv") && frame_is_message("MPI_Testany"));
+	assert_false(frame_is_message("MPI_Isend") || frame_is_message("MPI_Recv_init"));
 }
 
 int main(void)
@@ -456,12 +410,14 @@ int main(void)
 		TEST_JOB(the_late_one_of_200_is_followed),
 		TEST_JOB(the_cause_is_what_the_others_do_not_have),
 		TEST_JOB(ranks_that_share_a_cpu_are_not_stragglers),
+		TEST_JOB(nor_are_those_that_wake_to_find_it_taken),
 		TEST_JOB(more_work_on_a_busy_host_is_still_more_work),
 		TEST_JOB(lateness_that_rotates_names_nobody),
 		TEST_JOB(two_slow_ranks_are_both_named),
 		TEST_JOB(a_short_window_and_lost_events_spoil_only_their_own),
 		TEST_JOB(blame_is_passed_on_between_groups),
 		TEST_JOB(blame_is_passed_on_through_a_receive),
+		TEST_JOB(a_rank_that_leaves_late_is_not_to_blame),
 		TEST_JOB(groups_that_run_side_by_side_are_kept_apart),
 		TEST_JOB(collectives_on_workers_count_only_while_they_are_awaited),
 		TEST_JOB(a_clock_that_is_off_makes_no_rank_late),

@@ -12,8 +12,8 @@ MPIRUN = (
 
 @pytest.fixture
 def record(tmp_path):
-    def recorded(fault, *options, ranks=3, steps=30):
-        job = *MPIRUN, "-n", ranks, build_mpi("mpi_ranks.c"), fault, steps
+    def recorded(fault, *options, ranks=3, steps=30, halo=False):
+        job = *MPIRUN, "-n", ranks, build_mpi("mpi_ranks.c"), fault, steps, *["halo"] * halo
         run("-o", tmp_path / "out", "--format", "none", *options, "--", *job)
         return report(tmp_path / "out")
 
@@ -40,6 +40,12 @@ def test_a_late_rank(fault, ranks, cause, scope, record, expect):
         assert late_ranks(result) == [(1, cause, scope)]
 
 
+def test_neighbours_that_spin_in_mpi_waitall_are_not_named(record, expect):
+    result = record("sleep", ranks=4, halo=True)
+    if expect(result, "straggler"):
+        assert late_ranks(result) == [(1, "idle", "load")]
+
+
 @pytest.mark.parametrize("fault", ["none", "rotating"])
 def test_no_rank_is_always_late(fault, record):
     result = record(fault)
@@ -47,6 +53,7 @@ def test_no_rank_is_always_late(fault, record):
 
 
 def test_a_rank_that_hangs(record, expect):
-    result = record("hang", "--duration", "2.5s", steps=12)
+    """Its neighbours never arrive either, since they wait for its message."""
+    result = record("hang", "--duration", "2.5s", ranks=4, steps=12, halo=True)
     if expect(result, "straggler"):
-        assert [rank["never_arrived"] for rank in result["ranks"]] == [False, True, False]
+        assert [rank["never_arrived"] for rank in result["ranks"]] == [False, True, False, False]

@@ -98,6 +98,18 @@ static const char *after(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0 ? text + strlen(start) : NULL;
 }
 
+bool frame_is_message(const char *function)
+{
+	static const char *const calls[] = { "Send", "Ssend", "Rsend",  "Recv",   "Mrecv",  "Wait",
+					     "Test", "Probe", "Mprobe", "Iprobe", "Improbe" };
+	const char *rest = after(function, "MPI_") ?: after(function, "PMPI_");
+
+	for (size_t i = 0; rest && i < ARRAY_SIZE(calls); i++)
+		if (after(rest, calls[i]))
+			return !strstr(rest, "_init");
+	return false;
+}
+
 /* NCCL's calls, and PyTorch's "c10d::" and "nccl:" spans, only queue the work. */
 static struct meaning find_meaning(const char *name, const char *category)
 {
@@ -111,7 +123,7 @@ static struct meaning find_meaning(const char *name, const char *category)
 					 find_operation(name, false) ?: &unnamed };
 	if ((rest = after(name, "MPI_") ?: after(name, "PMPI_"))) {
 		layer = strcmp(category, CAT_MPI) == 0 ? LAYER_MPI : LAYER_FUNCTION;
-		operation = find_operation(rest, true);
+		operation = find_operation(frame_is_message(name) ? "sendrecv" : rest, true);
 	} else if ((rest = after(name, "gloo:") ?: after(name, "mpi:")) && *rest != ':') {
 		layer = LAYER_BACKEND;
 		operation = find_operation(rest, false);

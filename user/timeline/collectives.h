@@ -25,13 +25,15 @@ struct collective {
 	bool is_on_gpu, unfinished;
 	name_id name;      /* of its span */
 	bool is_on_worker; /* a library's thread runs it, and the caller may go on meanwhile */
-	bool is_message;   /* a send or a receive on the host */
+	bool is_message;   /* a send, a receive or a wait for one, on the host */
 };
 
 /* False if no span of this name can be one, which spares a reader the search. */
 bool may_be_collective(const char *name, const char *category);
 /* Whether a stack with this frame is within a collective of MPI or of torch.distributed. */
 bool frame_is_collective(const char *function, const char *file);
+/* The same for a call of MPI's that waits, or polls, for a message or a request. */
+bool frame_is_message(const char *function);
 
 /* Gives one process's by start, each once, however many layers of libraries recorded it. */
 struct collective_cursor;

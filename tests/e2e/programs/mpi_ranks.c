@@ -1,7 +1,9 @@
 /*
  * Steps of light work that end in an all-reduce. Rank 1 has the fault that is named.
  *
- *	mpi_ranks none|compute|sleep|rotating|pairs|hang STEPS
+ *	mpi_ranks none|compute|sleep|rotating|pairs|hang STEPS [halo]
+ *
+ * With `halo`, each first waits for its neighbours in a ring.
  */
 #include <ebprof/trace.h>
 #include <mpi.h>
@@ -33,6 +35,18 @@ static void load(long us)
 	usleep(us);
 }
 
+static void exchange(int rank, int size)
+{
+	int neighbours[] = { (rank + 1) % size, (rank + size - 1) % size }, got[2];
+	MPI_Request requests[4];
+
+	for (int i = 0; i < 2; i++) {
+		MPI_Irecv(&got[i], 1, MPI_INT, neighbours[i], 0, MPI_COMM_WORLD, &requests[i]);
+		MPI_Isend(&rank, 1, MPI_INT, neighbours[i], 0, MPI_COMM_WORLD, &requests[2 + i]);
+	}
+	MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
 	const char *fault = argv[1];
@@ -51,6 +65,8 @@ int main(int argc, char **argv)
 		crunch(is_slow && !strcmp(fault, "compute") ? 21000 : 1000);
 		if (is_slow && !strcmp(fault, "hang") && step == 10)
 			load(3000000);
+		if (argc > 3)
+			exchange(rank, size);
 		if (!strcmp(fault, "pairs"))
 			MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, pair);
 		MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

@@ -92,6 +92,18 @@ static int slowest_first(const void *left, const void *right)
 	return COMPARE(b->shares.total_ns, a->shares.total_ns) ?: COMPARE(a->start, b->start);
 }
 
+/* The ranks of a job are slow together, and would fill the list with one step. */
+static struct step_account *find_twin(struct account *account, const struct step_account *step)
+{
+	vec_for_each(other, &account->slowest)
+		if (step->is_numbered && other->is_numbered && step->number == other->number &&
+		    step->thread.pid != other->thread.pid &&
+		    step->start < other->start + other->shares.total_ns &&
+		    other->start < step->start + step->shares.total_ns)
+			return other;
+	return NULL;
+}
+
 void account_add_step(struct account *account, name_id name, const struct step_account *step)
 {
 	uint64_t length = step->shares.total_ns;
@@ -107,7 +119,13 @@ void account_add_step(struct account *account, name_id name, const struct step_a
 	if (account->slowest.count == SLOWEST_STEPS &&
 	    length <= account->slowest.items[SLOWEST_STEPS - 1].shares.total_ns)
 		return;
-	vec_push(&account->slowest, *step);
+
+	struct step_account *twin = find_twin(account, step);
+
+	if (!twin)
+		vec_push(&account->slowest, *step);
+	else if (length > twin->shares.total_ns)
+		*twin = *step;
 	vec_sort(&account->slowest, slowest_first);
 	account->slowest.count = MIN(account->slowest.count, SLOWEST_STEPS);
 }

@@ -32,18 +32,7 @@ static bool is_absent(const struct lineup *lineup, const struct seat *seat, uint
 /* The only trace of a collective that has lasted since before the recording is in the stacks. */
 static name_id collective_in(struct timeline *timeline, const struct thread_stack *at)
 {
-	name_id outermost = 0;
-
-	for (stack_id id = at->known ? at->stack : STACK_EMPTY; id != STACK_EMPTY;
-	     id = stack_at(timeline, id).caller) {
-		const struct stack_frame *frame =
-			stack_frame_at(timeline, stack_at(timeline, id).frame);
-
-		if (frame_is_collective(timeline_text(timeline, frame->function),
-					timeline_text(timeline, frame->file)))
-			outermost = frame->function;
-	}
-	return outermost;
+	return at->known ? waiting_call_in(timeline, at->stack).collective : 0;
 }
 
 static bool was_watching(const struct summary *summary, const char *function)
@@ -75,6 +64,31 @@ static void find_open_throughout(struct lineup *lineup)
 	}
 }
 
+static bool ends_in_message(const struct summary *summary, const struct seat *seat)
+{
+	vec_for_each(thread, &summary->threads)
+		if (thread->pid == seat->pid && thread->tid == (seat->caller ?: seat->pid))
+			return thread->stacks.last.known &&
+			       waiting_call_in(summary->timeline, thread->stacks.last.stack)
+				       .message;
+	return false;
+}
+
+/* One that waits for a message is named only if all that are absent do. */
+static void mark_the_absent(struct lineup *lineup, uint64_t since)
+{
+	bool any = false;
+
+	vec_for_each(seat, &lineup->seats) {
+		seat->never_arrived = is_absent(lineup, seat, since, lineup->patience_ns) &&
+				      !ends_in_message(lineup->summary, seat);
+		any |= seat->never_arrived;
+	}
+	vec_for_each(seat, &lineup->seats)
+		if (!any)
+			seat->never_arrived = is_absent(lineup, seat, since, lineup->patience_ns);
+}
+
 void absence_find(struct lineup *lineup)
 {
 	uint64_t patience = SHORTEST_HANG_NS, culprit = 0;
@@ -87,10 +101,11 @@ void absence_find(struct lineup *lineup)
 
 	uint64_t since = lineup->by_durations ? 0 : stuck_since(lineup, patience);
 
+	if (since)
+		mark_the_absent(lineup, since);
 	vec_for_each(seat, &lineup->seats) {
-		if (!since || !is_absent(lineup, seat, since, patience))
+		if (!seat->never_arrived)
 			continue;
-		seat->never_arrived = true;
 		seat->absent_since = MAX(since, seat->recorded_from);
 		culprit = culprit ?: seat->place + 1;
 		lineup_put(lineup, seat, AWAITED_FOR,

@@ -16,7 +16,7 @@ struct visit_feed {
 };
 
 struct hall {
-	struct visit_feed visits, lateness;
+	struct visit_feed visits, lateness, spinning;
 };
 
 static void *create(struct summary *summary)
@@ -31,7 +31,7 @@ static void *create(struct summary *summary)
 
 	c->lineup = lineup;
 	c->halls = xcalloc(lineup->seats.count, sizeof(*c->halls));
-	c->names_any = latest != NULL;
+	c->latest = latest;
 	c->hang_start = latest ? latest->absent_since : 0;
 	causes_init(&c->causes, lineup);
 	return c;
@@ -96,11 +96,22 @@ static bool has_cause_of_its_own(const struct visit *visit, const struct stretch
 	}
 }
 
+/* The part of a rank's waits for messages that the late rank does not have too. */
+static double part_to_blame(const struct ranks_case *c, const struct seat *seat)
+{
+	double more = c->latest ? seat->slack.in_messages - c->latest->slack.in_messages : 0;
+
+	return !seat->is_late && more >= TELLING_LATENESS ? more / seat->slack.in_messages : 0;
+}
+
 static void settle_visit(struct ranks_case *c, const struct visit *visit, struct stretch *stretch)
 {
 	struct blame *blame = &stretch->blame;
 	bool waits = stretch->start < visit->arrival;
-	bool is_blamed = visit->culprit && c->lineup->seats.items[visit->culprit - 1].is_late;
+	const struct seat *culprit =
+		visit->culprit ? &c->lineup->seats.items[visit->culprit - 1] : NULL;
+	bool is_blamed = culprit && (culprit->is_late ||
+				     (!c->seat->is_late && part_to_blame(c, culprit) > 0.5));
 
 	c->is_in_collective = true;
 	c->is_unblamed = waits && !is_blamed;
@@ -118,13 +129,33 @@ static void settle_visit(struct ranks_case *c, const struct visit *visit, struct
 		blame->subject = (name_id)visit->name;
 }
 
+/* No sample says whom it waited for, so each is shared out as the whole is. */
+static bool settle_spinning(struct ranks_case *c, struct visit_feed *feed, struct stretch *stretch)
+{
+	enum activity activity = stretch->blame.activity;
+
+	feed_advance(c, c->seat, SPINNING, feed, stretch);
+	if (!feed->count || feed->open->tid != stretch->blame.thread.tid ||
+	    (activity != ACTIVITY_RUNNING && activity != ACTIVITY_CROWDED &&
+	     activity != ACTIVITY_PREEMPTED && activity != ACTIVITY_UNMEASURED))
+		return false;
+
+	struct visit visit = *feed->open;
+	double blamed_ns = part_to_blame(c, c->seat) * (double)(visit.end - visit.start);
+
+	visit.arrival = visit.start + (uint64_t)blamed_ns;
+	visit.culprit = c->latest ? c->latest->place + 1 : 0;
+	settle_visit(c, &visit, stretch);
+	return true;
+}
+
 static void settle(void *self, struct stretch *stretch)
 {
 	struct ranks_case *c = self;
 	const struct seat *seat = c->seat = lineup_find(c->lineup, stretch->leader.pid);
 	const struct visit *held = NULL;
 
-	c->is_in_collective = c->is_unblamed = c->is_awaited = false;
+	c->is_in_collective = c->is_unblamed = c->is_awaited = c->is_spinning = false;
 	if (!seat)
 		return;
 
@@ -135,9 +166,11 @@ static void settle(void *self, struct stretch *stretch)
 		if (holds_back(&hall->visits.open[i], stretch) &&
 		    (!held || hall->visits.open[i].arrival > held->arrival))
 			held = &hall->visits.open[i];
-	if (held) {
+	if (held)
 		settle_visit(c, held, stretch);
-	} else if (seat->is_late) {
+	else if (seat->slack.in_messages)
+		c->is_spinning = settle_spinning(c, &hall->spinning, stretch);
+	if (!c->is_in_collective && seat->is_late) {
 		feed_advance(c, seat, AWAITED_FOR, &hall->lateness, stretch);
 		c->is_awaited = hall->lateness.count;
 	}
@@ -157,7 +190,7 @@ static void review(void *self, struct stretch *stretch)
 
 	if (!c->seat)
 		return;
-	if (c->names_any && stretch->start >= MAX(c->seat->counted_from, c->hang_start))
+	if (c->latest && stretch->start >= MAX(c->seat->counted_from, c->hang_start))
 		causes_add(&c->causes, c->seat, communicates ? NULL : &stretch->blame, ns);
 	if (c->is_awaited)
 		stretch->blame.kind = VERDICT_STRAGGLER;
@@ -173,6 +206,8 @@ static void review(void *self, struct stretch *stretch)
 		add_saturating(&c->collective_ns, ns);
 	if (c->is_unblamed && kind == VERDICT_COLLECTIVE)
 		add_saturating(&c->unblamed_ns, ns);
+	if (c->is_spinning && kind == VERDICT_COLLECTIVE)
+		add_saturating(&c->spinning_ns, ns);
 }
 
 static void close_feed(struct visit_feed *feed)
@@ -187,7 +222,29 @@ static void close_feeds(struct ranks_case *c)
 	for (size_t i = 0; i < c->lineup->seats.count; i++) {
 		close_feed(&c->halls[i].visits);
 		close_feed(&c->halls[i].lateness);
+		close_feed(&c->halls[i].spinning);
 	}
+}
+
+/*
+ * Ranks that outnumber their CPUs take turns. And one that gets its data last, as over a slow link,
+ * comes last to the next collective with no fault of its own. `cause` may be NULL.
+ */
+static bool is_excused(const struct ranks_case *c, const struct seat *seat,
+		       const struct diagnosis *cause, size_t cpus)
+{
+	const struct attendance *own = &seat->attendance;
+	double explained_ns =
+		cause ? (cause->whole.own - cause->whole.others) * (double)(own->to - own->from)
+		      : 0;
+
+	if (!seat->is_late || seat->never_arrived)
+		return false;
+	if (cause && cause->kind == VERDICT_CPU_CONTENTION)
+		return cpus < c->lineup->seats.count &&
+		       (cause->activity == ACTIVITY_CROWDED || cause->activity == ACTIVITY_QUEUED);
+	return !seat->by_samples && !(cause && cause->kind == VERDICT_CPU_THROTTLED) &&
+	       seat_leaves_late(seat) && explained_ns < (double)own->lateness_ns / 4;
 }
 
 static int finish(void *self, struct verdict *verdict, struct error *error)
@@ -200,11 +257,8 @@ static int finish(void *self, struct verdict *verdict, struct error *error)
 	close_feeds(c);
 	vec_for_each(seat, &c->lineup->seats) {
 		seat->has_cause = seat->is_late && causes_find(&c->causes, seat, &cause);
+		seat->is_excused |= is_excused(c, seat, seat->has_cause ? &cause : NULL, cpus);
 		if (seat->has_cause) {
-			seat->is_crowded_out = cause.kind == VERDICT_CPU_CONTENTION &&
-					       cause.activity == ACTIVITY_CROWDED &&
-					       !seat->never_arrived &&
-					       cpus < c->lineup->seats.count;
 			seat->cause = cause.kind;
 			seat->cause_in = cause.scope.value ?: cause.function.value;
 		}

@@ -7,12 +7,8 @@
 #include "timeline/ranks.h"
 #include "timeline/rows.h"
 
-/* A rank is late if it is this much of its time behind the early ones, */
-#define TELLING_LATENESS 0.05
-/* this many times as far behind as they are, */
+/* A late rank is this many times as far behind as the early ones are. */
 #define TIMES_USUAL 3
-/* and, over all its collectives, this near to whichever rank was the latest. */
-#define STEADINESS 0.7
 /* Among this many, one is far behind by chance. It must be last, or well behind the median. */
 #define MANY_RANKS 5
 #define TIMES_MEDIAN 2.5
@@ -54,6 +50,20 @@ double seat_per_round(const struct seat *seat, uint64_t ns)
 	if (!seat->attendance.counted)
 		return NAN;
 	return seat->steps ? each * (double)seat->attendance.in_steps / (double)seat->steps : each;
+}
+
+double seat_lateness(const struct seat *seat)
+{
+	double ns = (double)seat->attendance.lateness_ns;
+
+	if (seat->by_samples && seat->steps)
+		return ns / seat->slack.window_ns * (double)seat->step_ns / (double)seat->steps;
+	return seat_per_round(seat, seat->attendance.lateness_ns);
+}
+
+bool seat_leaves_late(const struct seat *seat)
+{
+	return seat->attendance.left_late_ns > seat->attendance.lateness_ns / 2;
 }
 
 /* A sorter forgets nothing, so the second way of comparing has queues of its own. */
@@ -239,8 +249,8 @@ bool lineup_acquit(struct lineup *lineup)
 	if (!lineup)
 		return false;
 	vec_for_each(seat, &lineup->seats) {
-		any |= seat->is_crowded_out;
-		seat->is_late &= !seat->is_crowded_out;
+		any |= seat->is_excused;
+		seat->is_late &= !seat->is_excused;
 	}
 	return any;
 }
@@ -263,7 +273,8 @@ int lineup_compute(struct lineup **result, struct summary *summary, struct error
 	compare(lineup);
 	absence_find(lineup);
 	name_the_late(lineup);
-	return sorter_check(&lineup->sorter, error);
+	return spinning_weigh(lineup, are_one_job(lineup), error)
+		       ?: sorter_check(&lineup->sorter, error);
 }
 
 void lineup_free(struct lineup *lineup)
@@ -292,7 +303,7 @@ static void publish(const struct lineup *lineup, const struct seat *seat)
 {
 	struct timeline *timeline = lineup->summary->timeline;
 	const struct attendance *own = &seat->attendance;
-	bool is_judged = own->counted || seat->never_arrived;
+	bool is_judged = own->counted || seat->never_arrived || seat->by_samples;
 	char *key = xasprintf("%u", seat->place);
 
 	row_set(timeline, rows_put(timeline, TABLE_RANKS, key),
@@ -307,12 +318,13 @@ static void publish(const struct lineup *lineup, const struct seat *seat)
 				field_uint("step_ns", seat->step_ns / MAX(seat->steps, 1))),
 		       field_if(lineup->present, field_uint("collectives", seat->visits)),
 		       field_if(lineup->present, field_uint("matched", own->matched)),
-		       field_text("matched_by", !own->matched          ? NULL
+		       field_text("matched_by", seat->by_samples       ? "samples"
+						: !own->matched        ? NULL
 						: lineup->by_durations ? "durations"
 								       : "time"),
 		       field_if(own->matched && !lineup->by_durations,
 				field_uint("times_last", own->times_last)),
-		       ns_field("lateness_ns", seat_per_round(seat, own->lateness_ns)),
+		       ns_field("lateness_ns", seat_lateness(seat)),
 		       ns_field("waiting_ns", seat_per_round(seat, own->waiting_ns)),
 		       field_if(is_judged, field_bool("late", seat->is_late)),
 		       field_bool("never_arrived", seat->never_arrived),

@@ -293,6 +293,10 @@ static void hold_meeting(struct matching *matching)
 		struct visit *visit = &member->visit;
 		uint64_t wait = MIN(behind(last->came, member->came), visit->end - visit->start);
 
+		if (visit->synchronizes && !visit->is_on_gpu &&
+		    visit->start >= lobby->seat->counted_from)
+			add_saturating(&lobby->seat->attendance.left_late_ns,
+				       visit->end - matching->members.items[0].visit.end);
 		visit->meeting = meeting;
 		visit->arrival = wait ? visit->start + wait : 0;
 		visit->culprit = culprit;

@@ -147,9 +147,20 @@ static void advise(const struct telling *t, const struct seat *late, const struc
 static void tell_lateness(const struct telling *t, const struct seat *late)
 {
 	const struct attendance *own = &late->attendance;
-	struct formatted lateness = phrase_ns(seat_per_round(late, own->lateness_ns));
+	struct formatted lateness = phrase_ns(seat_lateness(late));
 	const char *round = late->steps ? "step" : "collective";
 
+	if (late->by_samples) {
+		finding_evidence(
+			t->finding,
+			"It waits for other ranks %s of its time, and the early ranks %s. "
+			"Waits for messages have no spans, so this rests on stack samples.",
+			phrase_percent(late->slack.whole).text,
+			phrase_percent(late->slack.whole +
+				       (double)own->lateness_ns / late->slack.window_ns)
+				.text);
+		return;
+	}
 	if (t->lineup->by_durations) {
 		finding_evidence(
 			t->finding,
@@ -292,28 +303,62 @@ static void explain_straggler(const struct telling *t)
 	}
 }
 
+static struct phrase main_call(const struct telling *t)
+{
+	struct tally_query query = { VERDICT_COLLECTIVE, BY_SUBJECT, .only_named = true };
+	name_id most = tally_largest(&t->verdict->account, query).blame.subject;
+
+	return most ? phrase_of(", the most in %s", phrase_name(t->summary, most).text)
+		    : phrase_of("%s", "");
+}
+
+static void explain_messages(const struct telling *t)
+{
+	finding_headline(t->finding, "%s is spent waiting for MPI's messages%s", t->opening.text,
+			 main_call(t).text);
+	finding_evidence(t->finding, "This rests on stack samples, which do not tell a wait for "
+				     "another rank from the transfer itself.");
+	tell_missing(t);
+	finding_recommend(t->finding, "Send fewer and larger messages, or compute while they are "
+				      "on their way.");
+}
+
+static bool tell_late_leaver(const struct telling *t)
+{
+	vec_for_each(seat, &t->lineup->seats) {
+		if (!seat->is_excused || !seat_leaves_late(seat))
+			continue;
+		finding_evidence(
+			t->finding,
+			"The late arrivals of %s come from its leaving the collective "
+			"before late. Its data may cross a slow link, its own or another's.",
+			phrase_seat(t->lineup, seat).text);
+		return true;
+	}
+	return false;
+}
+
 static void explain_collectives(const struct telling *t)
 {
 	const struct ranks_case *c = t->c;
-	struct tally_query query = { VERDICT_COLLECTIVE, BY_SUBJECT, .only_named = true };
-	name_id most = tally_largest(&t->verdict->account, query).blame.subject;
 	double waiting = (double)c->unblamed_ns / (double)c->collective_ns;
 	bool is_told = t->finding->headline != NULL;
+	bool is_from_leaving = tell_late_leaver(t);
 
-	finding_headline(t->finding, "%s is spent in collectives%s%s%s", t->opening.text,
-			 most ? ", the most in " : "",
-			 most ? phrase_name(t->summary, most).text : "",
+	finding_headline(t->finding, "%s is spent in collectives%s%s", t->opening.text,
+			 main_call(t).text,
 			 waiting > 0.5 ? ", waiting for one rank or another" : "");
 	if (t->lineup->meetings)
 		finding_evidence(t->finding, "Of that, %s is before the last rank arrives%s.",
 				 phrase_percent(waiting).text,
-				 c->names_any ? ""
-					      : ", and no rank is late much more than the others");
+				 c->latest || is_from_leaving
+					 ? ""
+					 : ", and no rank is late much more than the others");
 	else if (!is_told)
 		finding_evidence(t->finding, "No other rank's part in them was recorded, so this "
 					     "includes any wait for a late one.");
 	tell_missing(t);
-	if (waiting > 0.5)
+	if (waiting > 0.5 && !is_from_leaving)
 		advise_evenness(t);
 	if (is_told)
 		return;
@@ -340,6 +385,8 @@ void ranks_explain(void *self, const struct verdict *verdict, struct finding *fi
 
 	if (finding->kind == VERDICT_STRAGGLER)
 		explain_straggler(&t);
+	else if (finding->kind == VERDICT_COLLECTIVE && c->spinning_ns > c->collective_ns / 2)
+		explain_messages(&t);
 	else if (finding->kind == VERDICT_COLLECTIVE && c->collective_ns)
 		explain_collectives(&t);
 }
@@ -357,6 +404,7 @@ void ranks_name_late(const struct summary *summary, struct finding *primary)
 	if (late && primary->kind != VERDICT_STRAGGLER)
 		finding_extend_headline(primary, "; %s %s", phrase_seat(lineup, late).text,
 					late->never_arrived ? "never arrived at a collective"
+					: late->by_samples  ? "keeps the others waiting"
 							    : "is late for its collectives");
 	if (waiter && !(late && late->never_arrived))
 		finding_extend_headline(
