@@ -15,6 +15,7 @@
 #define ONE_PAYS_FOR 128
 /* Sequence numbers come round again, but both ends count the connection's bytes. */
 #define BITS_OF_LAP 30
+#define BYTES_TO_MILESTONE 65536
 
 struct marking marking;
 
@@ -27,7 +28,12 @@ struct segment_header {
 
 struct segment {
 	__u32 sequence, acknowledged;
-	bool has_data;
+	/*
+	 * Offloads cut and join data differently at each end. So a segment that holds a milestone,
+	 * a byte with a round number, is known by that and not by its first, and is preferred.
+	 */
+	__u32 known_by;
+	bool has_data, has_milestone;
 };
 
 static __always_inline __u64 scramble(__u64 value)
@@ -41,7 +47,7 @@ static __always_inline __u64 scramble(__u64 value)
 static __always_inline void pay(int cost)
 {
 	if (bpf_get_prandom_u32() % ONE_PAYS_FOR == 0)
-		marking.budget -= (__s64)cost * ONE_PAYS_FOR;
+		__sync_fetch_and_add(&marking.budget, -(__s64)cost * ONE_PAYS_FOR);
 }
 
 static __always_inline bool is_in_burst(void)
@@ -73,15 +79,26 @@ static __always_inline bool read_segment(struct segment *segment, const void *at
 
 	if (bpf_probe_read_kernel(&header, sizeof(header), at) || header.flags & FLAGS_FIN_SYN_RST)
 		return false;
-	*segment = (struct segment){ bpf_ntohl(header.sequence), bpf_ntohl(header.acknowledged),
-				     length > (header.length >> 4) * 4U };
+
+	__u32 sequence = bpf_ntohl(header.sequence), ahead = -sequence % BYTES_TO_MILESTONE;
+	__u32 header_length = (header.length >> 4) * 4U;
+	bool has_milestone = length > header_length + ahead;
+
+	*segment = (struct segment){ sequence, bpf_ntohl(header.acknowledged),
+				     has_milestone ? sequence + ahead : sequence,
+				     length > header_length, has_milestone };
 	return true;
 }
 
 static __always_inline __u64 hash_segment(const struct segment *segment)
 {
-	return scramble(scramble((__u64)segment->sequence << 32 | segment->acknowledged) +
+	return scramble(scramble((__u64)segment->known_by << 32 | segment->acknowledged) +
 			segment->has_data);
+}
+
+static __always_inline __u64 merit_of(const struct segment *segment, __u64 hash)
+{
+	return (__u64)segment->has_milestone << 63 | hash >> 1;
 }
 
 static __always_inline struct mark_slot *slot_for(const struct tracked *entry, __u64 hash,
@@ -95,16 +112,16 @@ static __always_inline struct mark_slot *slot_for(const struct tracked *entry, _
 }
 
 /* `ours` and `theirs` are the segment's places in what this end sends, and in what it receives. */
-static __always_inline void take_slot(struct mark_slot *slot, __u64 hash,
+static __always_inline void take_slot(struct mark_slot *slot, __u64 merit,
 				      const struct tcp_sock *tcp, __u32 ours, __u32 theirs)
 {
 	__u64 time = bpf_ktime_get_boot_ns();
 	__u64 sent = BPF_CORE_READ(tcp, bytes_acked) + (__s32)(ours - BPF_CORE_READ(tcp, snd_una));
 	__u64 received =
 		BPF_CORE_READ(tcp, bytes_received) + (__s32)(theirs - BPF_CORE_READ(tcp, rcv_nxt));
-	__u64 id = scramble(hash + (sent >> BITS_OF_LAP) + (received >> BITS_OF_LAP));
+	__u64 id = scramble(merit + (sent >> BITS_OF_LAP) + (received >> BITS_OF_LAP));
 
-	*slot = (struct mark_slot){ hash, { id, time }, id ^ time };
+	*slot = (struct mark_slot){ merit, { id, time }, id ^ time };
 }
 
 /*
@@ -135,15 +152,16 @@ int BPF_PROG(on_segment_sent, const struct sk_buff___segment *skb)
 	bool is_first = segment.has_data || (entry->burst == marking.burst &&
 					     entry->acknowledged != segment.acknowledged);
 	struct mark_slot *slot = slot_for(entry, hash, MARK_SENT);
+	__u64 merit = merit_of(&segment, hash);
 
 	entry->burst = marking.burst;
 	entry->acknowledged = segment.acknowledged;
-	if (hash <= slot->hash || !is_first || segment.sequence != BPF_CORE_READ(tcp, snd_nxt))
+	if (merit <= slot->merit || !is_first || segment.sequence != BPF_CORE_READ(tcp, snd_nxt))
 		return 0;
 	if (BPF_CORE_READ(skb, dev, ifindex) == LOOPBACK_INDEX)
 		entry->is_on_loopback = true;
 	else
-		take_slot(slot, hash, tcp, segment.sequence, segment.acknowledged);
+		take_slot(slot, merit, tcp, segment.known_by, segment.acknowledged);
 	return 0;
 }
 
@@ -162,8 +180,9 @@ int BPF_PROG(on_segment_received, const struct sock *sk, const struct sk_buff___
 		return 0;
 
 	struct mark_slot *slot = slot_for(entry, hash, MARK_RECEIVED);
+	__u64 merit = merit_of(&segment, hash);
 
-	if (hash > slot->hash)
-		take_slot(slot, hash, (const void *)sk, segment.acknowledged, segment.sequence);
+	if (merit > slot->merit)
+		take_slot(slot, merit, (const void *)sk, segment.acknowledged, segment.known_by);
 	return 0;
 }

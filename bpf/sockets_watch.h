@@ -49,7 +49,7 @@ enum mark_side {
 };
 
 struct mark_slot {
-	__u64 hash; /* 0 if it is empty */
+	__u64 merit; /* 0 if it is empty */
 	struct mark mark;
 	__u64 check; /* the id xor the time, since nothing locks it */
 };

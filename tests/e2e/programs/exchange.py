@@ -1,4 +1,4 @@
-"""One end of a connection: exchange.py ADDRESS PORT listen|connect echo|stream."""
+"""One end of a connection: exchange.py ADDRESS PORT listen|connect echo|stream|lumps."""
 
 import socket
 import sys
@@ -19,4 +19,4 @@ else:
         peer.sendall(bytes(100 if manner == "echo" else 1 << 16))
         if manner == "echo":
             peer.recv(100)
-        time.sleep(0.002)
+        time.sleep(0.03 if manner == "lumps" else 0.002)

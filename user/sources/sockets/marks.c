@@ -105,11 +105,11 @@ static uint32_t empty_slots(volatile struct mark_slot *slots, struct mark *taken
 	uint32_t count = 0;
 
 	for (volatile struct mark_slot *slot = slots; slot < slots + MARK_SLOTS; slot++) {
-		if (!slot->hash)
+		if (!slot->merit)
 			continue;
 		taken[count] = (struct mark){ slot->mark.id, slot->mark.time };
 		count += slot->check == (taken[count].id ^ taken[count].time);
-		slot->hash = 0;
+		slot->merit = 0;
 	}
 	return count;
 }
