@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import signal
+import struct
 import sys
 import time
 
@@ -11,6 +12,7 @@ import pytest
 from chrome_traces import span
 from cluster import boot_start, cluster
 from harness import PROGRAMS, ROOT, report, run, wait_until
+from network import two_hosts
 
 US, MS, S = 10**3, 10**6, 10**9
 BASE = 1_800_000_000 * S
@@ -105,6 +107,40 @@ def test_tcp_aligns_a_chain_of_real_hosts(chain, record_all, merge):
     assert warned(plain, "only the hosts' wall clocks place inputs 2, 3")
     told = merge(*inputs[:2], "--offset", "2=-47s")
     assert errors(told, starts)[1] == pytest.approx(0.3 * S, abs=5 * MS)
+
+
+def timed_segments(capture):
+    """The ids of those that were sent, and of those that were received."""
+    data, at, sides = capture.read_bytes(), 16, (set(), set())
+    while at < len(data):
+        if data.startswith(b"CHNK", at):
+            at += 24
+            continue
+        size, source, kind = struct.unpack_from("<I4xBB", data, at)
+        if (size >> 30, source, kind) == (0, 6, 4):
+            sent, received = struct.unpack_from("<II", data, at + 24)
+            for n in range(sent + received):
+                sides[n >= sent].add(struct.unpack_from("<Q", data, at + 32 + 16 * n))
+        at += 8 + (size % (1 << 30) + 7) // 8 * 8
+    return sides
+
+
+def test_both_ends_time_the_same_data_however_it_is_cut_up(start, record):
+    """It is sent in lumps of 64 KB and arrives in packets. Nobody else's is timed."""
+    with two_hosts() as hosts:
+        hosts[0].run("ethtool", "-K", "wire", "tso", "off")
+        program = sys.executable, "-IS", PROGRAMS / "exchange.py", hosts[1].address
+        ends = [
+            start(*host.command(*program, port, role, manner)).pid
+            for port, manner in ((7000, "lumps"), (7001, "echo"))
+            for host, role in ((hosts[1], "listen"), (hosts[0], "connect"))
+        ]
+        options = "--sources", "net", "--format", "none", "--duration", "1s"
+        folder = record("--pid", f"{ends[0]},{ends[1]}", *options).wait().folder
+    sent, received = timed_segments(folder / "capture.ebprof")
+    # The acknowledgements alone would make up to a half.
+    assert len(sent & received) > 0.55 * len(sent)
+    assert len(sent) <= 2 * 4 * 12
 
 
 def test_flight_recorders_keep_their_segments(chain, record_all, merge):
@@ -246,7 +282,16 @@ def test_windows_that_do_not_overlap_are_not_made_to(merge, save):
 def test_collectives_of_smaller_groups_are_not_used(merge, save):
     assert_left_alone(merge(*next(save_job(save, job(6), ranks=8))))
     paths, starts = save_job(save, job(6), ranks=64)
-    assert_aligned(merge(*paths), starts, "collectives", 100 * US)
+    result = merge(*paths)
+    assert_aligned(result, starts, "collectives", 100 * US)
+    assert not warned(result, "separate groups")
+
+
+def test_a_move_by_collectives_of_an_unknown_group_is_not_trusted_in_silence(merge, save):
+    """Two stages of a pipeline, of which the second reduces 2 ms after the first."""
+    calls = job(7, ranks=2)
+    calls[1] = [(step, size, start + 2 * MS, end + 2 * MS) for step, size, start, end in calls[1]]
+    assert warned(merge(*next(save_job(save, calls, lead=0))), "separate groups")
 
 
 @pytest.mark.parametrize("value", ["ntp", "", "none,tcp"])

@@ -18,6 +18,7 @@
 /* True time is host 0's, from its start. */
 struct host {
 	double start, boot_lead, wall_lead, drift;
+	double bow; /* how far ahead its clock is in the middle, as its rate changes */
 	byte_list frames;
 	char path[32];
 };
@@ -28,14 +29,16 @@ static uint64_t seed;
 
 static uint64_t reading(size_t host, double time)
 {
-	return (uint64_t)(hosts[host].boot_lead + time * (1 + hosts[host].drift));
+	double bow = hosts[host].bow * 4 * time / WINDOW * (1 - time / WINDOW);
+
+	return (uint64_t)(hosts[host].boot_lead + time * (1 + hosts[host].drift) + bow);
 }
 
-static void add_fact(size_t host, const char *key)
+static void add_fact(size_t host, const char *key, size_t of)
 {
 	struct text_record record = { { .kind = RECORD_FACT } };
 	char text[48];
-	int length = snprintf(text, sizeof(text), "%s%chost%zu", key, 0, host);
+	int length = snprintf(text, sizeof(text), "%s%chost%zu", key, 0, of);
 
 	frames_add(&hosts[host].frames, &record.header, sizeof(record), text, length);
 }
@@ -53,6 +56,15 @@ static void add_moment(size_t host, uint8_t kind, double time)
 	frames_add(&hosts[host].frames, &moment, sizeof(moment), NULL, 0);
 }
 
+static void begin_capture(size_t host, size_t boot)
+{
+	hosts[host].frames.count = 0;
+	add_fact(host, FACT_HOST, host);
+	add_fact(host, FACT_BOOT, boot);
+	add_moment(host, RECORD_START, hosts[host].start);
+	add_moment(host, RECORD_END, hosts[host].start + WINDOW);
+}
+
 /* Their wall clocks differ by far more than the captures last. */
 static void make_hosts(size_t count, uint64_t most_ppm)
 {
@@ -66,10 +78,7 @@ static void make_hosts(size_t count, uint64_t most_ppm)
 		}
 		snprintf(hosts[i].path, sizeof(hosts[i].path), "%zu.ebprof", i);
 		inputs[i] = (struct merge_input){ hosts[i].path };
-		add_fact(i, FACT_HOST);
-		add_fact(i, FACT_BOOT);
-		add_moment(i, RECORD_START, hosts[i].start);
-		add_moment(i, RECORD_END, hosts[i].start + WINDOW);
+		begin_capture(i, i);
 	}
 }
 
@@ -216,7 +225,7 @@ static void a_ring_is_joined_through_its_neighbours(void **state)
 
 	for (size_t i = 1; i < count; i++)
 		assert_placed(timeline, i, "tcp",
-			      120 * US * (double)(i < count / 2 ? i : count - i));
+			      200 * US * (double)(i < count / 2 ? i : count - i));
 	assert_false(warns(timeline, "contradict"));
 	timeline_free(timeline);
 }
@@ -240,20 +249,58 @@ static void methods_combine_and_a_stranger_keeps_its_wall_clock(void **state)
 static void a_clock_that_is_being_slewed_or_is_years_off_is_followed(void **state)
 {
 	make_hosts(3, 450);
-	hosts[2].frames.count = 0;
 	hosts[2].wall_lead = -1e18;
-	add_fact(2, FACT_BOOT);
-	add_moment(2, RECORD_START, hosts[2].start);
-	add_moment(2, RECORD_END, hosts[2].start + WINDOW);
+	begin_capture(2, 2);
 	connect_hosts(1, 0, 0);
 	connect_hosts(2, 1, 0);
 
 	struct timeline *timeline = merge_hosts(3);
 
-	assert_placed(timeline, 1, "tcp", 70 * US);
-	assert_placed(timeline, 2, "tcp", 140 * US);
+	assert_placed(timeline, 1, "tcp", 150 * US);
+	assert_placed(timeline, 2, "tcp", 300 * US);
 	assert_false(warns(timeline, "NOT ALIGNED"));
 	timeline_free(timeline);
+}
+
+static void a_rate_that_wanders_does_not_narrow_the_uncertainty(void **state)
+{
+	for (int bow = 20; bow <= 140; bow += 10) {
+		make_hosts(2, 30);
+		hosts[1].start = 0;
+		hosts[1].bow = bow * US;
+		begin_capture(1, 1);
+		connect_hosts(0, 1, 0);
+
+		struct timeline *timeline = merge_hosts(2);
+
+		assert_placed(timeline, 1, "tcp", 400 * US);
+		timeline_free(timeline);
+	}
+}
+
+static void clones_are_told_from_containers_of_one_host(void **state)
+{
+	static const char *const methods[] = { "tcp", "round_trips", "boot_clock" };
+
+	for (int i = 0; i < 6; i++) {
+		bool is_clone = i % 2;
+
+		make_hosts(2, 0);
+		hosts[1].boot_lead = hosts[0].boot_lead + 3e9 * is_clone;
+		hosts[1].wall_lead = 0;
+		begin_capture(1, 0);
+		if (i / 2 == 0)
+			connect_hosts(0, 1, 0);
+		if (i / 2 == 1)
+			probe_hosts(2);
+
+		struct timeline *timeline = merge_hosts(2);
+
+		assert_int_equal(warns(timeline, "clones"), i == 5);
+		if (i < 5)
+			assert_placed(timeline, 1, methods[is_clone ? i / 2 : 2], 170 * US);
+		timeline_free(timeline);
+	}
 }
 
 static void contradictions_are_reported(void **state)
@@ -313,8 +360,8 @@ static void a_merge_of_a_merge_keeps_its_clocks_and_what_was_missing(void **stat
 	struct timeline *timeline = merge(2, "merged", NULL);
 	const struct row *missing = rows_of(timeline, TABLE_MERGED_MISSING)->items[0];
 
-	assert_placed(timeline, 1, "tcp", 250 * US);
-	assert_placed(timeline, 2, "tcp", 300 * US);
+	assert_placed(timeline, 1, "tcp", 350 * US);
+	assert_placed(timeline, 2, "tcp", 450 * US);
 	assert_true(warns(timeline, "MISSING: rank 9 on host9: it refused"));
 	assert_string_equal(row_text(missing, "name"), "host9");
 	timeline_free(timeline);
@@ -328,6 +375,8 @@ int main(void)
 		scratch_test(a_ring_is_joined_through_its_neighbours),
 		scratch_test(methods_combine_and_a_stranger_keeps_its_wall_clock),
 		scratch_test(a_clock_that_is_being_slewed_or_is_years_off_is_followed),
+		scratch_test(a_rate_that_wanders_does_not_narrow_the_uncertainty),
+		scratch_test(clones_are_told_from_containers_of_one_host),
 		scratch_test(contradictions_are_reported),
 		scratch_test(a_trace_follows_the_capture_that_it_is_said_to_be_with),
 		scratch_test(a_merge_of_a_merge_keeps_its_clocks_and_what_was_missing),

@@ -65,6 +65,7 @@ struct part {
 	/* Its start, where that is not in its bytes but came from its name and the time zone; or 0.
 	 */
 	uint64_t start_unix_ns;
+	bool is_clone; /* other hosts have its boot id */
 
 	/* These four are against `aligned_to`. */
 	enum refinement refined_by;

@@ -71,6 +71,12 @@ uint64_t part_uncertainty(const struct part *part)
 	return part->uncertainty_ns ?: is_exact ? 0 : UNCERTAIN;
 }
 
+char *part_boot_id(const struct part *part, const char *recorded)
+{
+	return recorded && part->is_clone ? xasprintf("%s/%u", recorded, part->number)
+					  : xstrdup(recorded ?: "");
+}
+
 static bool is_unaligned(const struct part *part)
 {
 	return part->aligned_by == ALIGNED_BY_NOTHING && !part->refined_by;
@@ -151,7 +157,11 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 				    placed->frame,       is_unaligned(&placed->part),
 				    placed->part.pid,    placed->part.aligned_to,
 				    placed->drift };
+	char *boot = part_boot_id(&placed->part, timeline_boot_id(from));
 
+	timeline_set_boot_id(from, boot);
+	placed->boot = timeline_intern(merging->into, boot);
+	free(boot);
 	placed->is_read = true;
 	placed->name = timeline_intern(merging->into, placed->part.name);
 	placed->part.name = timeline_text(merging->into, placed->name);
@@ -159,7 +169,6 @@ static int copy_part(struct merging *merging, struct placed *placed, struct time
 	placed->host = carry_name(merging, from, own->host);
 	placed->anchor = carry_name(merging, from, own->anchor);
 	placed->anchor_error_ns = own->anchor_error_ns;
-	placed->boot = timeline_intern(merging->into, timeline_boot_id(from) ?: "");
 	placed->doubt = timeline_intern(merging->into, placed->part.doubt ?: "");
 	merging->has_capture |= !own->format;
 	if (!merging->reference)

@@ -34,6 +34,8 @@ int64_t part_lag(const struct part *part, const struct part_clocks *own,
 #define UNCERTAIN UINT64_MAX
 /* How far it may be from where it belongs on the clock of its base, or UNCERTAIN. */
 uint64_t part_uncertainty(const struct part *part);
+/* What tells its host from others; empty if nothing was recorded. The caller frees it. */
+char *part_boot_id(const struct part *part, const char *recorded);
 
 int import_merged(int fd, const char *name, int spill_fd, const struct import_options *options,
 		  struct timeline **timeline, struct error *error);

@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "capture/format.h"
+#include "importers/align/clones.h"
 #include "importers/align/refine.h"
 #include "importers/import_stream.h"
 #include "timeline/boot.h"
@@ -82,7 +83,11 @@ static int add_leaf(void *context, const struct part *part, int fd, struct error
 	if (leaf.anchor_error_ns)
 		leaf.part.start_unix_ns = leaf.clocks.start_unix_ns;
 	leaf.host = xstrdup(timeline_text(timeline, timeline_info(timeline)->host));
-	leaf.boot = xstrdup(timeline_boot_id(timeline) ?: "");
+	leaf.boot = part_boot_id(&leaf.part, timeline_boot_id(timeline));
+	if (leaf.is_root && leaf.is_capture) {
+		leaf.probes[0] = plan->inputs[leaf.input].before;
+		leaf.probes[1] = plan->inputs[leaf.input].after;
+	}
 	if (plan->input_count > 1)
 		failure = sequence_save(&plan->spill, timeline, &leaf.sequence, error);
 	timeline_free(timeline);
@@ -244,6 +249,8 @@ static void align_by_clock(const struct merge_plan *plan, struct leaf *root)
 		if (*root->boot && strcmp(root->boot, leaf->boot) == 0) {
 			root->part.aligned_by = ALIGNED_BY_BOOT_CLOCK;
 			root->part.aligned_to = leaf->part.number;
+			if (!plan->inputs[root->input].has_offset)
+				clones_suspect(root, leaf);
 			return;
 		}
 		if (!base && leaf->clocks.start_unix_ns && !(*root->boot && *leaf->boot) &&
@@ -306,14 +313,6 @@ static int too_far(const struct merge_plan *plan, const struct leaf *leaf, struc
 static int refine(struct merge_plan *plan, struct error *error)
 {
 	struct leaf *leaves = plan->leaves.items;
-
-	vec_for_each(leaf, &plan->leaves) {
-		if (leaf->is_root && leaf->is_capture) {
-			leaf->probes[0] = plan->inputs[leaf->input].before;
-			leaf->probes[1] = plan->inputs[leaf->input].after;
-		}
-	}
-
 	int failure = refine_clocks(leaves, plan->leaves.count, plan->methods, &plan->spill, error);
 
 	for (size_t i = 1; i < plan->leaves.count && !failure; i++)
@@ -332,6 +331,11 @@ int merge_plan_align(struct merge_plan *plan, struct error *error)
 				   "'%s' is the input that the others are aligned to; give %s for "
 				   "another",
 				   given->path, given->pid ? "--pid" : "the opposite --offset");
+
+	int failure = clones_find(reference, plan->leaves.count, plan->methods, error);
+
+	if (failure)
+		return failure;
 	reference->part.aligned_by = ALIGNED_AS_REFERENCE;
 	reference->part.aligned_to = 0;
 	for (struct leaf *leaf = reference + 1; leaf < reference + plan->leaves.count; leaf++) {

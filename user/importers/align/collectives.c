@@ -27,6 +27,7 @@ struct comparing {
 	uint32_t *groups; /* by clock: equal for those that some evidence joins */
 	struct side pivot, other;
 	bound_list bounds;
+	struct leaf *assumed; /* the first that was paired though its group is not known */
 };
 
 /* The rank that waits least is most often the last to arrive, so its starts bound the others. */
@@ -106,12 +107,17 @@ static int compare(struct comparing *comparing, struct member *pivot, struct mem
 	const struct leaf *first = pivot->leaf, *second = member->leaf;
 	struct range known;
 	bool is_known = find_known(comparing->evidence, first, second, &known);
+	bool is_of_world = first->sequence.is_of_world && second->sequence.is_of_world;
+	double uncertainty =
+		MAX(clocks[first->clock].uncertainty, clocks[second->clock].uncertainty);
 	ptrdiff_t shift = 0;
 	double move = 0;
 
-	if (first->clock == second->clock || !may_be_one_job(&first->sequence, &second->sequence) ||
-	    (is_known && MAX(clocks[first->clock].uncertainty, clocks[second->clock].uncertainty) <
-				 CLOSE_ENOUGH))
+	if (first->clock == second->clock || !may_be_one_job(&first->sequence, &second->sequence))
+		return 0;
+	/* The stages of a pipeline share jitter too, so an unknown group must not narrow a bound.
+	 */
+	if (is_known && (uncertainty < CLOSE_ENOUGH || !is_of_world))
 		return 0;
 	comparing->other.leaf = second;
 
@@ -124,8 +130,11 @@ static int compare(struct comparing *comparing, struct member *pivot, struct mem
 	enum match match =
 		match_sides(&comparing->pivot, &comparing->other, is_known ? &known : NULL, &shift);
 
-	if (match == MATCH_FOUND && add_link(comparing, shift))
+	if (match == MATCH_FOUND && add_link(comparing, shift)) {
+		if (!is_of_world && !comparing->assumed)
+			comparing->assumed = MAX(pivot->leaf, member->leaf);
 		return 0;
+	}
 	if (match == MATCH_BY_STEPS_ALONE) {
 		struct pairs pairs =
 			pairs_at(&comparing->pivot, &comparing->other, shift, SIZE_MAX);
@@ -211,6 +220,13 @@ int evidence_of_collectives(struct evidence *evidence, const struct sequence_spi
 	vec_for_each(member, &comparing.members)
 		if (member->match && !are_joined(&comparing, member->leaf, member->partner))
 			explain(member);
+	if (comparing.assumed) {
+		free(comparing.assumed->doubt);
+		comparing.assumed->doubt = xstrdup(
+			"collectives that do not say their group were taken to be of all "
+			"ranks; if the ranks were in separate groups, as a pipeline's stages "
+			"are, the moves and their uncertainty are wrong, so give --refine tcp");
+	}
 	vec_free(&comparing.members);
 	vec_free(&comparing.pivot.beats);
 	vec_free(&comparing.other.beats);

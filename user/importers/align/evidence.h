@@ -1,8 +1,6 @@
 /* The estimators, each of which adds links between clocks. */
 #pragma once
 
-#include <math.h>
-
 #include "importers/align/graph.h"
 #include "importers/align/leaf.h"
 
@@ -12,11 +10,6 @@ struct evidence {
 	VEC(struct host_clock) clocks;
 	link_list links;
 };
-
-static inline bool leaf_is_witness(const struct leaf *leaf)
-{
-	return isfinite(leaf->slack);
-}
 
 /* Adds the link that bounds from both sides make, or notes that they contradict each other. */
 void evidence_add(struct evidence *evidence, struct link link, const bound_list *bounds);

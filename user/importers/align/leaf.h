@@ -1,6 +1,8 @@
 /* One file of a merge that is being planned. */
 #pragma once
 
+#include <math.h>
+
 #include "importers/align/sequence.h"
 #include "importers/merged_plan.h"
 
@@ -25,6 +27,11 @@ struct leaf {
 	uint32_t clock; /* shared by those that move as one */
 	double slack;   /* how far it may be from that clock; infinite if that is not known */
 };
+
+static inline bool leaf_is_witness(const struct leaf *leaf)
+{
+	return isfinite(leaf->slack);
+}
 
 /* Where a moment of its own is placed so far. */
 static inline double leaf_time(const struct leaf *leaf, uint64_t time)

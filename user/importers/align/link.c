@@ -12,6 +12,10 @@
 /* How far a disciplined clock leaves a straight line: a little, and more in a long window. */
 #define WANDER 100e3
 #define WANDER_RATE 5e-6
+/* Of a window. Within one, a clock keeps close to a straight line. */
+#define SLICES 6
+/* It bends within a slice too, and beyond the last bounds. */
+#define BEND_MARGIN 2
 
 static double excess(const struct link *link, struct line line, const struct bound *bound,
 		     double slack)
@@ -92,22 +96,60 @@ bool link_fit(struct link *link, const bound_list *bounds)
 	return fit(link, bounds, MOST_DRIFT, MARGIN);
 }
 
+/* Of the slices, each fitted alone. Infinite if none can be. */
+static double least_spread(const bound_list *bounds, struct range times, double drift)
+{
+	double length = (times.high - times.low + 1) / SLICES, least = INFINITY;
+	bound_list own = { 0 };
+	struct link link = { 0 };
+
+	for (int slice = 0; slice < SLICES; slice++) {
+		own.count = 0;
+		vec_for_each(bound, bounds)
+			if (floor((bound->time - times.low) / length) == slice)
+				vec_push(&own, *bound);
+		if (fit(&link, &own, drift, MARGIN))
+			least = MIN(least, link.spread);
+	}
+	link_free(&link);
+	vec_free(&own);
+	return least;
+}
+
+/*
+ * A clock that bends leaves less room for a straight line, and so would seem the surer. It strays
+ * from that line by about as much as the whole window has less room than a slice of it.
+ */
+static void widen(struct link *link, const bound_list *bounds, struct range times, double drift,
+		  double slack)
+{
+	double bend = 2 * (least_spread(bounds, times, drift) - MARGIN - (link->spread - slack));
+	struct line likeliest = link->guess;
+
+	if (!isfinite(bend))
+		bend = slack - MARGIN;
+	fit(link, bounds, drift, slack + BEND_MARGIN * MAX(bend, 0));
+	link->guess = likeliest;
+}
+
 bool link_fit_loosely(struct link *link, const bound_list *bounds)
 {
 	struct range times = { INFINITY, -INFINITY };
 
-	if (link_fit(link, bounds))
-		return true;
 	vec_for_each(bound, bounds)
 		times = (struct range){ MIN(times.low, bound->time), MAX(times.high, bound->time) };
 
 	double most = WANDER + WANDER_RATE * (times.high - times.low);
+	double drift = MOST_DRIFT, slack = MARGIN;
 
-	/* The clock strays from the best line by about as much as that line misses the bounds. */
-	for (int i = 0; ldexp(MARGIN, i) <= most; i++)
-		if (fit(link, bounds, SLEWING_DRIFT, ldexp(MARGIN, i)))
-			return fit(link, bounds, SLEWING_DRIFT, 3 * ldexp(MARGIN, i));
-	return false;
+	for (int i = 0; !fit(link, bounds, drift, slack); i++) {
+		drift = SLEWING_DRIFT;
+		slack = ldexp(MARGIN, i);
+		if (slack > most)
+			return false;
+	}
+	widen(link, bounds, times, drift, slack);
+	return true;
 }
 
 struct range link_range(const struct link *link, double time)

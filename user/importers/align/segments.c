@@ -1,4 +1,6 @@
 /* Bounds from TCP: no segment arrives before it was sent. See bpf/sockets_marks.bpf.h. */
+#include "importers/align/segments.h"
+
 #include <sys/param.h>
 
 #include "bpf/sockets.h"
@@ -9,13 +11,6 @@
 #define MOST_SIGHTINGS (2UL << 20)
 /* A host can be in several captures. With more, it is not one segment. */
 #define MOST_OF_ONE_SEGMENT 16
-
-struct sighting {
-	uint64_t id;
-	double time;
-	uint32_t leaf;
-	bool is_sent;
-};
 
 /* Of a segment from one clock to another. */
 struct passage {
@@ -30,7 +25,10 @@ struct gathering {
 	uint64_t highest_id;
 };
 
-typedef VEC(struct passage) passage_list;
+struct passages {
+	const struct leaf *leaves;
+	VEC(struct passage) list;
+};
 
 /* Ids are hashes, so all inputs that have too many keep the same ones. */
 static void thin_out(struct gathering *gathering)
@@ -73,70 +71,22 @@ static void gather(void *context, const struct record_header *header, size_t siz
 	}
 }
 
+/* Of one segment the first sending comes first. One that the host itself refused is sent again. */
 static int by_id(const void *a, const void *b)
 {
-	return COMPARE(((const struct sighting *)a)->id, ((const struct sighting *)b)->id);
+	const struct sighting *x = a, *y = b;
+
+	return COMPARE(x->id, y->id) ?: COMPARE(y->is_sent, x->is_sent) ?: COMPARE(x->time, y->time);
 }
 
-static int by_clocks(const void *a, const void *b)
+int segments_visit(const struct leaf *leaves, size_t count, segment_visitor *visit, void *context,
+		   struct error *error)
 {
-	const struct passage *x = a, *y = b;
-
-	return COMPARE(x->first, y->first) ?: COMPARE(x->second, y->second);
-}
-
-/* Of the sightings of one segment. */
-static void add_passages(const struct leaf *leaves, const struct sighting *sightings, size_t count,
-			 passage_list *passages)
-{
-	const struct sighting *sent = sightings, *end = sightings + count;
-
-	while (sent < end && !sent->is_sent)
-		sent++;
-	for (const struct sighting *got = sightings; sent < end && got < end; got++) {
-		const struct leaf *from = &leaves[sent->leaf], *to = &leaves[got->leaf];
-		double slack = from->slack + to->slack;
-
-		if (got->is_sent || from->clock == to->clock)
-			continue;
-		vec_push(passages,
-			 (struct passage){
-				 MIN(from->clock, to->clock), MAX(from->clock, to->clock),
-				 from->clock < to->clock
-					 ? first_then_second(sent->time, got->time, slack)
-					 : second_then_first(sent->time, got->time, slack) });
-	}
-}
-
-static void add_links(struct evidence *evidence, passage_list *passages)
-{
-	bound_list bounds = { 0 };
-
-	vec_sort(passages, by_clocks);
-	for (size_t i = 0; i < passages->count; i++) {
-		const struct passage *passage = &passages->items[i];
-
-		vec_push(&bounds, passage->bound);
-		if (i + 1 < passages->count && by_clocks(passage, passage + 1) == 0)
-			continue;
-		evidence_add(evidence,
-			     (struct link){ passage->first, passage->second, REFINED_BY_TCP },
-			     &bounds);
-		bounds.count = 0;
-	}
-	vec_free(&bounds);
-}
-
-int evidence_of_segments(struct evidence *evidence, struct error *error)
-{
-	struct gathering gathering = { .leaves = evidence->leaves,
-				       .share = MOST_SIGHTINGS / evidence->leaf_count };
-	passage_list passages = { 0 };
+	struct gathering gathering = { .leaves = leaves, .share = MOST_SIGHTINGS / count };
 	int failure = 0;
 
-	for (size_t i = 0; i < evidence->leaf_count && !failure; i++) {
-		const struct leaf *leaf = gathering.leaf = &evidence->leaves[i];
-
+	for (const struct leaf *leaf = leaves; leaf < leaves + count && !failure; leaf++) {
+		gathering.leaf = leaf;
 		gathering.first = gathering.sightings.count;
 		gathering.highest_id = UINT64_MAX;
 		if (leaf->is_capture && leaf_is_witness(leaf))
@@ -149,12 +99,58 @@ int evidence_of_segments(struct evidence *evidence, struct error *error)
 
 		if (end < gathering.sightings.count && sightings[end].id == sightings[first].id)
 			continue;
-		if (end - first <= MOST_OF_ONE_SEGMENT)
-			add_passages(evidence->leaves, sightings + first, end - first, &passages);
+		for (size_t i = first; i < end && end - first <= MOST_OF_ONE_SEGMENT; i++)
+			if (sightings[first].is_sent && !sightings[i].is_sent)
+				visit(context, &sightings[first], &sightings[i]);
 		first = end;
 	}
 	vec_free(&gathering.sightings);
-	add_links(evidence, &passages);
-	vec_free(&passages);
+	return failure;
+}
+
+static int by_clocks(const void *a, const void *b)
+{
+	const struct passage *x = a, *y = b;
+
+	return COMPARE(x->first, y->first) ?: COMPARE(x->second, y->second);
+}
+
+static void add_passage(void *context, const struct sighting *sent, const struct sighting *got)
+{
+	struct passages *passages = context;
+	const struct leaf *from = &passages->leaves[sent->leaf], *to = &passages->leaves[got->leaf];
+	double slack = from->slack + to->slack;
+
+	if (from->clock < to->clock)
+		vec_push(&passages->list,
+			 (struct passage){ from->clock, to->clock,
+					   first_then_second(sent->time, got->time, slack) });
+	else if (from->clock > to->clock)
+		vec_push(&passages->list,
+			 (struct passage){ to->clock, from->clock,
+					   second_then_first(sent->time, got->time, slack) });
+}
+
+int evidence_of_segments(struct evidence *evidence, struct error *error)
+{
+	struct passages passages = { evidence->leaves };
+	bound_list bounds = { 0 };
+	int failure = segments_visit(evidence->leaves, evidence->leaf_count, add_passage, &passages,
+				     error);
+
+	vec_sort(&passages.list, by_clocks);
+	for (size_t i = 0; i < passages.list.count; i++) {
+		const struct passage *passage = &passages.list.items[i];
+
+		vec_push(&bounds, passage->bound);
+		if (i + 1 < passages.list.count && by_clocks(passage, passage + 1) == 0)
+			continue;
+		evidence_add(evidence,
+			     (struct link){ passage->first, passage->second, REFINED_BY_TCP },
+			     &bounds);
+		bounds.count = 0;
+	}
+	vec_free(&bounds);
+	vec_free(&passages.list);
 	return failure;
 }

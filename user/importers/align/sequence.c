@@ -136,8 +136,11 @@ static int describe(struct timeline *timeline, uint32_t pid, struct sequence *se
 	int failure = read_beats(timeline, pid, sequence->world_size, beats, error);
 
 	sequence->count = beats->count >= SHORTEST_SEQUENCE ? (uint32_t)beats->count : 0;
-	vec_for_each(beat, beats)
+	sequence->is_of_world = true;
+	vec_for_each(beat, beats) {
 		sequence->mean_duration += (double)(beat->end - beat->start) / (double)beats->count;
+		sequence->is_of_world &= beat->is_of_world;
+	}
 	return failure;
 }
 

@@ -25,6 +25,7 @@ struct sequence {
 	uint64_t place; /* in the spill */
 	uint32_t count;
 	bool has_rank;
+	bool is_of_world;          /* as all its beats are */
 	uint32_t rank, world_size; /* the latter is 0 if it is not known */
 	double mean_duration;
 };
