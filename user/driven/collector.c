@@ -5,9 +5,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/child.h"
 
 static void become_collector(char **argv, int errors_fd, pid_t parent)
 {
@@ -18,10 +19,9 @@ static void become_collector(char **argv, int errors_fd, pid_t parent)
 	sigaddset(&interrupt, SIGINT);
 	sigprocmask(SIG_SETMASK, &interrupt, NULL);
 	signal(SIGUSR1, SIG_DFL);
-	prctl(PR_SET_PDEATHSIG, SIGINT);
 	dup2(errors_fd, STDERR_FILENO);
 	/* Not through /proc/self/exe itself, which would give it the name "exe". */
-	if (getppid() == parent)
+	if (child_follow_parent(parent, SIGINT))
 		execv(realpath("/proc/self/exe", NULL) ?: "/proc/self/exe", argv);
 	_exit(error_report(&(struct error){ "cannot run ebprof; check that /proc is mounted" }));
 }

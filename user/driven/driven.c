@@ -45,20 +45,12 @@ static void pass_warning(void *context, const char *text)
 		tell(session, EBPROF_MESSAGE_WARNING, text);
 }
 
-static void close_inherited(void)
-{
-	if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) == 0)
-		return;
-	for (long fd = sysconf(_SC_OPEN_MAX); fd-- > STDERR_FILENO + 1;)
-		close((int)fd);
-}
-
 /* A rank is often bound to one CPU, which the collector must not take from it. */
 static void shed_inherited(void)
 {
 	cpu_set_t every_cpu;
 
-	close_inherited();
+	closefrom(STDERR_FILENO + 1);
 	for (int number = 1; number < NSIG; number++)
 		signal(number, SIG_DFL);
 	memset(&every_cpu, 0xff, sizeof(every_cpu));

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "base/child.h"
 #include "base/text.h"
 #include "importers/import.h"
 
@@ -54,13 +54,9 @@ static int export_save(const struct folder *first, const struct request *request
 
 static void give_way(void)
 {
-	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	sigset_t signals;
 
-	if (fd >= 0) {
-		io_write(fd, "1000", strlen("1000"));
-		close(fd);
-	}
+	child_offer_to_oom_killer();
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
 	/* What is sent to the whole job is the recorder's to act on, and there is a last save. */
 	sigfillset(&signals);

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/units.h"
 
@@ -30,7 +31,7 @@ static int run_errand(void *argument)
 	struct errand *errand = argument;
 	sigset_t alarm_only;
 
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != errand->parent)
+	if (!child_follow_parent(errand->parent, SIGKILL))
 		return 0;
 	prctl(PR_SET_NAME, TRACER_NAME);
 	/* For a read of the target's memory that never returns. */

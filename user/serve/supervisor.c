@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/temporary.h"
 #include "base/text.h"
@@ -200,7 +201,7 @@ static void take_request(struct supervisor *supervisor)
 		close(supervisor->listener.fd);
 		close(supervisor->signals);
 		close(supervisor->log);
-		if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) != 0 || getppid() != self)
+		if (!child_follow_parent(self, SIGKILL))
 			_exit(1);
 		prctl(PR_SET_NAME, "ebprof-record", 0, 0, 0);
 		worker_run(supervisor->plan, &supervisor->allowed, &request, supervisor->channel);

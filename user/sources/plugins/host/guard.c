@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "sources/plugins/host/lifecycle.h"
@@ -98,19 +99,13 @@ static int end_family(pid_t plugin)
 
 static void become_plugin(pid_t guard)
 {
-	int score = open("/proc/self/oom_score_adj", O_WRONLY);
 	sigset_t none;
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != guard)
+	if (!child_follow_parent(guard, SIGKILL))
 		_exit(1);
 	setpgid(0, 0);
 	prctl(PR_SET_NAME, "ebprof-plugin");
-	/* If the host runs out of memory, the kernel takes this process and not the target. */
-	if (score >= 0) {
-		io_write(score, "1000", 4);
-		close(score);
-	}
+	child_offer_to_oom_killer();
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
@@ -131,12 +126,10 @@ int command_plugin(char **argv, struct error *error)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	prctl(PR_SET_NAME, "ebprof-guard");
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-	/* ebprof may have died before the signal was asked for. */
-	if (getppid() != strtol(argv[1], NULL, 10))
+	if (!child_follow_parent((pid_t)strtol(argv[1], NULL, 10), SIGTERM))
 		return 0;
 
 	pid_t plugin = fork();
