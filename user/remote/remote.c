@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/deadline.h"
 #include "base/text.h"
 #include "record/signals.h"
 
@@ -302,13 +303,6 @@ static int take_signal(struct remote *remote, int signals, struct error *error)
 	return 0;
 }
 
-static int milliseconds_until(uint64_t time)
-{
-	uint64_t now = clock_now();
-
-	return time <= now ? 0 : (int)MIN((time - now) / NS_PER_MS + 1, INT_MAX);
-}
-
 static int converse(struct remote *remote, int signals, struct error *error)
 {
 	uint64_t start_at = remote->meeting.options->start_at;
@@ -316,7 +310,7 @@ static int converse(struct remote *remote, int signals, struct error *error)
 	int failure = 0;
 
 	while (!failure && start_at > clock_now() + PREPARING_TIME)
-		if (poll(&own, 1, milliseconds_until(start_at - PREPARING_TIME)) > 0)
+		if (poll(&own, 1, deadline_ms_left(start_at - PREPARING_TIME, clock_now())) > 0)
 			failure = take_signal(remote, signals, error);
 	vec_for_each(host, &remote->hosts) {
 		host->peer.progressed = clock_now();
@@ -328,7 +322,8 @@ static int converse(struct remote *remote, int signals, struct error *error)
 
 		if (!first_at_work(remote))
 			break;
-		failure = rpc_client_wait(remote->meeting.client, &own, 1, milliseconds_until(due));
+		failure = rpc_client_wait(remote->meeting.client, &own, 1,
+					  deadline_ms_left(due, clock_now()));
 		if (failure)
 			return error_set(error, failure, "cannot wait for the hosts: %s",
 					 strerror(-failure));

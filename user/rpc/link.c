@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/deadline.h"
 #include "rpc/server.h"
 #include "rpc/tls_session.h"
 
@@ -24,9 +25,9 @@ uint64_t link_now(void)
 
 int link_timeout(int timeout_ms, uint64_t until)
 {
-	uint64_t now = link_now(), left = until > now ? (until - now) / NS_PER_MS + 1 : 0;
+	int left = deadline_ms_left(until, link_now());
 
-	return (int)MIN(left, timeout_ms < 0 ? INT_MAX : (uint64_t)timeout_ms);
+	return timeout_ms < 0 ? left : MIN(left, timeout_ms);
 }
 
 bool link_is_grpc(const char *content_type)

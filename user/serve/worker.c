@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/deadline.h"
 #include "base/temporary.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -208,9 +209,9 @@ static void *attend(void *context)
 		if (worker->deadline && now >= worker->deadline)
 			run_out_of_time(worker);
 
-		uint64_t left = MIN(worker->deadline - now, NS_PER_S);
+		int left = deadline_ms_left(MIN(worker->deadline, now + NS_PER_S), now);
 
-		if (poll(waits, 2, worker->deadline ? (int)(left / NS_PER_MS) + 1 : -1) <= 0)
+		if (poll(waits, 2, worker->deadline ? left : -1) <= 0)
 			continue;
 		if (waits[0].revents && !take_cue(worker)) {
 			waits[0].fd = -1;
