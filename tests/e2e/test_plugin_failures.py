@@ -4,10 +4,11 @@ import contextlib
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import report, run, wait_until
+from harness import Recording, report, run, wait_until
 from plugins import DEVICE, counts, options, plugin, rows
 from readers import read
 
@@ -15,7 +16,6 @@ from readers import read
 DYING = [
     ("crash@open", "unavailable", "died in open, of signal 11", None, None),
     ("2@open", "unavailable", "in its own words", None, None),
-    ("hang@open", "unavailable", "hung in open", None, None),
     ("abort@start", "partial", "died in start, of signal 6", 0, True),
     ("1@start", "partial", "in its own words; it failed in start", 0, True),
     ("hang@start", "partial", "hung in start", 0, True),
@@ -23,10 +23,13 @@ DYING = [
     ("1@poll", "partial", "failed in poll", 0, True),
     ("hang@poll", "partial", "hung in poll", 0, True),
     ("thread@start", "partial", "died between calls", 0, True),
-    ("dawdle@open", "partial", "slow to open", 0, False),
     ("hang@stop", "partial", "hung in stop", 0, True),
     ("crash@close", "partial", "died in close", 0, False),
     ("hang@close", "partial", "hung in close", 0, False),
+]
+LATE = [
+    ("hang@open", "unavailable", "hung in open", None, None),
+    ("dawdle@open", "partial", "slow to open", 0, False),
 ]
 UNRULY = [
     ("scribble@poll", "partial", "overwrote the memory", 0, True),
@@ -80,14 +83,25 @@ def idle(start):
     return start("sh", "-c", "echo ready; read line")
 
 
-def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle):
+@pytest.fixture
+def late(tmp_path, idle):
+    """A future of a recording. Its wait for `open` runs beside the test's wait for `stop`."""
+    arguments = "--pid", idle.pid, "--sources", "sched", "--format", "none"
+    plugins = *options(plugin(), *(case[0] for case in LATE)), "--plugin", plugin(DEVICE)
+    with ThreadPoolExecutor() as pool:
+        future = pool.submit(Recording, tmp_path / "late", *arguments, *plugins)
+        yield future
+        future.result().kill()
+
+
+def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle, late):
     recording = record(
         *("--pid", idle.pid, "--sources", "sched", "--format", "chrome"),
         *options(plugin(), *(case[0] for case in DYING)),
         *("--plugin", plugin(DEVICE)),
         *("--plugin", plugin("plugins/faulty.c", "-DAT_LOAD=crash")),
     )
-    wait_for_text(recording, "exited in poll", "failed in poll", "between calls", "slow to open")
+    wait_for_text(recording, "exited in poll", "failed in poll", "between calls")
     family = family_of(recording.process.pid)
 
     # The target is released while ebprof still waits for the plugins that hang.
@@ -105,13 +119,16 @@ def test_a_crash_an_exit_or_a_hang_in_any_callback(record, idle):
     recording.wait()
     assert all(map(is_gone, family))
     check(recording.report, [*DYING, ("", "unavailable", "died while loading", None, None)])
-    assert "plugin:faulty#4: it died in start" in recording.stderr
+    assert "plugin:faulty#3: it died in start" in recording.stderr
 
     # After its end, a plugin's counters are unknown: they neither hold nor fall to 0.
-    summary = recording.counters("faulty#7: amount")[0]
+    summary = recording.counters("faulty#6: amount")[0]
     assert summary["total"] == 7 and summary["min"] > 0
-    (unknown,) = read(recording.folder, "chrome").named("faulty#7: level")
+    (unknown,) = read(recording.folder, "chrome").named("faulty#6: level")
     assert unknown.args == {"V": "NaN"}
+
+    wait_for_text(late.result(), "slow to open")
+    check(late.result().stop().report, LATE)
 
 
 def test_garbage_bad_calls_forks_and_greed(record, idle):

@@ -8,22 +8,11 @@ import sys
 import time
 
 import pytest
-from harness import (
-    BUILD,
-    INCLUDE,
-    PROGRAMS,
-    ROOT,
-    Recording,
-    Target,
-    report,
-    run,
-    wait_until,
-)
+from harness import BUILD, INCLUDE, PROGRAMS, ROOT, Recording, Target, report, run, wait_until
 from html_page import data_of
 from plugins import DEVICE, counts, plugin, rows
 from readers import read
 from terminal import Frames
-from viewers import open_perfetto, serving
 
 MS = 1_000_000
 KEPT = ROOT / "tests/data/format-1-plugins.ebprof"
@@ -56,6 +45,23 @@ def recorded(tmp_path_factory):
         target.kill()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def top(tmp_path_factory):
+    """Its window moves on while the other tests run."""
+    target = Target(sys.executable, "-c", FORKER)
+    try:
+        frames = Frames(
+            tmp_path_factory.mktemp("top"),
+            *("--pid", target.pid, "-w", "1s", "--sources", "sched", "--format", "chrome"),
+            *("--plugin", f"{plugin(DEVICE)}:busy", "--plugin", f"{plugin()}:crash@poll"),
+        )
+        yield frames
+        frames.process.kill()
+        frames.process.wait()
+    finally:
+        target.kill()
+
+
 @pytest.mark.parametrize("format_name", ["chrome", "xspace", "perfetto"])
 def test_its_events_are_in_each_format(recorded, format_name):
     trace = read(recorded.folder, format_name)
@@ -80,21 +86,6 @@ def test_its_events_are_in_each_format(recorded, format_name):
     assert trace.named("matmul")[0].args == given
     (heat,) = (samples for name, samples in trace.counters.items() if "npu: heat" in name)
     assert [(when - earlier.start, value) for when, value in heat[:2]] == [(0, 40), (10 * MS, 60)]
-
-
-@pytest.mark.slow
-def test_the_real_viewers_show_its_tracks(recorded, tmp_path):
-    with open_perfetto() as perfetto:
-        for name in "trace.json", "trace.pftrace":
-            perfetto.load(recorded.folder / name)
-            assert perfetto.errors() == [] and perfetto.broken_tracks() == []
-            assert perfetto.query("select dur, category from slice where name = 'matmul'") == [
-                (10 * MS, "plugin:npu")
-            ]
-            assert len(perfetto.query("select 1 from counter_track where name like 'npu: %'")) == 3
-    with serving(tmp_path, plugins=recorded.folder) as xprof:
-        shown = str(xprof.tool("plugins", "trace_viewer@"))
-    assert all(word in shown for word in ("npu: engine", "matmul", "npu: heat"))
 
 
 def check_report(result, requests=2000):
@@ -127,25 +118,6 @@ def test_a_kept_capture_still_reads():
 def test_its_spans_are_never_steps(recorded):
     result = run("report", recorded.folder, "--json", "--step", "train").stdout
     assert '"cat": "step"' not in result and '"train"' in result
-
-
-def test_a_rolling_window_keeps_its_names_and_only_its_own_part(tmp_path, start):
-    target = start(sys.executable, "-c", FORKER)
-    top = Frames(
-        *(tmp_path, "--pid", target.pid, "-w", "1s", "--sources", "sched", "--format", "chrome"),
-        *("--plugin", f"{plugin(DEVICE)}:busy", "--plugin", f"{plugin()}:crash@poll"),
-    )
-    top.wait_for("ebprof top", times=3)
-    result = top.stop()
-    assert set(counts(result, "plugin:npu")) == {"work"}
-    assert rows(result)["plugin:npu"]["status"] == "ok"
-    assert "died in poll" in rows(result)["plugin:faulty"]["reason"]
-    counters = {each["name"]: each for each in result["counters"]}
-    assert counters["npu: heat"]["mean"] == 40
-    assert counters["npu: busy"]["max"] == pytest.approx(25, rel=0.01)
-    assert 0 < counters["npu: busy"]["total"] <= result["duration_ns"] / 4 + 10
-    assert counters["faulty: level"]["max"] is None and counters["faulty: amount"]["max"] is None
-    assert b"npu: engine" in (tmp_path / "trace.json").read_bytes()
 
 
 def test_the_flight_recorder_saves_it(record, start):
@@ -255,3 +227,17 @@ def test_what_cannot_be_used_is_refused_before_the_command_runs(tmp_path):
     invoker = os.environ | {"SUDO_UID": "54321", "SUDO_GID": "54321"}
     arguments = "--dry-run", "--sources", "plugins", "--plugin", "theirs.so", "--pid", os.getpid()
     run(*arguments, cwd=tmp_path, env=invoker)
+
+
+def test_a_rolling_window_keeps_its_names_and_only_its_own_part(top):
+    top.wait_for("ebprof top", times=3)
+    result = top.stop()
+    assert set(counts(result, "plugin:npu")) == {"work"}
+    assert rows(result)["plugin:npu"]["status"] == "ok"
+    assert "died in poll" in rows(result)["plugin:faulty"]["reason"]
+    counters = {each["name"]: each for each in result["counters"]}
+    assert counters["npu: heat"]["mean"] == 40
+    assert counters["npu: busy"]["max"] == pytest.approx(25, rel=0.01)
+    assert 0 < counters["npu: busy"]["total"] <= result["duration_ns"] / 4 + 10
+    assert counters["faulty: level"]["max"] is None and counters["faulty: amount"]["max"] is None
+    assert b"npu: engine" in (top.folder / "trace.json").read_bytes()

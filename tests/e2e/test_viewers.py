@@ -46,7 +46,7 @@ def check_slices(perfetto, folder, file_name):
     assert sorted((ts + shift, dur, name) for ts, dur, name, _, _ in rows) == sorted(
         (event.start, event.end - event.start, event.name) for event in trace.events
     )
-    for tid in {event.tid for event in trace.events if event.name in ("train", "batch")}:
+    for tid in {event.tid for event in trace.events if event.name in ("train", "batch")} - {None}:
         shown = [(depth, name) for _, _, name, depth, t in rows if t == tid and name != "preempted"]
         assert shown == nesting(trace.of_thread(tid))
     assert perfetto.query(
@@ -94,12 +94,15 @@ def test_perfetto_loads_a_recordings_protobuf(perfetto, logged):
 
 
 @pytest.mark.parametrize("file_name", ["trace.json", "trace.pftrace"])
-def test_perfetto_shows_the_network_beside_the_jobs_spans(perfetto, exchanged, file_name):
+def test_perfetto_shows_the_network_and_a_plugin_beside_the_job(perfetto, exchanged, file_name):
     check_slices(perfetto, exchanged, file_name)
     assert perfetto.query(
         "select distinct parent.name from slice join slice parent on slice.parent_id = parent.id"
         " where slice.category = 'net'"
     ) == [("swap_gradients",)]
+    assert perfetto.query("select dur, category from slice where name = 'matmul'") == [
+        (10_000_000, "plugin:npu")
+    ]
     tracks = perfetto.query(
         "select process.name, track.name || ' ' || ifnull(unit, '')"
         " from process_counter_track track join process using (upid)"
@@ -109,6 +112,7 @@ def test_perfetto_shows_the_network_beside_the_jobs_spans(perfetto, exchanged, f
         ("exchange", r".* > 10\.77\.0\.2:7000 RTT ns"),
         ("exchange", r"cpu-time %"),
         ("host", r"wire \(netns \d+\) sent bytes/s"),
+        ("host", r"npu: moved bytes/s"),
     ]:
         assert any(p == owner and re.fullmatch(pattern, name.strip()) for p, name in tracks), tracks
     screenshot(perfetto.browser, f"perfetto-network-{file_name}")
@@ -210,13 +214,14 @@ def test_xprof_counts_each_operator_once_under_its_type(xprof):
 def test_xprof_shows_the_network_beside_the_jobs_spans(xprof):
     spans = {event["name"] for event in trace_viewer_events(xprof, "exchanged", "X")}
     counters = {event["name"] for event in trace_viewer_events(xprof, "exchanged", "C")}
-    assert {"swap_gradients", "recv 10.77.0.2:7000"} <= spans
-    assert {"TCP sent, bytes/s", "cpu-time, %"} <= counters
+    assert {"swap_gradients", "recv 10.77.0.2:7000", "matmul"} <= spans
+    assert {"TCP sent, bytes/s", "cpu-time, %", "npu: moved, bytes/s"} <= counters
 
 
 def test_a_steady_counter_is_drawn_to_the_end_in_xspace(exchanged):
     trace = read(exchanged, "xspace")
-    assert trace.counters["rss, bytes"][-1][0] > trace.named("train")[1].end
+    steps = [event for event in trace.named("train") if event.cat != "plugin:npu"]
+    assert trace.counters["rss, bytes"][-1][0] > steps[1].end
 
 
 # Rows' headings in the trace viewer, which is a frame full of shadow trees.

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from harness import BUILD, PATIENCE, ROOT, Recording, Target, build, wait_until
 from network import two_hosts
+from plugins import DEVICE, plugin
 from readers import FORMATS
 
 STEPS = 20
@@ -79,7 +80,7 @@ def synthetic(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def exchanged(tmp_path_factory):
-    """The folder of a default recording of the two-host example, behind a rate limit."""
+    """The folder of a recording of the two-host example, behind a rate limit, with a plugin."""
     program = build(ROOT / "examples/exchange.c", "-D_GNU_SOURCE")
     folder = tmp_path_factory.mktemp("exchanged") / "out"
     with two_hosts() as (here, there), contextlib.ExitStack() as running:
@@ -91,7 +92,8 @@ def exchanged(tmp_path_factory):
         def sent():
             return json.loads(here.run(*"ip -j -s link show wire".split()))[0]["stats64"]["tx"]
 
-        recording = Recording(folder, "--pid", rank.pid, "--format", ",".join(FORMATS))
+        options = "--format", ",".join(FORMATS), "--plugin", plugin(DEVICE)
+        recording = Recording(folder, "--pid", rank.pid, *options)
         running.callback(recording.kill)
         enough = sent()["bytes"] + (20 << 20)
         wait_until(lambda: sent()["bytes"] > enough)

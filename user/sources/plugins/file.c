@@ -92,12 +92,11 @@ static int check_entry(const struct elf_file *elf, struct plugin_file *file, str
 
 	if (!entry.needs || entry.size < FIRST_ABI_SIZE || !length ||
 	    length == sizeof(entry.name) || strspn(entry.name, NAME_CHARACTERS) != length)
-		return error_set(
-			error, ENOEXEC,
-			"--plugin: the entry of '%s' is malformed; define it with "
-			"EBPROF_PLUGIN, constants, and a name of up to 31 letters, digits "
-			"and \"_-.\"",
-			file->path);
+		return error_set(error, ENOEXEC,
+				 "--plugin: the entry of '%s' is malformed; define it with "
+				 "EBPROF_PLUGIN, constants, and a name of up to 31 letters, digits "
+				 "and \"_-.\"",
+				 file->path);
 	memcpy(file->name, entry.name, sizeof(file->name));
 	return 0;
 }
