@@ -144,7 +144,7 @@ static bool settle_spinning(struct ranks_case *c, struct visit_feed *feed, struc
 	double blamed_ns = part_to_blame(c, c->seat) * (double)(visit.end - visit.start);
 
 	visit.arrival = visit.start + (uint64_t)blamed_ns;
-	visit.culprit = c->latest ? c->latest->place + 1 : 0;
+	visit.culprit = c->latest && visit.end > c->seat->counted_from ? c->latest->place + 1 : 0;
 	settle_visit(c, &visit, stretch);
 	return true;
 }
@@ -168,7 +168,7 @@ static void settle(void *self, struct stretch *stretch)
 			held = &hall->visits.open[i];
 	if (held)
 		settle_visit(c, held, stretch);
-	else if (seat->slack.in_messages)
+	else if (seat->slack.window_ns)
 		c->is_spinning = settle_spinning(c, &hall->spinning, stretch);
 	if (!c->is_in_collective && seat->is_late) {
 		feed_advance(c, seat, AWAITED_FOR, &hall->lateness, stretch);

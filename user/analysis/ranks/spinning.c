@@ -52,6 +52,17 @@ struct waiting_call waiting_call_in(struct timeline *timeline, stack_id id)
 	return outermost;
 }
 
+static void add_sample(struct count *count, bool on_cpu, bool in_message, uint64_t weight)
+{
+	if (on_cpu) {
+		count->samples++;
+		count->spinning += in_message;
+		add_saturating(&count->sampled_ns, weight);
+	} else if (in_message) {
+		add_saturating(&count->asleep_ns, weight);
+	}
+}
+
 /* A sample stands for the time since the last one outside a collective. */
 static void read_samples(struct lineup *lineup, const struct seat *seat,
 			 struct timeline_cursor *cursor, struct count *count)
@@ -60,23 +71,19 @@ static void read_samples(struct lineup *lineup, const struct seat *seat,
 	name_id on_cpu = timeline_intern(timeline, SAMPLE_ON_CPU);
 	name_id key_stack = timeline_intern(timeline, KEY_STACK);
 	name_id key_weight = timeline_intern(timeline, KEY_WEIGHT_NS);
-	uint64_t last = count->from, stack, weight;
+	uint64_t last = seat->recorded_from, stack, weight;
 
 	for (const struct event *sample; (sample = timeline_cursor_next(cursor));) {
-		if (sample->start < count->from || sample->start >= count->to ||
-		    !event_number(sample, key_weight, &weight) ||
+		if (!event_number(sample, key_weight, &weight) ||
 		    !event_number(sample, key_stack, &stack) || stack >= stack_count(timeline))
 			continue;
 
 		struct waiting_call call = waiting_call_in(timeline, (stack_id)stack);
 
-		if (sample->name != on_cpu) {
-			add_saturating(&count->asleep_ns, call.message ? weight : 0);
+		if (sample->start >= count->from && sample->start < count->to)
+			add_sample(count, sample->name == on_cpu, call.message, weight);
+		if (sample->name != on_cpu)
 			continue;
-		}
-		count->samples++;
-		count->spinning += call.message != 0;
-		add_saturating(&count->sampled_ns, weight);
 		if (call.message)
 			lineup_put(lineup, seat, SPINNING,
 				   &(struct visit){ last, sample->start, .name = call.message,
@@ -102,11 +109,12 @@ static void read_states(struct timeline *timeline, struct timeline_cursor *curso
 	}
 }
 
-static struct count window_of(const struct seat *seat)
+static struct count window_of(const struct seat *seat, bool is_hung)
 {
 	return (struct count){ MAX(seat->counted_from, seat->recorded_from),
-			       seat->steps >= FEW_STEPS ? MAX(seat->last_step, seat->attendance.to)
-							: seat->recorded_to };
+			       seat->steps < FEW_STEPS || is_hung
+				       ? seat->recorded_to
+				       : MAX(seat->last_step, seat->attendance.to) };
 }
 
 /* A rank that yields as it spins may have few samples, and be runnable instead. */
@@ -130,14 +138,14 @@ static struct slack slack_of(const struct seat *seat, const struct count *count)
 			       awake * awake * odds * (1 - odds) / (samples + 1), length };
 }
 
-static int measure(struct lineup *lineup, struct error *error)
+static int measure(struct lineup *lineup, bool is_hung, struct error *error)
 {
 	struct timeline *timeline = lineup->summary->timeline;
 	struct count *counts = xcalloc(lineup->seats.count, sizeof(*counts));
 	int failure = 0;
 
 	vec_for_each(seat, &lineup->seats)
-		counts[seat->place] = window_of(seat);
+		counts[seat->place] = window_of(seat, is_hung);
 	for (track_id id = 0; !failure && id < timeline_track_count(timeline); id++) {
 		const struct track *track = timeline_track_at(timeline, id);
 		const struct seat *seat = lineup_find(lineup, track->pid);
@@ -214,20 +222,22 @@ static void reconsider(struct seat *seat, const struct norm *norm, bool may_name
 
 int spinning_weigh(struct lineup *lineup, bool may_name, struct error *error)
 {
-	/* A host that waits for kernels may spin in anything, and holds nothing back. */
-	vec_for_each(seat, &lineup->seats)
+	bool is_hung = false;
+
+	vec_for_each(seat, &lineup->seats) {
+		/* A host that waits for kernels may spin in anything, and holds nothing back. */
 		if (seat->gpu)
 			return 0;
+		is_hung |= seat->never_arrived;
+	}
 	if (!has_message_frames(lineup->summary->timeline))
 		return 0;
 
-	int failure = measure(lineup, error);
+	int failure = measure(lineup, is_hung, error);
 	struct norm norm = norm_of(lineup);
 
 	vec_for_each(seat, &lineup->seats)
-		may_name &= !seat->never_arrived;
-	vec_for_each(seat, &lineup->seats)
 		if (seat->slack.window_ns && !seat->never_arrived)
-			reconsider(seat, &norm, may_name);
+			reconsider(seat, &norm, may_name && !is_hung);
 	return failure;
 }
