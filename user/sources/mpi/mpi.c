@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 #include "mpi.skel.h"
-#include "record/selection.h"
+#include "sources/dormant.h"
 #include "sources/mpi/decoder.h"
 #include "sources/mpi/plan.h"
 
@@ -15,26 +15,21 @@
 
 struct mpi {
 	struct recorder *recorder;
-	const struct record_options *options;
+	struct dormant dormant;
 	VEC(struct mpi_plan *) plans;
 	uint32_t function_count;
 	struct mpi_bpf *bpf;
-	bool tried_loading, loaded, attached;
-	struct error refusal; /* the latest reason that a file was not probed */
 };
 
-static int load(struct mpi *mpi, struct error *error)
+static int load(void *self, struct error *error)
 {
-	mpi->tried_loading = true;
+	struct mpi *mpi = self;
+
 	mpi->bpf = mpi_bpf__open_opts(recorder_open_options(mpi->recorder));
 	if (!mpi->bpf)
 		return error_set(error, errno, "cannot open the BPF programs for MPI: %s",
 				 strerror(errno));
-
-	int failure = recorder_load(mpi->recorder, mpi->bpf->obj, error);
-
-	mpi->loaded = !failure;
-	return failure;
+	return recorder_load(mpi->recorder, mpi->bpf->obj, error);
 }
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
@@ -43,9 +38,8 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 	struct mpi *mpi = *self = xcalloc(1, sizeof(*mpi));
 
 	mpi->recorder = recorder;
-	mpi->options = options;
-	/* The doctor asks whether it would work. */
-	return options->quiet ? load(mpi, error) : 0;
+	mpi->dormant = (struct dormant){ recorder, options, SOURCE_ID_MPI, load, mpi };
+	return dormant_prepare(&mpi->dormant, error);
 }
 
 static void *inspect(void *self, const struct mapped_file *file)
@@ -70,15 +64,8 @@ static int attach(void *self, struct target_process *process, const struct mappe
 				      : plan->shortfall;
 	uint32_t number = plan->first_number;
 
-	recorder_wake(mpi->recorder, SOURCE_ID_MPI);
-	if (problem)
-		error_set(&mpi->refusal, ENOTSUP, "%s is not probed: %s", file->name, problem);
-	else if (!mpi->tried_loading)
-		load(mpi, &mpi->refusal);
-	if (problem || !mpi->loaded) {
-		recorder_partial(mpi->recorder, SOURCE_ID_MPI, "%s", mpi->refusal.text);
+	if (!dormant_admit(&mpi->dormant, file, problem))
 		return 0;
-	}
 	if (plan->shortfall)
 		recorder_partial(mpi->recorder, SOURCE_ID_MPI,
 				 "some collectives of %s are not probed, such as %s", file->name,
@@ -87,7 +74,6 @@ static int attach(void *self, struct target_process *process, const struct mappe
 		bpf_map_update_elem(bpf_map__fd(mpi->bpf->maps.functions), &number, function, 0);
 		number++;
 	}
-	mpi->attached = true;
 	return exit_probes_attach(&plan->probes,
 				  (struct exit_programs){ mpi->bpf->progs.on_entry,
 							  mpi->bpf->progs.on_exit,
@@ -138,7 +124,7 @@ static void write_open_calls(struct mpi *mpi, uint64_t begun_by)
 
 static void poll_calls(void *self, uint64_t now)
 {
-	if (((struct mpi *)self)->attached)
+	if (((struct mpi *)self)->dormant.has_admitted)
 		write_open_calls(self, now - AGE_TO_SAVE);
 }
 
@@ -146,19 +132,14 @@ static void stop(void *self, uint64_t end)
 {
 	struct mpi *mpi = self;
 
-	if (mpi->attached) {
-		write_open_calls(mpi, end);
-		if (!mpi->bpf->bss->saw_a_call && !mpi->options->command)
-			recorder_note(
-				mpi->recorder, SOURCE_ID_MPI,
-				"no collective began during the recording, and one that hangs "
-				"from before it would not be shown");
-	} else if (*mpi->refusal.text || selection_mentions(mpi->options, "mpi")) {
-		recorder_wake(mpi->recorder, SOURCE_ID_MPI);
-		recorder_unavailable(mpi->recorder, SOURCE_ID_MPI,
-				     *mpi->refusal.text ? mpi->refusal.text
-							: "no target has loaded its library");
-	}
+	dormant_explain(&mpi->dormant);
+	if (!mpi->dormant.has_admitted)
+		return;
+	write_open_calls(mpi, end);
+	if (!mpi->bpf->bss->saw_a_call && !mpi->dormant.options->command)
+		recorder_note(mpi->recorder, SOURCE_ID_MPI,
+			      "no collective began during the recording, and one that hangs from "
+			      "before it would not be shown");
 }
 
 static void destroy(void *self)

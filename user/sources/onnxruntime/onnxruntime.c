@@ -5,8 +5,8 @@
 
 #include "bpf/onnxruntime.h"
 #include "onnxruntime.skel.h"
-#include "record/selection.h"
 #include "record/tap.h"
+#include "sources/dormant.h"
 #include "sources/onnxruntime/decoder.h"
 #include "sources/onnxruntime/plan.h"
 
@@ -19,17 +19,16 @@
 
 struct ort {
 	struct recorder *recorder;
-	const struct record_options *options;
+	struct dormant dormant;
 	VEC(struct ort_plan *) plans;
 	struct onnxruntime_bpf *bpf;
 	struct bpf_program *on_entry;
-	bool tried_loading, loaded, attached;
-	struct error refusal; /* the latest reason that a file was not probed */
 };
 
-static int load(struct ort *ort, struct error *error)
+static int load(void *self, struct error *error)
 {
-	ort->tried_loading = true;
+	struct ort *ort = self;
+
 	ort->bpf = onnxruntime_bpf__open_opts(recorder_open_options(ort->recorder));
 	if (!ort->bpf)
 		return error_set(error, errno, "cannot open the BPF programs for ONNX Runtime: %s",
@@ -41,11 +40,7 @@ static int load(struct ort *ort, struct error *error)
 
 	ort->on_entry = entries[may_sleep];
 	bpf_program__set_autoload(entries[!may_sleep], false);
-
-	int failure = recorder_load(ort->recorder, ort->bpf->obj, error);
-
-	ort->loaded = !failure;
-	return failure;
+	return recorder_load(ort->recorder, ort->bpf->obj, error);
 }
 
 static int prepare(struct recorder *recorder, const struct record_options *options, void **self,
@@ -54,9 +49,8 @@ static int prepare(struct recorder *recorder, const struct record_options *optio
 	struct ort *ort = *self = xcalloc(1, sizeof(*ort));
 
 	ort->recorder = recorder;
-	ort->options = options;
-	/* The doctor asks whether it would work. */
-	return options->quiet ? load(ort, error) : 0;
+	ort->dormant = (struct dormant){ recorder, options, SOURCE_ID_ONNXRUNTIME, load, ort };
+	return dormant_prepare(&ort->dormant, error);
 }
 
 static void *inspect(void *self, const struct mapped_file *file)
@@ -76,16 +70,8 @@ static int attach(void *self, struct target_process *process, const struct mappe
 	const struct ort_plan *plan = context;
 	const char *problem = plan->problem ?: exit_probes_problem(&plan->probes, process, file);
 
-	recorder_wake(ort->recorder, SOURCE_ID_ONNXRUNTIME);
-	if (problem)
-		error_set(&ort->refusal, ENOTSUP, "%s is not probed: %s", file->name, problem);
-	else if (!ort->tried_loading)
-		load(ort, &ort->refusal);
-	if (problem || !ort->loaded) {
-		recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, "%s", ort->refusal.text);
+	if (!dormant_admit(&ort->dormant, file, problem))
 		return 0;
-	}
-	ort->attached = true;
 	if (plan->probes.stepped)
 		recorder_note(ort->recorder, SOURCE_ID_ONNXRUNTIME,
 			      "%u of the probes in %s must be single-stepped, which costs more",
@@ -120,30 +106,22 @@ static void poll_calls(void *self, uint64_t now)
 {
 	struct ort *ort = self;
 
-	if (ort->attached && recorder_wants_open_spans(ort->recorder))
+	if (ort->dormant.has_admitted && recorder_wants_open_spans(ort->recorder))
 		write_open_calls(ort, recorder_write_open);
 }
 
 static void stop(void *self, uint64_t end)
 {
 	struct ort *ort = self;
-	const char *reason = NULL;
 
-	if (ort->attached) {
-		write_open_calls(ort, recorder_write);
-		if (ort->bpf->bss->saw_unknown_node && ort->bpf->bss->saw_known_node)
-			recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, SOME_UNKNOWN);
-		else if (ort->bpf->bss->saw_unknown_node)
-			reason = UNKNOWN_LAYOUT;
-	} else if (*ort->refusal.text) {
-		reason = ort->refusal.text;
-	} else if (selection_mentions(ort->options, "onnxruntime")) {
-		reason = "no target has loaded its library";
-	}
-	if (reason) {
-		recorder_wake(ort->recorder, SOURCE_ID_ONNXRUNTIME);
-		recorder_unavailable(ort->recorder, SOURCE_ID_ONNXRUNTIME, reason);
-	}
+	dormant_explain(&ort->dormant);
+	if (!ort->dormant.has_admitted)
+		return;
+	write_open_calls(ort, recorder_write);
+	if (ort->bpf->bss->saw_unknown_node && ort->bpf->bss->saw_known_node)
+		recorder_partial(ort->recorder, SOURCE_ID_ONNXRUNTIME, SOME_UNKNOWN);
+	else if (ort->bpf->bss->saw_unknown_node)
+		recorder_unavailable(ort->recorder, SOURCE_ID_ONNXRUNTIME, UNKNOWN_LAYOUT);
 }
 
 static void destroy(void *self)
