@@ -79,6 +79,8 @@ static void write_threads(struct recorder *recorder, pid_t pid, enum thread_reco
 						pid,
 						status.inner_tid };
 
+		/* Or a rolling window would keep the process for ever. */
+		record.other = kind == RECORD_THREAD_EXIT && tid == &tids.items[tids.count - 1];
 		memcpy(record.name, status.name, sizeof(record.name) - 1);
 		recorder_write(recorder, &record.header, sizeof(record), NULL, 0);
 	}

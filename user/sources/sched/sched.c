@@ -225,8 +225,15 @@ static void stop(void *self, uint64_t end)
 static void forget(void *self, pid_t pid)
 {
 	struct sched *sched = self;
+	pid_list tids = { 0 };
 
 	table_remove(&sched->seeded, &pid);
+	/* One that has left the cgroup sends no exit, and would stay in its last state for ever. */
+	if (!recorder_is_target(sched->recorder, pid) && process_is_alive(pid))
+		process_list_threads(pid, &tids);
+	vec_for_each(tid, &tids)
+		bpf_map_delete_elem(sched->threads_fd, tid);
+	vec_free(&tids);
 }
 
 static void destroy(void *self)
