@@ -127,6 +127,9 @@ static void take(struct lineup *lineup, const struct collective *collective, uin
 		seat->first_start = visit.start;
 	else if (seat->visits == FEW_STEPS)
 		seat->counted_from = seat->first_start + 1;
+	/* One that began before a flight recorder's save is unfinished too, but may have ended. */
+	if (seat->open.start && seat->open.end <= visit.start)
+		seat->open = (struct visit){ 0 };
 	if (!visit.unfinished)
 		seat->longest_ns = MAX(seat->longest_ns, visit.end - visit.start);
 	else if (!seat->open.start)
