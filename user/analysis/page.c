@@ -120,6 +120,17 @@ void columns_add_durations(struct columns *table, struct op *op, bool all)
 		columns_add(table, recursive);
 }
 
+/* A step that hangs, or that began before a save, is in none of the table's figures. */
+static void mention_long_unfinished(const struct page *page, const struct op *steps)
+{
+	uint64_t count = op_unfinished(steps), ns = steps->total_ns - steps->finished.sum;
+
+	if (count && steps->finished.count && ns / count / 2 > steps->finished.max)
+		fprintf(page->out,
+			"Max leaves out the unfinished steps, which took at least %s in all.\n",
+			format_duration(ns).text);
+}
+
 void page_print_steps(const struct page *page, struct op_totals *totals, const char *heading)
 {
 	struct columns table = { 0 };
@@ -142,6 +153,8 @@ void page_print_steps(const struct page *page, struct op_totals *totals, const c
 			break;
 	}
 	page_finish_table(page, &table, count, page->limits->others);
+	if (totals == &page->summary->totals)
+		mention_long_unfinished(page, &totals->steps);
 }
 
 void page_explain_steps(const struct page *page)

@@ -6,6 +6,7 @@
 
 #include "analysis/json_printer.h"
 #include "analysis/page.h"
+#include "capture/job_folder.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/ls_entry.h"
@@ -56,6 +57,22 @@ static bool add(entry_list *entries, const char *path, bool thorough)
 	return found;
 }
 
+/* A flight recorder's saves are one level further down if it has a rank. */
+static void add_saves_of_rank(entry_list *entries, const char *path, bool thorough)
+{
+	DIR *folder = opendir(path);
+
+	for (const struct dirent *item; folder && (item = readdir(folder));) {
+		char *save = xasprintf("%s/%s", path, item->d_name);
+
+		if (item->d_name[0] != '.')
+			add(entries, save, thorough);
+		free(save);
+	}
+	if (folder)
+		closedir(folder);
+}
+
 static int find(entry_list *entries, const char *place, bool thorough, struct error *error)
 {
 	bool is_capture = logdir_has_links(place) || add(entries, place, thorough);
@@ -78,7 +95,9 @@ static int find(entry_list *entries, const char *place, bool thorough, struct er
 				     : xasprintf("%s%s%s", place,
 						 place[strlen(place) - 1] == '/' ? "" : "/", name);
 
-		add(entries, path, thorough);
+		if (!add(entries, path, thorough) &&
+		    strncmp(name, RANK_FOLDER_PREFIX, strlen(RANK_FOLDER_PREFIX)) == 0)
+			add_saves_of_rank(entries, path, thorough);
 		free(path);
 	}
 	closedir(folder);
