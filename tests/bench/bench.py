@@ -335,17 +335,18 @@ def flight_recorder(program, plan):
         f"planted: {result['planted_ns'] / 1e6:,.0f} ms",
         f"{result['events_a_second']:,.0f} events a second",
         "saved whole",
-        result["caught_ns"] >= result["planted_ns"],
+        result["caught_ns"] >= result["planted_ns"] and not result["lost"],
     )
+    is_judged = result["has_settled"]
     for what in ("memory", "disk"):
         early, late = result[what]
         yield Row(
-            f"- most {what} in the last quarter",
+            f"- median {what} in the last quarter",
             f"{late / 1e6:.1f} MB",
             f"in the second: {early / 1e6:.1f} MB",
-            f"{late / max(early, 1):.2f}x",
+            f"{late / early:.2f}x" if is_judged else "too short to judge",
             "within 5%",
-            0 < late <= 1.05 * early,
+            late <= 1.05 * early if is_judged else None,
         )
     plain, window, watched = flying.cpu_shares(plan.flight_seconds / 30)
     yield Row(

@@ -4,6 +4,7 @@ import re
 import signal
 import time
 from pathlib import Path
+from statistics import median
 
 import measure
 from flights import Flight
@@ -12,6 +13,7 @@ from harness import Target, build
 SCOPES_EACH_MS = 200
 SLOW_MS = 1500
 MOST_SAVES = 3
+ROUNDS = 20
 
 
 def family(pid):
@@ -52,9 +54,9 @@ def busy_job():
 
 
 def watch(flight, seconds, window):
-    """Asks for a save twenty times. Returns the memory and the disk before each."""
+    """Asks for a save in each round. Returns the memory and the disk before each."""
     readings, began = [], time.monotonic()
-    rounds = max(2, min(20, int(seconds / window / 2)))
+    rounds = max(2, min(ROUNDS, int(seconds / window / 2)))
     for turn in range(1, rounds + 1):
         time.sleep(max(0, began + seconds * turn / rounds - time.monotonic()))
         readings.append((memory(flight.process.pid), disk(flight.folder)))
@@ -82,13 +84,14 @@ def soak(seconds, window):
                 flight.kill()
     finally:
         job.kill()
-    # By the second quarter the window is full, and so is the folder.
+    # By the second quarter the window is full, and so is the folder, unless the run is short.
+    # One reading may catch a save or an export, which the median passes over.
     quarter = max(1, len(readings) // 4)
     early, late = readings[-3 * quarter :][:quarter], readings[-quarter:]
     return {
-        "memory": [max(reading[0] for reading in part) for part in (early, late)],
-        "disk": [max(reading[1] for reading in part) for part in (early, late)],
-        "readings": readings,
+        "has_settled": len(readings) == ROUNDS,
+        "memory": [median(reading[0] for reading in part) for part in (early, late)],
+        "disk": [median(reading[1] for reading in part) for part in (early, late)],
         "planted_ns": slow_ms * 1e6,
         "caught_ns": caught["steps"]["max_ns"] if caught["flight_recorder"]["trigger"] else 0,
         "events_a_second": caught["events"] / caught["duration_ns"] * 1e9,

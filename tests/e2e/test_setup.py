@@ -88,5 +88,5 @@ def test_the_demo_records_the_example_and_stops_it(tmp_path):
 def test_every_benchmark_runs():
     result = shell("make", "bench", f"BUILD={BUILD}", "BENCH_FLAGS=--quick")
     assert result.returncode == 0, result.stderr
-    assert len(re.findall(r"\| (met|MISSED) +\|", result.stdout)) == 31
+    assert len(re.findall(r"\| (met|MISSED) +\|", result.stdout)) == 29
     assert result.stdout.count("bpftrace: ") == 4
