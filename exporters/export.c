@@ -184,6 +184,14 @@ const char *export_find_conflict(const struct folder *folder, const export_forma
 	return NULL;
 }
 
+bool export_is_usual_name(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (formats[i].file_name && strcmp(name, formats[i].file_name) == 0)
+			return true;
+	return strcmp(name, XSPACE_FOLDER) == 0 || strcmp(name, HTA_FOLDER) == 0;
+}
+
 static int write_format(const struct format *format, struct timeline *timeline,
 			const struct export_target *target, uint64_t limit, struct error *error)
 {

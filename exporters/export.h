@@ -20,6 +20,9 @@ int export_parse_formats(const char *list, export_formats *formats, struct error
  */
 const char *export_find_conflict(const struct folder *folder, const export_formats *formats);
 
+/* Whether a format puts a file or a folder of this name at the top of an output folder. */
+bool export_is_usual_name(const char *name);
+
 /*
  * Writes each format under its usual name, and prints to `guide` how to open it. With NULL
  * formats it writes the default ones, and Perfetto in place of JSON that is too big for a viewer.

@@ -23,3 +23,5 @@ format_exporter hta_export;
 format_exporter pstats_export;
 
 #define PSTATS_FILE_NAME "profile.pstats"
+#define HTA_FOLDER "hta"
+#define XSPACE_FOLDER "plugins"

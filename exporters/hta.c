@@ -6,16 +6,14 @@
 #include "exporters/guide.h"
 #include "exporters/output.h"
 
-#define FOLDER "hta"
-
 /* In an old one, another capture's ranks would pass for this one's. */
 static char *new_folder(const struct folder *parent)
 {
-	char *name = xstrdup(FOLDER);
+	char *name = xstrdup(HTA_FOLDER);
 
 	for (unsigned n = 2; folder_has(parent, name); n++) {
 		free(name);
-		name = xasprintf(FOLDER "_%u", n);
+		name = xasprintf(HTA_FOLDER "_%u", n);
 	}
 	return name;
 }

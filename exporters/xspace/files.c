@@ -19,7 +19,7 @@
 #define USUAL_EVENT_SIZE 20
 #define MOST_PARTS 256
 #define TIME_SAMPLES 65536
-#define RUNS "plugins/profile/"
+#define RUNS XSPACE_FOLDER "/profile/"
 #define SUFFIX ".xplane.pb"
 
 typedef VEC(uint64_t) time_list;

@@ -8,6 +8,7 @@
 #include "gpu/calls/allocations.h"
 #include "gpu/calls/arguments.h"
 #include "gpu/calls/handles.h"
+#include "importers/cuts.h"
 #include "timeline/vocabulary.h"
 
 struct function {
@@ -155,7 +156,10 @@ static void add_span(struct calls_decoding *self, const struct function *functio
 		     const struct gpu_call *record)
 {
 	struct values values = { &function->call, record };
-	uint64_t window = timeline_info(self->timeline)->start;
+	/* In a save it is cut as it is added, with how long it had lasted. */
+	uint64_t window = decoding_is_given_earlier(self->decoding)
+				  ? 0
+				  : timeline_info(self->timeline)->start;
 	uint64_t start = record->header.time, end = start + MIN(record->duration, ~start);
 	struct event span = { EVENT_SPAN, record->header.kind != GPU_CALLS_RETURNED, function->name,
 			      function->category, MAX(start, window) };

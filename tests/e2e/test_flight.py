@@ -14,9 +14,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from containers import Node, Pod
 from flights import Flight, Save
 from harness import BUILD, EBPROF, PATIENCE, ROOT, Target, build, read_line, report, run, wait_until
-from mpi import ALONE, build_mpi
+from mpi import ALONE, MPIRUN, NO_DISPLAYS, build_mpi
 from network import two_hosts
 
 LAYER = "Layer<std::vector<int>>::forward pass"
@@ -71,7 +72,7 @@ def storm(folder):
 def crowded(folder):
     """More events than the space holds, with churn, and a worker that crashes."""
     options = ("--flight-recorder", "1h", "--max-size", "1M", "--format", "none")
-    with flying(folder, *options, "--sources", "scopes,net") as (job, flight):
+    with flying(folder, *options, "--sources", "scopes,net", "--func", "zone_end") as (job, flight):
         job.ask("churn")
         job.ask("busy 100")
         # So that the step that hangs began while it was recorded.
@@ -143,14 +144,73 @@ def in_a_cluster(folder):
         return flight.stop()
 
 
+def under_mpirun(folder):
+    """Rank 0 is nearly always in a collective, and then rank 1 stops coming to them."""
+    options = ("--flight-recorder", "2s", "--trigger", "train>2s", "--format", "none")
+    ebprof = (EBPROF, "-o", folder, "--sources", "sched,scopes,mpi", *options)
+    command = (*MPIRUN, "-n", "2", *ebprof, "--", build_mpi("mpi_ranks.c"), "stall", "99")
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "bufsize": 0}
+    mpirun, saves = subprocess.Popen(command, env=os.environ | NO_DISPLAYS, **pipes), []
+    try:
+        while len(saves) < 2:
+            assert (line := read_line(mpirun.stderr))
+            saves += re.findall(r"saved to (.*)", line)
+    finally:
+        mpirun.terminate()
+        mpirun.communicate(timeout=PATIENCE)
+    return folder, saves
+
+
+def pids_in(save):
+    return {process["pid"] for process in save.report["processes"]}
+
+
+def in_a_pod(folder):
+    """A process leaves it, a container ends beside another, that one ends, and a third comes."""
+    with contextlib.ExitStack() as stack:
+        stack.callback((node := Node(folder.parent)).close)
+        pod = Pod(node, "ml", "flying")
+        node.run("containerd", None, pod)
+        sidecar, leaver = (node.run("containerd", name, pod) for name in ("sidecar", "leaver"))
+        node.targets.append(outer := Target("unshare", "-pf", "sh", "-c", "echo ready; read _"))
+        init = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+        (root,) = node.roots
+        next(root.glob(f"**/*{sidecar.id}*/cgroup.procs")).write_text(str(init))
+        options = ("--pod", "ml/flying", "--flight-recorder", "1s", "--format", "none")
+        flight = Flight(folder, *options, "--sources", "sched", within=node.prefix)
+        stack.callback(flight.kill)
+        (root / "cgroup.procs").write_text(str(leaver.pid))
+        for target in outer, sidecar:
+            target.finish()
+            flight.next_save()
+        restarted = node.run("containerd", "sidecar", pod)
+        wait_until(lambda: restarted.pid in pids_in(flight.ask()))
+        flight.stop()
+    return SimpleNamespace(flight=flight, ended=[init, sidecar.pid], restarted=restarted.pid)
+
+
+def tidied(folder):
+    """The user moves an old file into one save, and takes another save away."""
+    with flying(folder, "--flight-recorder", "1s", "--max-saves", 2, *FEW) as (_, flight):
+        first = flight.ask()
+        flight.ask().folder.rename(folder / "kept")
+        for name in "notes.txt", "trace.pftrace":
+            (first.folder / name).write_text("mine")
+            os.utime(first.folder / name, (1, 1))
+        flight.ask()
+        seen = SimpleNamespace(first=first, was_spared=(first.folder / "trace.json").exists())
+        flight.stop()
+    return seen
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     """They mostly wait for the next second, so they run side by side."""
     build("flight_job.c")
-    with ThreadPoolExecutor(5) as pool:
+    tales = long_life, storm, crowded, two_targets, in_a_cluster, under_mpirun, in_a_pod, tidied
+    with ThreadPoolExecutor(len(tales)) as pool:
         begun = {
-            tell: pool.submit(tell, tmp_path_factory.mktemp("flight") / "out")
-            for tell in (long_life, storm, crowded, two_targets, in_a_cluster)
+            tell: pool.submit(tell, tmp_path_factory.mktemp("flight") / "out") for tell in tales
         }
         yield lambda tell: begun[tell].result()
 
@@ -305,7 +365,9 @@ def test_a_slow_step_is_saved_whole_with_what_followed(story):
     (mark,) = (event for event in save.events if event.get("cat") == "flight_recorder")
     assert (mark["name"], mark["args"]["description"]) == ("saved: trigger", why["description"])
     assert mark["ts"] == pytest.approx(slow["ts"] + slow["dur"], abs=1000)
-    assert seen.flight.summary.startswith("Saved because 'train' took ")
+    cause, explanation = seen.flight.summary.splitlines()[:2]
+    assert cause.startswith("Saved because 'train' took ")
+    assert explanation.startswith(f"Step {seen.slow_step} took ")
     assert list(save.folder.glob("plugins/profile/*/*.xplane.pb"))
 
 
@@ -317,6 +379,9 @@ def test_a_hang_is_saved_once_from_its_start(story):
         assert hung["args"]["unfinished"] and "began_earlier" not in hung["args"]
     reasons = [save.why["reason"] for save in seen.flight.begun()]
     assert reasons == ["trigger", "trigger", "signal", "exit"]
+    remark = "Max leaves out the unfinished steps"
+    assert remark in run("report", seen.hang.folder).stdout
+    assert remark not in run("report", seen.slow.folder).stdout
 
 
 @pytest.mark.parametrize("which", ["later", "crash"])
@@ -408,6 +473,40 @@ def test_ranks_collectives_plugins_and_marks_outlast_the_window(story):
     assert sources["plugin:pressure"] == "ok"
     assert any("cpu" in counter["name"] for counter in later.report["counters"])
     assert TCP_MARKS in kinds_of_records(later.folder / "capture.ebprof")
+
+
+def test_the_saves_of_ranks_are_listed_and_name_the_one_that_hangs(story):
+    folder, saves = story(under_mpirun)
+    listed = json.loads(run("ls", folder, "--json").stdout)["captures"]
+    assert {each["path"] for each in listed} >= set(saves)
+    run("merge", *saves, "-o", folder / "merged", "--format", "none")
+    verdict = report(folder / "merged")["verdict"]
+    assert "waiting for rank 1, which never arrived" in verdict["headline"]
+
+
+def test_a_container_that_ends_is_saved_and_its_pod_is_followed(story):
+    seen = story(in_a_pod)
+    first, second, *_, last = seen.flight.begun()
+    assert [(save.why["pid"], save.why["exit_status"]) for save in (first, second)] == [
+        (seen.ended[0], 1),
+        (seen.ended[1], 0),
+    ]
+    assert {"pid": seen.restarted, "key": "container", "value": "sidecar"} in last.report[
+        "metadata"
+    ]
+    assert pids_in(last) <= {seen.restarted, *seen.ended}
+
+
+def test_removing_a_save_spares_what_the_user_put_there_or_moved(story):
+    seen = story(tidied)
+    assert seen.was_spared
+    assert sorted(os.listdir(seen.first.folder)) == ["notes.txt", "trace.pftrace"]
+    assert (seen.first.folder.parent / "kept/capture.ebprof").exists()
+
+
+def test_a_save_says_that_calls_were_missed_before_the_recording_ends(story):
+    (funcs,) = (each for each in story(crowded).save.report["sources"] if each["name"] == "funcs")
+    assert funcs["status"] == "partial" and "before their probes" in funcs["reason"]
 
 
 def test_a_kept_save_opens():

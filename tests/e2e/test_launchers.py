@@ -10,15 +10,10 @@ import subprocess
 import pytest
 from containers import labels_by_pid
 from harness import EBPROF, PATIENCE, chrome_events, read_line, report, run, wait_until
-from mpi import build_mpi
+from mpi import MPIRUN, build_mpi
 
 QUICK = ("--sources", "sched")
 ECHO = ("sh", "-c", "echo ready; exec cat")
-MPIRUN = [
-    *("mpirun.openmpi", "--allow-run-as-root", "--bind-to", "hwthread:overload-allowed"),
-    *("--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "osc", "sm"),
-    *("--mca", "oob_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle", "1"),
-]
 
 
 def task(rank, size, job="77"):

@@ -5,6 +5,7 @@ import itertools
 
 import calls_programs as programs
 import pytest
+from flights import Flight
 from harness import report, run, spans, wait_until
 from simulated import Job
 from viewers import XProf
@@ -163,6 +164,19 @@ def test_a_call_that_never_returns_is_unfinished(job, attach, ending):
     assert call["args"] == {"stream_handle": "0x1", "unfinished": True}
     assert call["tid"] != job.pid and call["dur"] > 0
     assert "no call began" not in recording.source("cuda")["reason"]
+
+
+def test_a_call_that_hangs_triggers_the_flight_recorder(job, tmp_path):
+    options = ("--sources", "cuda", "--flight-recorder", "1s", "--trigger", "cudaStreamSync*>1s")
+    flight = Flight(tmp_path / "out", "--pid", job.pid, *options)
+    try:
+        hang(job)
+        hung, last = flight.next_save(), flight.ask()
+    finally:
+        flight.kill()
+    assert (hung.why["span"], hung.why["span_open"]) == ("cudaStreamSynchronize", True)
+    (call,) = last.spans("cudaStreamSynchronize")
+    assert call["args"]["earlier_ns"] > 0 and call["args"]["unfinished"]
 
 
 def test_a_hang_from_before_the_attach_is_not_ruled_out(job, attach):

@@ -127,7 +127,7 @@ static void ignore_name(void *context, const struct span_title *title)
 	free(xstrndup(title->name.bytes, title->name.length));
 }
 
-static void ignore_exit(void *context, const struct thread_record *last_exit)
+static void ignore_exit(void *context, const struct ended_process *process)
 {
 }
 

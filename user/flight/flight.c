@@ -14,6 +14,8 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "flight/saves.h"
+#include "record/groups.h"
+#include "target/process.h"
 
 /* So that a span as long as the window is saved whole, with what came just before and after. */
 #define SPARE (4 * NS_PER_S)
@@ -33,7 +35,6 @@ struct flight {
 	/* The recorder's threads set these. */
 	pthread_mutex_t lock;
 	struct thread_record death, crash; /* that wait for their save */
-	struct thread_record last_exit;
 	uint64_t last_crash;
 };
 
@@ -57,14 +58,28 @@ static bool was_named(const struct flight *flight, pid_t pid)
 	return pid == __atomic_load_n(&flight->result->command, __ATOMIC_RELAXED);
 }
 
-static void on_process_end(void *context, const struct thread_record *last_exit)
+/* A container or a service may be started again, and the recording then goes on. */
+static bool was_target(const struct flight *flight, const struct ended_process *process)
+{
+	pid_t pid = (pid_t)process->last_exit->pid;
+
+	if (was_named(flight, pid))
+		return true;
+	/* It may only have left the cgroup. */
+	if (!(process->last_exit->ending & ENDING_KNOWN) && process_is_alive(pid))
+		return false;
+	return process->was_last ||
+	       (process->was_init && target_is_in_containers(flight->plan->record));
+}
+
+static void on_process_end(void *context, const struct ended_process *process)
 {
 	struct flight *flight = context;
+	const struct thread_record *last_exit = process->last_exit;
 	uint64_t time = last_exit->header.time;
 
 	pthread_mutex_lock(&flight->lock);
-	flight->last_exit = *last_exit;
-	if (was_named(flight, (pid_t)last_exit->pid)) {
+	if (was_target(flight, process)) {
 		flight->death = flight->death.pid ? flight->death : *last_exit;
 	} else if (exit_is_crash(last_exit) && !flight->plan->record->all) {
 		/* Workers that crash one after another are one incident. */
@@ -113,9 +128,6 @@ static struct cause take_cause(struct flight *flight, struct rolling_extent wind
 	pthread_mutex_lock(&flight->lock);
 	cause.death = take_exit(&flight->death, window);
 	cause.crash = take_exit(&flight->crash, window);
-	/* A cgroup, say, has emptied. */
-	if (window.is_last && !stop && !cause.death.pid && flight->last_exit.pid != cause.crash.pid)
-		cause.death = flight->last_exit;
 	pthread_mutex_unlock(&flight->lock);
 	if (window.is_last && cause_reason(&cause) != REASON_EXIT && !stop)
 		cause.stop = "the target has gone";

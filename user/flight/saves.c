@@ -5,13 +5,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "capture/append.h"
+#include "exporters/export.h"
 #include "importers/import.h"
 #include "record/disk.h"
 
@@ -19,10 +19,16 @@
 #define FORMATS_FACTOR 32
 #define DEEPEST 8
 
-/* What a folder holds. */
+/* One that replaces it, or a change to it, is the user's. */
+struct own_file {
+	ino_t inode;
+	struct timespec changed;
+};
+
+/* What ebprof wrote in a folder. */
 struct contents {
 	uint64_t bytes;
-	uint64_t newest; /* the latest change to a file, on the wall clock */
+	VEC(struct own_file) files;
 };
 
 struct save {
@@ -64,6 +70,12 @@ int saves_open(const char *path, uint32_t most, save_finisher *finish, void *con
 	return exporter_start(&saves->exporter, saves->created, finish, context, error);
 }
 
+static void free_save(struct save *save)
+{
+	free(save->name);
+	vec_free(&save->contents.files);
+}
+
 void saves_free(struct saves *saves)
 {
 	if (!saves)
@@ -71,7 +83,7 @@ void saves_free(struct saves *saves)
 	exporter_stop(&saves->exporter);
 	folder_abandon(saves->created);
 	vec_for_each(save, &saves->all)
-		free(save->name);
+		free_save(save);
 	vec_free(&saves->all);
 	free(saves);
 }
@@ -81,9 +93,18 @@ struct exporter *saves_exporter(struct saves *saves)
 	return &saves->exporter;
 }
 
-/* Adds up the files, and removes those last changed by `remove_until`, unless that is 0. */
-static void walk(int parent, const char *name, int depth, uint64_t remove_until,
-		 struct contents *contents)
+static bool is_own(const struct contents *contents, const struct stat *status)
+{
+	vec_for_each(file, &contents->files)
+		if (file->inode == status->st_ino &&
+		    file->changed.tv_sec == status->st_mtim.tv_sec &&
+		    file->changed.tv_nsec == status->st_mtim.tv_nsec)
+			return true;
+	return false;
+}
+
+/* Adds the files to `contents`, or removes those that it has. */
+static void walk(int parent, const char *name, int depth, bool removes, struct contents *contents)
 {
 	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -92,42 +113,54 @@ static void walk(int parent, const char *name, int depth, uint64_t remove_until,
 	if (!folder)
 		return;
 	for (const struct dirent *item; (item = readdir(folder));) {
-		if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0 ||
-		    fstatat(fd, item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		const char *own = item->d_name;
+		bool is_usual =
+			depth ? own[0] != '.'
+			      : strcmp(own, CAPTURE_FILE_NAME) == 0 || export_is_usual_name(own);
+
+		if (!is_usual || fstatat(fd, own, &status, AT_SYMLINK_NOFOLLOW) != 0)
 			continue;
-
-		uint64_t changed = status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
-
 		if (S_ISDIR(status.st_mode) && depth < DEEPEST)
-			walk(fd, item->d_name, depth + 1, remove_until, contents);
+			walk(fd, own, depth + 1, removes, contents);
 		if (!S_ISREG(status.st_mode))
 			continue;
-		contents->bytes += status.st_size;
-		contents->newest = MAX(contents->newest, changed);
-		if (remove_until && changed <= remove_until)
-			unlinkat(fd, item->d_name, 0);
+		if (!removes) {
+			contents->bytes += status.st_size;
+			vec_push(&contents->files,
+				 (struct own_file){ status.st_ino, status.st_mtim });
+		} else if (is_own(contents, &status)) {
+			unlinkat(fd, own, 0);
+		}
 	}
 	closedir(folder);
-	if (remove_until)
+	if (removes)
 		unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 static void measure(const struct folder *parent, struct save *save)
 {
-	save->contents = (struct contents){ 0 };
-	walk(folder_fd(parent), save->name, 0, 0, &save->contents);
+	save->contents.bytes = save->contents.files.count = 0;
+	walk(folder_fd(parent), save->name, 0, false, &save->contents);
 }
 
-/* Files that the user has put there since stay. */
+/* Files that the user has put there stay. */
 static void remove_save(struct saves *saves, const struct folder *parent, struct save *save)
 {
 	save->is_doomed = true;
 	if (save->is_exporting)
 		return;
-	walk(folder_fd(parent), save->name, 0, save->contents.newest, &(struct contents){ 0 });
-	free(save->name);
+	walk(folder_fd(parent), save->name, 0, true, &save->contents);
+	free_save(save);
 	saves->all.count--;
 	memmove(save, save + 1, (saves->all.items + saves->all.count - save) * sizeof(*save));
+}
+
+/* They must not push out those that are still here, and their space cannot be had. */
+static void forget_moved(struct saves *saves, const struct folder *parent)
+{
+	for (size_t i = saves->all.count; i--;)
+		if (!folder_has(parent, saves->all.items[i].name))
+			remove_save(saves, parent, &saves->all.items[i]);
 }
 
 /* The oldest of the most common reason, so that a trigger that keeps firing pushes out its own. */
@@ -178,6 +211,7 @@ static int make_room(struct saves *saves, const struct folder *parent, uint64_t 
 {
 	uint64_t held = 0;
 
+	forget_moved(saves, parent);
 	vec_for_each(save, &saves->all)
 		held += save->is_exporting ? 0 : save->contents.bytes;
 

@@ -14,7 +14,8 @@
 #define WHOLE_SOURCES                                                                        \
 	(1ULL << SOURCE_ID_FUNCS | 1ULL << SOURCE_ID_SCOPE_CALLS | 1ULL << SOURCE_ID_NVTX |  \
 	 1ULL << SOURCE_ID_TRACEME | 1ULL << SOURCE_ID_ONNXRUNTIME | 1ULL << SOURCE_ID_MPI | \
-	 1ULL << SOURCE_ID_PLUGINS)
+	 1ULL << SOURCE_ID_PLUGINS | 1ULL << SOURCE_ID_CUDA | 1ULL << SOURCE_ID_HIP |        \
+	 1ULL << SOURCE_ID_NCCL)
 
 struct earlier_event {
 	track_id track;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "record/late_starts.h"
 #include "record/notices.h"
 #include "record/rings.h"
 #include "record/sampling.h"
@@ -33,6 +34,8 @@ void recorder_write_open(struct recorder *recorder, const struct record_header *
 
 void checkpoint_begin(struct recorder *recorder, uint64_t polled)
 {
+	if (recorder_wants_open_spans(recorder))
+		late_starts_report_so_far(recorder);
 	if (recorder->tap)
 		notice_moment(recorder, (unsigned)RECORD_POLLED, polled);
 	/* If the rings are a whole second behind, a new mark would never be reached. */

@@ -1,10 +1,25 @@
 #include "record/late_starts.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/followed.h"
+
+#define MOST_LATE_FORKS 4096
+
+static void settle_older_forks(struct active_source *active)
+{
+	pid_list *forks = &active->late_forks;
+	size_t half = forks->count / 2;
+
+	for (size_t i = 0; i < half; i++)
+		active->started_late |=
+			active->source->has_heard_from(active->self, forks->items[i]);
+	forks->count -= half;
+	memmove(forks->items, forks->items + half, forks->count * sizeof(*forks->items));
+}
 
 void late_starts_add(struct recorder *recorder, struct active_source *active,
 		     const struct followed *followed)
@@ -18,6 +33,8 @@ void late_starts_add(struct recorder *recorder, struct active_source *active,
 		active->started_late = true;
 	else if (!forks->count || forks->items[forks->count - 1] != pid)
 		vec_push(forks, pid);
+	if (forks->count == MOST_LATE_FORKS)
+		settle_older_forks(active);
 }
 
 /* As DataLoader workers are, which inherit CUDA and cannot use it. */
@@ -52,6 +69,23 @@ static void report_source(struct recorder *recorder, const struct active_source 
 		recorder_partial(recorder, id,
 				 "%s short-lived processes ended before they could be probed",
 				 format_count(unseen).text);
+}
+
+void late_starts_report_so_far(struct recorder *recorder)
+{
+	bool missed_some = followed_needs_files(recorder) && recorder->unseen_processes;
+
+	vec_for_each(active, &recorder->sources) {
+		const struct source *source = active->source;
+
+		if (!active->dormant && source->attach && !source->reports_late_starts &&
+		    (missed_some || active->started_late || active->late_forks.count) &&
+		    !only_silent_forks_were_late(recorder, active))
+			recorder_partial(
+				recorder, source->id,
+				"some new processes or libraries have run before their "
+				"probes were in place; calls in that time are not counted");
+	}
 }
 
 void late_starts_report(struct recorder *recorder)

@@ -69,7 +69,7 @@ struct source {
 	/* The process has ended, or has replaced its program. */
 	void (*forget)(void *self, pid_t pid);
 	/*
-	 * After `stop`. For a library that most forked children inherit and never call: a child
+	 * At any time. For a library that most forked children inherit and never call: a child
 	 * that was not heard from has its late start noted, and does not make the source partial.
 	 */
 	bool (*has_heard_from)(void *self, pid_t pid);

@@ -1,7 +1,7 @@
 /*
  * Steps of light work that end in an all-reduce. Rank 1 has the fault that is named.
  *
- *	mpi_ranks none|compute|sleep|rotating|pairs|hang STEPS [halo]
+ *	mpi_ranks none|compute|sleep|rotating|pairs|hang|stall STEPS [halo]
  *
  * With `halo`, each first waits for its neighbours in a ring.
  */
@@ -65,6 +65,8 @@ int main(int argc, char **argv)
 		crunch(is_slow && !strcmp(fault, "compute") ? 21000 : 1000);
 		if (is_slow && !strcmp(fault, "hang") && step == 10)
 			load(3000000);
+		if (is_slow && !strcmp(fault, "stall"))
+			load(step == 30 ? 600000000 : 60000);
 		if (argc > 3)
 			exchange(rank, size);
 		if (!strcmp(fault, "pairs"))

@@ -285,6 +285,14 @@ void follower_whole(struct follower *follower, struct span_key key, const struct
 	close_span(follower, key, span, end_stamp);
 }
 
+static void report_exit(const struct follower *follower, const struct thread_record *last_exit)
+{
+	struct ended_process process = { last_exit, lives_find(&follower->lives, last_exit->pid, 1),
+					 lives_have_all_ended(&follower->lives) };
+
+	follower->watcher->process_ended(follower->watcher->context, &process);
+}
+
 void follower_take(struct follower *follower, const struct record_header *record, size_t size)
 {
 	const struct thread_record *thread = (const void *)record;
@@ -293,7 +301,7 @@ void follower_take(struct follower *follower, const struct record_header *record
 	    size >= sizeof(*thread)) {
 		lives_take(&follower->lives, thread, follower->checkpoints);
 		if (record->kind == RECORD_THREAD_EXIT && thread->other && follower->watcher)
-			follower->watcher->process_ended(follower->watcher->context, thread);
+			report_exit(follower, thread);
 		return;
 	}
 	if (record->source == SOURCE_ID_SCHED)

@@ -63,6 +63,16 @@ void lives_take(struct lives *lives, const struct thread_record *record, uint64_
 		process->ended = 0;
 }
 
+bool lives_have_all_ended(const struct lives *lives)
+{
+	const struct life *process;
+
+	for (size_t at = 0; (process = table_next(&lives->processes, &at, NULL));)
+		if (!process->ended)
+			return false;
+	return true;
+}
+
 static bool is_long_gone(const struct life *life, uint64_t checkpoints)
 {
 	return life->ended && life->checkpoints + LINGER < checkpoints;

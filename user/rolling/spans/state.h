@@ -86,6 +86,7 @@ void follower_whole(struct follower *follower, struct span_key key, const struct
 
 void lives_init(struct lives *lives);
 void lives_take(struct lives *lives, const struct thread_record *record, uint64_t checkpoints);
+bool lives_have_all_ended(const struct lives *lives);
 void lives_sweep(struct lives *lives, uint64_t checkpoints);
 /* 0 if there is none. */
 uint32_t lives_find(const struct lives *lives, uint32_t pid, uint32_t inner_tid);

@@ -26,6 +26,12 @@ struct lasting_span {
 	bool is_open; /* as of `end` */
 };
 
+struct ended_process {
+	const struct thread_record *last_exit;
+	bool was_init; /* the first of a pid namespace */
+	bool was_last; /* of those that are recorded */
+};
+
 struct span_watcher {
 	void *context;
 	uint64_t shortest;
@@ -33,5 +39,5 @@ struct span_watcher {
 	void (*named)(void *context, const struct span_title *title);
 	/* For a span of `shortest` or more: at each checkpoint while it is open, and at its end. */
 	void (*lasted)(void *context, const struct lasting_span *span);
-	void (*process_ended)(void *context, const struct thread_record *last_exit);
+	void (*process_ended)(void *context, const struct ended_process *process);
 };
