@@ -312,6 +312,17 @@ static void a_wait_for_a_rank_that_was_not_recorded_is_collective(void **state)
 	assert_true(mentions(&verdict->primary.evidence, "Only 2 of the job's 3 ranks"));
 }
 
+static void a_short_collective_is_no_verdict_on_a_long_recording(void **state)
+{
+	for (uint32_t rank = 0; rank < 2; rank++) {
+		be_rank(rank);
+		add_span(thread, CAT_MPI, "MPI_Barrier", ROUND * US, (ROUND + 15) * US, NO_FIELDS);
+	}
+	judge();
+	assert_int_equal(verdict->primary.kind, VERDICT_UNKNOWN);
+	assert_contains(verdict->primary.headline, "collectives take under 1%");
+}
+
 static void stop_after(uint64_t rounds, uint32_t absent)
 {
 	for (uint32_t rank = 0; rank < 3; rank++) {
@@ -423,6 +434,7 @@ int main(void)
 		TEST_JOB(a_clock_that_is_off_makes_no_rank_late),
 		TEST_JOB(without_a_common_clock_durations_decide),
 		TEST_JOB(a_wait_for_a_rank_that_was_not_recorded_is_collective),
+		TEST_JOB(a_short_collective_is_no_verdict_on_a_long_recording),
 		TEST_JOB(a_rank_that_never_arrives_is_named),
 		TEST_JOB(a_wait_that_the_end_cuts_short_is_no_hang),
 		TEST_JOB(ranks_that_all_wait_may_be_hung),

@@ -15,6 +15,7 @@
 #include "timeline/ranks.h"
 #include "timeline/vocabulary.h"
 
+#define FEW_COLLECTIVES_PCT 10
 #define SHORTEST_RECORDING_NS (50 * NS_PER_MS)
 #define HEAVY_LOSS 0.2
 #define NOTABLE_GAP 0.1
@@ -129,6 +130,16 @@ static const char *lack_of_states(const struct summary *summary)
 				     : "the sched source recorded no thread states";
 }
 
+/* With no states or steps, the path runs only from a thread's first span to its last. */
+static bool sees_only_collectives(const struct summary *summary, const struct verdict *verdict)
+{
+	enum verdict_kind kind = ranking_choose(&verdict->account.path);
+
+	return (kind == VERDICT_COLLECTIVE || kind == VERDICT_STRAGGLER) && !has_states(summary) &&
+	       !verdict->account.by_steps && !summary->gpu.any_work &&
+	       verdict->collective_comm_pct < FEW_COLLECTIVES_PCT;
+}
+
 bool doubts_refuse(const struct summary *summary, const struct verdict *verdict,
 		   struct finding *unknown)
 {
@@ -148,6 +159,11 @@ bool doubts_refuse(const struct summary *summary, const struct verdict *verdict,
 		finding_headline(unknown, "no thread of the target was seen");
 		finding_recommend(unknown, "Check that the target was running, and record it again "
 					   "with --pid PID --duration 10s.");
+	} else if (sees_only_collectives(summary, verdict)) {
+		finding_headline(unknown, "collectives take %s of the time; for the rest, %s",
+				 phrase_percent(verdict->collective_comm_pct / 100).text,
+				 lack_of_states(summary));
+		recommend_states(summary, unknown);
 	} else if (summary->duration_ns < SHORTEST_RECORDING_NS && has_states(summary)) {
 		finding_headline(unknown, "a recording of %s is too short to judge",
 				 format_duration(summary->duration_ns).text);
