@@ -383,10 +383,6 @@ void ranks_explain(void *self, const struct verdict *verdict, struct finding *fi
 		phrase_of("%s of %s", phrase_percent(finding->share).text, verdict->basis)
 	};
 
-	/* It would be the verdict, had that not been refused. */
-	if (finding->kind == VERDICT_COLLECTIVE && verdict->primary.kind == VERDICT_UNKNOWN &&
-	    finding->share > 0.5)
-		return;
 	if (finding->kind == VERDICT_STRAGGLER)
 		explain_straggler(&t);
 	else if (finding->kind == VERDICT_COLLECTIVE && c->spinning_ns > c->collective_ns / 2)
