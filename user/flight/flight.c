@@ -266,6 +266,8 @@ static int record(struct flight *flight, struct record_result *result, struct er
 	struct error later;
 	pthread_t thread;
 
+	/* Left to itself, glibc raises this once a large block is freed, and then keeps such. */
+	mallopt(M_MMAP_THRESHOLD, MIB);
 	flight->watcher = (struct span_watcher){ flight,
 						 triggers_shortest(flight->triggers),
 						 plan->options->triggers.count,
