@@ -187,7 +187,7 @@ static int write_parts(const struct layout *layout, size_t count, struct error *
 			folder_remove_file(layout->target->folder, *name);
 		free(*name);
 	}
-	if (failure && run)
+	if (failure && run && published.count)
 		remove_runs(layout, run, count);
 	vec_free(&published);
 	free(run);
