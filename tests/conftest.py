@@ -1,11 +1,21 @@
 """Rules for every Python test, and fixtures that end whatever a test started."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from harness import Recording, Target, wait_until
 from network import two_hosts
+
+
+def pytest_configure():
+    """A shell starts a background job with these ignored, and every target would inherit that."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def fail_if_skipped(report):
