@@ -1,5 +1,6 @@
 """`--all` records every process on the machine, so it is tested only inside a guest."""
 
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 import serving
 from counting import COUNTED, total
-from harness import Recording, Target, build
+from harness import Recording, Target, build, wait_until
 from terminal import Frames
 
 pytestmark = pytest.mark.guest
@@ -20,6 +21,13 @@ STEPS = 5
 KTHREADD = 2
 
 
+def has_probes(target):
+    """In the program and in libc. A probe gives the process its own copy of a page of code."""
+    maps = Path(f"/proc/{target.pid}/smaps").read_text()
+    code = re.findall(r" r-xp .*/(.+)\n(?:.*\n)*?Anonymous: +(\d+)", maps)
+    return {name for name, size in code if int(size)} >= {PROGRAM.name, "libc.so.6"}
+
+
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):
     """A recording of the machine, with a program that ran before it and one that started in it."""
@@ -27,7 +35,11 @@ def machine(tmp_path_factory):
     try:
         folder = tmp_path_factory.mktemp("all") / "out"
         running.append(recording := Recording(folder, "--all", "--func", "libc.so.6:usleep"))
-        running.append(later := Target(PROGRAM))
+        # Once a further process has some of its probes, `later` has them all.
+        for _ in range(2):
+            running.append(Target(PROGRAM))
+            wait_until(lambda: has_probes(running[-1]))
+        later = running[-2]
         earlier.ask(f"run {STEPS}")
         later.ask(f"run {STEPS}")
         yield recording.stop(), earlier, later
