@@ -2,15 +2,15 @@
 
 #include <inttypes.h>
 
+#include "base/strings.h"
 #include "base/table.h"
 #include "exporters/json.h"
 #include "exporters/tracks.h"
 #include "timeline/gpu/links.h"
+#include "timeline/ranks.h"
 #include "timeline/vocabulary.h"
 
-#define RANK_KEY "rank"
 #define STREAM_KEY "stream"
-#define MOST_DIGITS 9
 
 /* HolisticTraceAnalysis knows no other step. */
 #define STEP_MARKER NAME_PROFILER_STEP
@@ -124,18 +124,9 @@ int chrome_step_markers(struct timeline *timeline, uint32_t pid, marker_list *ma
 
 static bool labelled_rank(struct timeline *timeline, uint32_t pid, uint32_t *number)
 {
-	vec_for_each(label, &timeline_info(timeline)->labels) {
-		const char *value = timeline_text(timeline, label->value);
-		size_t digits = strspn(value, "0123456789");
+	name_id rank = label_value(timeline, pid, timeline_intern(timeline, LABEL_RANK));
 
-		if (label->pid == pid &&
-		    strcmp(timeline_text(timeline, label->key), RANK_KEY) == 0 && digits &&
-		    digits <= MOST_DIGITS && !value[digits]) {
-			*number = (uint32_t)strtoul(value, NULL, 10);
-			return true;
-		}
-	}
-	return false;
+	return parse_digits(timeline_text(timeline, rank), number);
 }
 
 /* False unless each has one of its own. */

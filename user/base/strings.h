@@ -2,11 +2,24 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 static inline bool starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* False, and `number` is left alone, unless the text is one to nine digits and nothing else. */
+static inline bool parse_digits(const char *text, uint32_t *number)
+{
+	size_t digits = strspn(text, "0123456789");
+
+	if (!digits || digits > 9 || text[digits])
+		return false;
+	*number = (uint32_t)strtoul(text, NULL, 10);
+	return true;
 }
 
 /* The length of as much of the text as fits in `most` bytes without splitting a character. */

@@ -9,13 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/strings.h"
 #include "base/units.h"
 #include "capture/identity.h"
 #include "capture/reader.h"
 #include "capture/records.h"
 #include "importers/import.h"
 
-#define MOST_DIGITS 9
 /* What is written as the window opens may come after a first flood of events. */
 #define FIRST_LOOK (64 * KIB)
 
@@ -30,15 +30,14 @@ rank_numbers job_folder_ranks(const char *folder)
 	rank_numbers ranks = { 0 };
 
 	for (struct dirent *entry; entries && (entry = readdir(entries));) {
-		if (strncmp(entry->d_name, RANK_FOLDER_PREFIX, strlen(RANK_FOLDER_PREFIX)) != 0)
+		if (!starts_with(entry->d_name, RANK_FOLDER_PREFIX))
 			continue;
 
 		const char *number = entry->d_name + strlen(RANK_FOLDER_PREFIX);
-		size_t digits = strspn(number, "0123456789");
+		uint32_t rank;
 
-		if (digits && digits <= MOST_DIGITS && !number[digits] &&
-		    (*number != '0' || digits == 1))
-			vec_push(&ranks, (uint32_t)strtoul(number, NULL, 10));
+		if (parse_digits(number, &rank) && (*number != '0' || !number[1]))
+			vec_push(&ranks, rank);
 	}
 	if (entries)
 		closedir(entries);

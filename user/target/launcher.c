@@ -8,12 +8,12 @@
 #include <xxhash.h>
 
 #include "base/io.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "target/process.h"
 
 #define USUAL_ENVIRONMENT (16 * KIB)
 #define LARGEST_ENVIRONMENT (4 * MIB)
-#define MOST_DIGITS 9
 #define MOST_ANCESTORS 8
 
 struct environment {
@@ -63,13 +63,7 @@ static const char *value_of(struct environment environment, const char *name)
 
 static bool number_of(struct environment environment, const char *name, uint32_t *number)
 {
-	const char *value = value_of(environment, name) ?: "";
-	size_t digits = strspn(value, "0123456789");
-
-	if (!digits || digits > MOST_DIGITS || value[digits])
-		return false;
-	*number = (uint32_t)strtoul(value, NULL, 10);
-	return true;
+	return parse_digits(value_of(environment, name) ?: "", number);
 }
 
 /* A batch script and the shell of salloc have SLURM_PROCID=0 too, and no step that srun made. */

@@ -1,15 +1,18 @@
 #include "timeline/ranks.h"
 
+#include "base/strings.h"
 #include "timeline/internal.h"
 
-#define MOST_DIGITS 9
+name_id label_value(struct timeline *timeline, uint32_t pid, name_id key)
+{
+	const uint32_t *place = table_get(&timeline->label_places, (uint32_t[]){ pid, key });
+
+	return place ? timeline->info.labels.items[*place - 1].value : 0;
+}
 
 static name_id own_label(struct timeline *timeline, uint32_t pid, const char *key)
 {
-	const uint32_t *place = table_get(&timeline->label_places,
-					  (uint32_t[]){ pid, timeline_intern(timeline, key) });
-
-	return place ? timeline->info.labels.items[*place - 1].value : 0;
+	return label_value(timeline, pid, timeline_intern(timeline, key));
 }
 
 name_id process_label(struct timeline *timeline, uint32_t pid, const char *key)
@@ -24,13 +27,7 @@ name_id process_label(struct timeline *timeline, uint32_t pid, const char *key)
 bool process_label_number(struct timeline *timeline, uint32_t pid, const char *key,
 			  uint32_t *number)
 {
-	const char *value = timeline_text(timeline, process_label(timeline, pid, key));
-	size_t digits = strspn(value, "0123456789");
-
-	if (!digits || digits > MOST_DIGITS || value[digits])
-		return false;
-	*number = (uint32_t)strtoul(value, NULL, 10);
-	return true;
+	return parse_digits(timeline_text(timeline, process_label(timeline, pid, key)), number);
 }
 
 name_id process_host(struct timeline *timeline, uint32_t pid)

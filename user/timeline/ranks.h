@@ -24,6 +24,8 @@ struct job_rank {
 
 typedef VEC(struct job_rank) job_rank_list;
 
+/* The label of exactly this pid. 0 if it has none. */
+name_id label_value(struct timeline *timeline, uint32_t pid, name_id key);
 /* The process's own, or else its capture's. 0 if it has none. */
 name_id process_label(struct timeline *timeline, uint32_t pid, const char *key);
 /* False, and `number` is left alone, unless the label is a whole number. */

@@ -94,13 +94,6 @@ static void copy_source(struct copying *copying, const struct timeline_source *o
 	source->lost_unknown |= own->lost_unknown;
 }
 
-name_id label_value(struct timeline *timeline, uint32_t pid, name_id key)
-{
-	const uint32_t *place = table_get(&timeline->label_places, (uint32_t[]){ pid, key });
-
-	return place ? timeline->info.labels.items[*place - 1].value : 0;
-}
-
 static void add_label(struct timeline *into, uint32_t pid, name_id key, name_id value)
 {
 	timeline_set_label(into, pid, key,

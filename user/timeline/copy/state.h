@@ -111,8 +111,6 @@ uint32_t copy_tid(struct copying *copying, uint32_t pid, uint32_t tid);
 name_id copy_name(struct copying *copying, name_id name);
 /* For a name that each host has its own of. */
 name_id copy_host_name(struct copying *copying, name_id name);
-/* 0 if it has none. */
-name_id label_value(struct timeline *timeline, uint32_t pid, name_id key);
 int copy_facts(struct copying *copying, struct error *error);
 
 /* A time in a row, from the start of the window. */
